@@ -1,0 +1,1 @@
+"""Lazy arrays that run each chain of operations as one generated kernel."""
