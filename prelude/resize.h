@@ -1,0 +1,80 @@
+// C's conversions between lane types, which move lanes between parts when the sizes differ.
+#pragma once
+
+namespace fuse {
+namespace detail {
+
+#if !FUSE_GPU
+template <int First, class P, int... I>
+FUSE_FN auto some_lanes(P x, Indices<I...>) {
+  return __builtin_shufflevector(x, x, (First + I)...);
+}
+
+template <class P, int... I>
+FUSE_FN auto joined(P low, P high, Indices<I...>) {
+  return __builtin_shufflevector(low, high, I...);
+}
+
+// Lanes `First` to `First + Lanes` of `x`, as one part.
+template <int First, int Lanes, class V>
+FUSE_FN auto piece(const V& x) {
+  if constexpr (Lanes == V::width) {
+    return x.part[First / Lanes];
+  } else if constexpr (Lanes < V::width) {
+    return some_lanes<First % V::width>(x.part[First / V::width], Count<Lanes>{});
+  } else {
+    return joined(piece<First, Lanes / 2>(x), piece<First + Lanes / 2, Lanes / 2>(x),
+                  Count<Lanes>{});
+  }
+}
+
+// Part I of the conversion of `x` to R.
+template <class R, int I, class V>
+FUSE_FN typename R::Part converted_part(const V& x) {
+  using P = typename R::Part;
+  if constexpr (R::width <= V::width) {
+    return target::convert<P>(piece<I * R::width, R::width>(x));
+  } else {
+    return target::pack<P>(x.part[2 * I], x.part[2 * I + 1]);
+  }
+}
+
+template <class R, class V, int... I>
+FUSE_FN R converted(const V& x, Indices<I...>) {
+  return {{converted_part<R, I>(x)...}};
+}
+#endif
+
+// Between integers, between masks, between floats, or between a float and an integer of half, the
+// same or twice its size. A float must be within the integer's range.
+template <class To, class T, int N>
+FUSE_FN Vec<To, N> convert(const Vec<T, N>& x) {
+  using R = Vec<To, N>;
+  if constexpr (is_same<To, T>) {
+    return x;
+  } else if constexpr (R::width == 1) {
+    return map_parts<R>([](auto p) FUSE_INLINE { return p; }, x);
+#if !FUSE_GPU
+  } else if constexpr (sizeof(T) > 2 * sizeof(To)) {
+    return convert<To>(convert<Choose<is_bool<T>, Flag<sizeof(T) / 2>, Int<sizeof(T) / 2>>>(x));
+  } else {
+    return converted<R>(x, Count<R::parts>{});
+#endif
+  }
+}
+
+// A mask at the width of lanes of T.
+template <class T, class M, int N>
+FUSE_FN Mask<T, N> mask_for(const Vec<M, N>& mask) {
+  static_assert(is_bool<M>);
+  return convert<Choose<FUSE_GPU || N == 1 || sizeof(T) == 1, bool, Flag<sizeof(T)>>>(mask);
+}
+
+}  // namespace detail
+
+template <class T, int N>
+FUSE_FN Vec<bool, N> to_bools(const Vec<T, N>& mask) {
+  return detail::mask_for<bool>(mask);
+}
+
+}  // namespace fuse

@@ -1,0 +1,13 @@
+// The value layer: element types, Vec, and a functor for every op. Each header needs those above
+// it.
+#pragma once
+
+#include "types.h"
+#include "operands.h"
+#include "vec.h"
+#include "resize.h"
+#include "operators.h"
+#include "native.h"
+#include "half.h"
+#include "cast.h"
+#include "memory.h"
