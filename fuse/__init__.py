@@ -1,1 +1,79 @@
 """Lazy arrays that run each chain of operations as one generated kernel."""
+
+from importlib import import_module as _import
+from typing import Any as _Any
+
+import numpy as _np
+
+from . import creation, elementwise, linalg, manipulation, moments, reductions, ufuncs, views
+from .arrays import Array
+from .counters import stats
+from .creation import *
+from .elementwise import *
+from .errors import CompileError, DeviceError
+from .evaluation import evaluate
+from .inspection import explain, source
+from .linalg import vecdot
+from .manipulation import *
+from .moments import *
+from .placement import devices, synchronize
+from .reductions import *
+from .settings import options, set_options
+from .views import *
+
+__version__ = "0.1.0"
+
+# NumPy's own objects: types, constants, and functions that never look at values.
+_NUMPY_NAMES = """
+    bool bool_ int8 int16 int32 int64 uint8 uint16 uint32 uint64 int_ intp intc uint uintp
+    float16 float32 float64 half single double complex64 complex128 csingle cdouble
+    dtype generic number integer signedinteger unsignedinteger inexact floating complexfloating
+    e euler_gamma inf nan newaxis pi
+    broadcast_shapes errstate finfo iinfo isdtype issubdtype promote_types
+""".split()
+
+globals().update({name: getattr(_np, name) for name in _NUMPY_NAMES} | ufuncs.BY_NAME)
+
+__all__ = [
+    "Array",
+    "CompileError",
+    "DeviceError",
+    "devices",
+    "evaluate",
+    "explain",
+    "linalg",
+    "options",
+    "set_options",
+    "source",
+    "stats",
+    "synchronize",
+    "vecdot",
+]
+__all__ += creation.__all__
+__all__ += elementwise.__all__
+__all__ += manipulation.__all__
+__all__ += moments.__all__
+__all__ += reductions.__all__
+__all__ += views.__all__
+__all__ += [*_NUMPY_NAMES, *ufuncs.BY_NAME]
+
+# Imported on first use, to keep `import fuse` quick.
+_LAZY_MODULES = ["special"]
+_LAZY_NAMES = {
+    "compare": "comparison",
+    "profile": "profiling",
+    "lambdify": "symbolic",
+    "to_sympy": "symbolic",
+    "grad": "gradients",
+    "value_and_grad": "gradients",
+    "vjp": "gradients",
+}
+__all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
+
+
+def __getattr__(name: str) -> _Any:
+    if name in _LAZY_MODULES:
+        return _import(f".{name}", __name__)
+    if name in _LAZY_NAMES:
+        return getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name)
+    raise AttributeError(f"module 'fuse' has no attribute {name!r}")

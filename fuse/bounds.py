@@ -1,0 +1,126 @@
+"""Keeping the pending graph bounded, in work and in the memory that it keeps alive.
+
+Connected nodes share a `Chain`, whose cost only over-estimates, so recording pays one addition.
+When it passes the limit the graph is measured, and if it really is large it is evaluated.
+
+A time loop should be cut at the same point of its step each time, or every cut would give a new
+kernel. So a cut leaves its place in the user's code on the results, and a graph that is built on
+those waits, up to a second limit, until the program comes by there again.
+"""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from pathlib import Path
+from types import FrameType
+
+from .graph import LOCK, Chain, Node, held_outside, reachable
+from .primitives import COPY, LOAD, VIEW
+from .runtime import compute, is_inflated
+
+LIMIT = 448
+LAST_LIMIT = 1100
+# Inputs that only the graph keeps alive may take the larger of these.
+ORPHAN_BYTES, ORPHAN_ARRAYS = 1 << 26, 8
+
+_PACKAGE = str(Path(__file__).parent / "_")[:-1]
+_suspended = ContextVar("fuse.unbounded", default=False)
+
+
+def join(args: tuple[object, ...]) -> Chain:
+    """The chain for a node with these arguments."""
+    chain = None
+    weight = 0
+    for arg in args:
+        if type(arg) is not Node:
+            continue
+        other = arg.chain
+        if other is None:
+            # Large inputs bring the next measurement closer.
+            if arg.op is LOAD and (nbytes := arg.data.buffer.nbytes) >> 18:
+                weight += min(nbytes >> 18, LIMIT // 4)
+        elif chain is None:
+            chain = other
+        elif other is not chain:
+            if other.cost > chain.cost:
+                chain, other = other, chain
+            weight += other.cost
+            for merged in args:
+                if type(merged) is Node and merged.chain is other:
+                    merged.chain = chain
+    if chain is None:
+        chain = Chain()
+    chain.cost += weight
+    return chain
+
+
+def enforce(node: Node, chain: Chain) -> None:
+    """Evaluate a new node, and the arrays behind it, if its chain has grown too long."""
+    if _suspended.get():
+        return
+    site = _site()
+    if chain.sites and site not in chain.sites and chain.cost <= LAST_LIMIT:
+        return
+    with LOCK:
+        nodes = reachable([node])
+        held = held_outside(nodes)
+        cost = sum([behind.op.cost for behind in nodes])
+        hoards = _hoards(nodes, held)
+        sites = {site: None for n in nodes if n.op is LOAD for site in n.data.sites}
+        overdue = (chain.cost if hoards else cost) > LAST_LIMIT
+        full = hoards or cost > LIMIT
+        if not overdue and not (full and (site in sites or not sites) and not is_inflated(node)):
+            # A chain of their own: other branches of the old one have still to be measured.
+            measured = Chain()
+            measured.cost = chain.cost if hoards else cost
+            measured.sites = (*sites, None) if full else ()
+            for behind in nodes:
+                behind.chain = behind.chain and measured
+            return
+        wanted = [n for n, kept in zip(nodes, held) if kept and n.op not in (LOAD, VIEW, COPY)]
+        roots = [node] + [n for n in wanted if n.args and not is_inflated(n)]
+        del nodes, wanted
+        compute(roots)
+        chain.sites = ()
+        for root in roots:
+            root.data.sites = tuple(sites | {site: None})[-16:]
+            root.line = user_line()
+
+
+def _hoards(nodes: list[Node], held: list[bool]) -> bool:
+    buffers = {n.data.buffer for n in nodes if n.op is LOAD}
+    in_use = {n.data.buffer for n, kept in zip(nodes, held) if n.op is LOAD and kept}
+    # A view's node is new, so whether an array still has its buffer shows in the other readers.
+    ours = set(nodes)
+    orphans = [b.nbytes for b in buffers - in_use if ours.issuperset(b.live_readers())]
+    largest = max((buffer.nbytes for buffer in buffers), default=0)
+    return sum(orphans) > max(ORPHAN_BYTES, ORPHAN_ARRAYS * largest)
+
+
+@contextmanager
+def unbounded() -> Iterator[None]:
+    """Record one expression that is known to end, leaving its cuts to the planner."""
+    token = _suspended.set(True)
+    try:
+        yield
+    finally:
+        _suspended.reset(token)
+
+
+def _site() -> int:
+    """Where the program is, as a hash of its innermost calls."""
+    frame: FrameType | None = sys._getframe(2)
+    calls: list[tuple[int, int]] = []
+    while frame is not None and len(calls) < 10:
+        calls.append((id(frame.f_code), frame.f_lasti))
+        frame = frame.f_back
+    return hash(tuple(calls))
+
+
+def user_line() -> str:
+    """The file and line outside fuse that is recording now."""
+    frame = sys._getframe(1)
+    while frame.f_back and frame.f_code.co_filename.startswith(_PACKAGE):
+        frame = frame.f_back
+    return f"{frame.f_code.co_filename}:{frame.f_lineno}"

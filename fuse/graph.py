@@ -1,0 +1,138 @@
+"""The recorded graph. A node is a value that never changes; evaluation turns it into a load."""
+
+import os
+import sys
+import threading
+from collections import Counter
+from collections.abc import Iterable
+from math import prod
+from typing import Any
+
+from .backend import Device
+from .dtypes import DType
+from .layout import Shape, View, compose, covers
+from .primitives import COPY, LOAD, VIEW, AnyOp
+from .storage import Stored
+
+# Held while nodes are evaluated or buffers written. Recording arithmetic does not need it.
+LOCK = threading.RLock()
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
+    )
+
+
+class Chain:
+    """An upper bound on the pending work of some connected nodes; see `bounds`."""
+
+    __slots__ = ("cost", "sites")
+
+    def __init__(self) -> None:
+        self.cost = 0
+        self.sites: tuple[object, ...] = ()
+
+
+class Node:
+    """An operation on nodes and NumPy scalars. `primitives` says what each kind has as `data`."""
+
+    __slots__ = (
+        "__weakref__",
+        "args",
+        "chain",
+        "data",
+        "device",
+        "dtype",
+        "flags",
+        "line",
+        "op",
+        "shape",
+    )
+
+    def __init__(
+        self,
+        op: AnyOp,
+        args: tuple[Any, ...],
+        shape: Shape,
+        dtype: DType,
+        device: Device,
+        data: Any = None,
+        flags: int = 0,
+        chain: Chain | None = None,
+    ) -> None:
+        self.op = op
+        self.args = args
+        self.shape = shape
+        self.dtype = dtype
+        self.device = device
+        self.data = data
+        self.flags = flags
+        self.chain = chain
+
+    line: str  # the user's line, set only where a kernel is likely to be cut
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * self.dtype.itemsize
+
+    def become(self, stored: Stored) -> None:
+        """Stand for `stored`, which holds this node's value, and let go of the graph behind it."""
+        stored.buffer.add_reader(self)
+        # One statement with no call in it, so that Ctrl-C cannot leave it half done.
+        self.data, self.op, self.flags, self.chain, self.args = stored, LOAD, 0, None, ()
+
+
+# A bit of `flags`, beside those of `settings`: a kernel has computed this node and not stored it.
+SEEN = 4
+
+
+def load(stored: Stored) -> Node:
+    buffer = stored.buffer
+    node = Node(LOAD, (), stored.view.shape, stored.dtype, buffer.device, stored)
+    buffer.add_reader(node)
+    return node
+
+
+def view_of(source: Node, view: View) -> Node:
+    if view.shape == source.shape and covers(view, source.size):
+        return source
+    with LOCK:
+        if source.op is LOAD:
+            # A load of its own, so that only writes to this part of the buffer concern it.
+            if composed := compose(view, source.data.view):
+                return load(source.data.part(composed))
+        elif source.op is VIEW and (composed := compose(view, source.data)):
+            return view_of(source.args[0], composed)
+    return Node(VIEW, (source,), view.shape, source.dtype, source.device, view, 0, source.chain)
+
+
+def copy_of(source: Node, shape: Shape | None = None) -> Node:
+    shape = source.shape if shape is None else shape
+    return Node(COPY, (source,), shape, source.dtype, source.device, None, 0, source.chain)
+
+
+def reachable(roots: Iterable[Node]) -> list[Node]:
+    """The roots and every node behind them, once each."""
+    nodes = list(dict.fromkeys(roots))
+    found = set(nodes)
+    for node in nodes:
+        for arg in node.args:
+            if type(arg) is Node and arg not in found:
+                found.add(arg)
+                nodes.append(arg)
+    return nodes
+
+
+def held_outside(nodes: list[Node]) -> list[bool]:
+    """For each node, whether an array or a node that is not in the list refers to it.
+
+    Reference counts give this at no cost to recording. Any other reference that the caller holds
+    counts as outside, which errs on the safe side.
+    """
+    inside = Counter([id(arg) for node in nodes for arg in node.args])
+    ours = 2  # the list's, and getrefcount's argument
+    return [sys.getrefcount(nodes[i]) - inside[id(nodes[i])] > ours for i in range(len(nodes))]

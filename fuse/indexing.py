@@ -1,0 +1,120 @@
+"""`a[key]` and `a[key] = value`."""
+
+import sys
+import warnings
+from typing import Any
+
+import numpy as np
+
+from . import record
+from .dtypes import DType
+from .graph import LOCK, Node
+from .handle import Handle, independent
+from .layout import index, is_basic
+from .primitives import COPY, LOAD
+from .transfer import as_host, from_host
+
+_NUMBERS = (int, float, complex, bool, np.generic)
+
+
+def _items(key: Any) -> tuple[Any, ...]:
+    items = key if type(key) is tuple else (key,)
+    for item in items:
+        if not is_basic(item):
+            raise IndexError(
+                "only integers, slices (`:`), ellipsis (`...`) and None are valid indices"
+            )
+    return items
+
+
+def _is_element(key: Any, ndim: int) -> bool:
+    if type(key) is not tuple:
+        return ndim == 1 and type(key) is int
+    return len(key) == ndim and all([type(item) is int for item in key])
+
+
+def _in_host_memory(node: Node | None) -> bool:
+    return (
+        node is not None
+        and node.op is LOAD
+        and node.device.name == "cpu"
+        and not node.data.buffer.flags
+    )
+
+
+def getitem(array: Any, key: Any) -> Any:
+    node = array._node
+    if _in_host_memory(node) and _is_element(key, len(node.shape)):
+        return array._new(Node(COPY, (node.data.host[key],), (), node.dtype, node.device))
+    items = _items(key)
+    result = array._view(index(array._layout(), items))
+    if result.shape or ... in items:
+        return result
+    # A single element is a value, not a view.
+    node = result._read()
+    if _in_host_memory(node):
+        return array._new(Node(COPY, (node.data.host[()],), (), node.dtype, node.device))
+    return array._new(independent(node))
+
+
+def known_scalar(node: Node) -> Any:
+    """The NumPy scalar that a 0-d node stands for, if that takes no work; else None."""
+    args = node.args
+    return args[0] if node.op is COPY and not node.shape and type(args[0]) is not Node else None
+
+
+def setitem(array: Any, key: Any, value: Any) -> None:
+    if isinstance(value, Handle) and value._node and not value._node.shape:
+        scalar = known_scalar(value._node)
+        if scalar is not None and value._node.device is array._device:
+            value = np.array(scalar)
+    if _set_element(array, key, value):
+        return
+    target = array._view(index(array._layout(), _items(key)))
+    # `a[key] += 1` ends by assigning the view to itself.
+    if not (isinstance(value, Handle) and _same_view(value, target)):
+        assign(target, value)
+
+
+def _same_view(a: Handle, b: Handle) -> bool:
+    (base, *rest), (other, *other_rest) = a._linked(), b._linked()
+    return base is other and rest == other_rest and bool(rest[1])
+
+
+def _set_element(array: Any, key: Any, value: Any) -> bool:
+    """Write one number straight to memory, if nothing else can see that memory."""
+    with LOCK:
+        node = array._node
+        if not (_in_host_memory(node) and _is_element(key, len(node.shape))):
+            return False
+        if not isinstance(value, _NUMBERS) and (type(value) is not np.ndarray or value.ndim):
+            return False
+        stored = node.data
+        buffer = stored.buffer
+        ours = 3  # the array's, `node`, and getrefcount's argument
+        if sys.getrefcount(node) > ours or len(buffer.readers) > 1 or buffer.shared:
+            return False
+        if buffer.frozen is not None and buffer.frozen() is not None:
+            return False
+        stored.host[key] = value
+        return True
+
+
+def assign(target: Handle, value: Any) -> None:
+    """Write any value, casting it as NumPy's assignment does."""
+    dtype = target.dtype
+    if isinstance(value, Handle):
+        target._write(unsafe_cast(value._read(), dtype))
+        return
+    host = as_host(value, dtype)
+    target._write(from_host(host, target._device) if host.ndim else host[()])
+
+
+def unsafe_cast(node: Node, dtype: DType) -> Node:
+    if node.dtype.kind == "c" and dtype.kind not in "cb":
+        warnings.warn(
+            "Casting complex values to real discards the imaginary part",
+            np.exceptions.ComplexWarning,
+            stacklevel=3,
+        )
+    return record.cast(node, dtype)

@@ -1,0 +1,3 @@
+"""Joining, repeating and rearranging arrays inside kernels."""
+
+__all__: list[str] = []

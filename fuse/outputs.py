@@ -1,0 +1,37 @@
+"""Handing a result back: as a new array, or through `out=`."""
+
+from typing import Any
+
+import numpy as np
+
+from . import record
+from .arrays import Array
+from .dtypes import BOOL
+from .graph import Node
+from .handle import independent
+from .operators import operands, store
+from .runtime import to_host
+
+
+def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: Any = True) -> Any:
+    """Where `where` is false, `out` keeps its values; with no `out`, those are zero."""
+    if not isinstance(out, Array | np.ndarray | None):
+        raise TypeError(f"{name}: `out` must be an array, not {type(out).__name__}")
+    mask = None if where is True else mask_of(where, node)
+    if isinstance(out, np.ndarray):
+        np.copyto(out, to_host(node), casting, to_host(mask) if mask else True)
+    elif out is not None:
+        store(out, node, name, casting, mask)
+    else:
+        node = record.where(mask, record.inner(node), node.dtype.type(0)) if mask else node
+        return Array._new(independent(node))
+    return out
+
+
+def mask_of(where: Any, beside: Node) -> Node:
+    """A `where=` argument as a node."""
+    mask: Node
+    (mask,) = operands(where, beside=(Array._new(beside),))
+    if mask.dtype != BOOL and hasattr(where, "dtype"):
+        raise TypeError(f"`where` must be boolean, not {mask.dtype}")
+    return record.cast(mask, BOOL)

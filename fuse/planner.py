@@ -1,0 +1,131 @@
+"""Splitting a graph into kernels, and putting them in order."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from .backend import Problem
+from .codegen import Result, Unit, generate
+from .fuser import Fusion, fuse_one, fuse_together
+from .layout import View, compose, whole
+from .primitives import COPY, LOAD, SCATTER, VIEW
+from .settings import FAST_MATH, UNFUSED
+from .space import arrange
+from .tape import Access, Tape
+from .terms import Term
+
+ASKED = "it was asked for"
+NO_FUSION = "fusion is off"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One kernel of a plan."""
+
+    unit: Unit
+    problem: Problem
+    outputs: Sequence[Term]
+    computes: Sequence[Term]  # in order, the outputs included
+    loads: Sequence[Term]
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    steps: list[Step]
+    reasons: dict[Term, str]  # why each output of a step is stored
+
+
+def schedule(terms: Sequence[Term], roots: Sequence[Term], target: View | None) -> Schedule:
+    """Plan the kernels that store `roots`. With a `target`, the first root is written there."""
+    reasons = {t: NO_FUSION for t in terms if t.flags & UNFUSED and t.op is not LOAD}
+    reasons |= {root: ASKED for root in roots if root.op is not LOAD}
+    written = roots[0] if target is not None or roots[0].op is SCATTER else None
+    if written and written.op is COPY and written.sources and written.sources[0] not in roots:
+        reasons.pop(written.sources[0], None)  # unfused too, an operation writes its own `out`
+
+    singles = _cut([root for root in roots if root.op is not LOAD], reasons)
+    repacked = [term for term in singles if term.op is LOAD]
+    groups = _group([f for term, f in singles.items() if term is not written], reasons)
+    steps = [_step(fusion, repacked, None) for fusion in groups]
+    if written:
+        steps.append(_step(singles[written], repacked, target))
+    return Schedule(steps, {term: reasons[term] for term in singles})
+
+
+def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
+    """Find every term that must be stored, and a kernel for each by itself, in order."""
+    while True:
+        singles: dict[Term, Fusion] = {}
+        queue = sorted((-root.order, root) for root in set(roots))
+        queued = set(roots)
+        while queue:
+            _, term = heappop(queue)
+            fusion = singles[term] = fuse_one(term, reasons)
+            for cut, reason in fusion.cuts.items():
+                reasons.setdefault(cut, reason)
+            for source in (fusion.loads & reasons.keys()) - queued:
+                queued.add(source)
+                heappush(queue, (-source.order, source))
+        # A new cut may be something that a kernel fused before it should load, not compute.
+        computed = (t for f in singles.values() for t in f.sights.keys() - f.loads - {*f.roots})
+        if not any(term in reasons for term in computed):
+            return dict(reversed(singles.items()))
+
+
+def _group(singles: Sequence[Fusion], reasons: dict[Term, str]) -> list[Fusion]:
+    """Let each kernel join an earlier one, so that they share their loads and their work."""
+    groups: list[Fusion] = []
+    home: dict[Term, int] = {}
+    for single in singles:
+        (term,) = single.roots
+        first = max((home[source] for source in single.loads if source in home), default=0)
+        home[term] = len(groups)
+        for index in range(max(first, len(groups) - 8), len(groups)):
+            if joined := _join(groups[index], single, reasons):
+                sources = joined.loads & home.keys()
+                if all(home[source] < index for source in sources):
+                    groups[index], home[term] = joined, index
+                    break
+        else:
+            groups.append(single)
+    return groups
+
+
+def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | None:
+    roots = [*group.roots, *single.roots]
+    flags = {root.flags for root in roots if root.op not in (COPY, VIEW)}
+    if len(flags) > 1 or any(root.flags & UNFUSED or root.op is LOAD for root in roots):
+        return None
+    for space in dict.fromkeys((group.space, single.space)):
+        if joined := fuse_together(roots, reasons, space):
+            return joined
+    return None
+
+
+def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step:
+    """`repacked` are the loads that their own step copies into C order for the later ones."""
+    space = fusion.space
+    strided = [t for t in fusion.loads if t.op is LOAD and (t not in repacked or t in fusion.roots)]
+    tape = Tape(space, fusion.sights, {term: term.data for term in strided})
+    results: list[Result] = []
+    for root in fusion.roots:
+        for view in space.place(root.shape):
+            placed = compose(view, target or whole(root.shape))
+            assert placed is not None
+            access = None if root.op is SCATTER else Access("out", root, placed, root.dtype)
+            results.append((access, tape.values[root, view]))
+
+    computes = [term for term in reversed(fusion.sights) if term not in fusion.loads]
+    # Strict arithmetic is always allowed, so one strict operation makes its kernel strict.
+    modes = {term.flags & FAST_MATH for term in computes if term.op.cost and term.args}
+    unit = generate(space, results, fast_math=modes == {FAST_MATH})
+
+    # Walk in the order of the largest operand, preferring an output.
+    def rank(access: Access) -> tuple[bool, int, bool]:
+        return access.role == "index", access.view.strides.count(0), access.role != "out"
+
+    guides = [access.view for access in sorted(unit.accesses, key=rank)]
+    in_place = target is not None or fusion.roots[0].op is SCATTER
+    problem = arrange(space, [access.view for access in unit.accesses], guides, in_place)
+    loads = sorted(fusion.loads, key=lambda term: term.order)
+    return Step(unit, problem, fusion.roots, computes, loads)

@@ -1,0 +1,199 @@
+"""All that is worked out once for graphs of one structure, and running it on one of them."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from .backend import Device, Launcher
+from .divisor import pack_divisor
+from .graph import SEEN, Node
+from .interpreter import Interpreter
+from .layout import View
+from .ops import Op
+from .planner import Schedule, Step, schedule
+from .primitives import CHECK, LOAD, REDUCE, SCATTER
+from .storage import Flag, Stored, adopt, allocate, new_flag
+from .tape import Scalar
+from .terms import Term, Trace, build_terms
+
+# The cache is bounded by the nodes that it describes, since that is what its memory follows.
+MAX_CACHED_NODES = 50_000
+_NODES_PER_ENTRY = 40
+
+
+class Program:
+    """Holds no buffer and no scalar, so an array can remember it for inspection."""
+
+    def __init__(self, walk: Trace, target: View | None) -> None:
+        self.terms, self.roots = build_terms(walk)
+        self.target = target
+        self.scalars = len(walk.scalars)
+        self.weight = len(walk.nodes) + _NODES_PER_ENTRY
+        self.loads = [term for term in self.terms if term.op is LOAD]
+        self.checks = [term for term in self.terms if term.op is CHECK]
+        pending = [term for term in self.terms if term.op is not LOAD]
+        self.size = max((t.sources[0].size if t.op is REDUCE else t.size) for t in pending)
+        self.launches: dict[Device, list[_Launch]] = {}
+
+    @cached_property
+    def schedule(self) -> Schedule:
+        return schedule(self.terms, self.roots, self.target)
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        return Interpreter(self.terms, self.roots, self.scalars)
+
+    def interpret(self, walk: Trace) -> None:
+        """Evaluate the roots through NumPy."""
+        values = self.interpreter.run(walk)
+        nodes = walk.nodes
+        own = {
+            check: Flag(check.data, values[check.sources[-1].order].any().__bool__)
+            for check in self.checks
+        }
+        flags = self.spread_flags(nodes, own)
+        for root in dict.fromkeys(self.roots):
+            host = values[root.order]
+            if not (isinstance(root.op, Op) and root.shape and host.flags.c_contiguous):
+                host = np.array(host, order="C")
+            self.settle(root, adopt(nodes[0].device, host), nodes, flags)
+        _mark_seen(nodes)
+
+    def launch(self, walk: Trace, threads: int, target: Stored | None = None) -> None:
+        """Evaluate the roots with kernels. If one fails, the finished ones keep their results."""
+        nodes: list[Any] = walk.nodes
+        device = nodes[0].device
+        launches = self.launches.get(device)
+        if launches is None:
+            launches = self.launches[device] = self.prepare(device)
+        data = {term: nodes[term.positions[0]].data for term in self.loads}
+        own = {check: new_flag(device, check.data) for check in self.checks}
+        flags = self.spread_flags(nodes, {check: flag for check, (flag, _) in own.items()})
+        written = self.roots[0]
+        _mark_seen(nodes)
+        for launch in launches:
+            outputs = {
+                term: target
+                if target and term is written
+                else allocate(device, term.shape, term.dtype)
+                for term in launch.outputs
+            }
+            bases = [data[term].pointer for term in launch.loads]
+            bases += [stored.pointer for stored in outputs.values()]
+            bases += [own[check][1] for check in launch.checks]
+            bases.append(0)
+            pointers = [bases[base] + offset for base, offset in launch.addresses]
+            launch.launcher(pointers, launch.pack(walk.scalars), threads)
+            for term, stored in outputs.items():
+                data[term] = stored
+                if stored is not target and term.op is not LOAD:
+                    self.settle(term, stored, nodes, flags)
+            for term in launch.finished:  # so that long plans do not hold every intermediate
+                data.pop(term, None)
+                for position in term.positions:
+                    nodes[position] = None
+
+    def prepare(self, device: Device) -> "list[_Launch]":
+        steps = self.schedule.steps
+        launches = [_Launch(step, device) for step in steps]
+        last = {
+            term: launch
+            for step, launch in zip(steps, launches)
+            for term in (*step.computes, *step.loads)
+        }
+        for term, launch in last.items():
+            if launch is not launches[-1]:
+                launch.finished.append(term)
+        return launches
+
+    def settle(
+        self, term: Term, stored: Stored, nodes: Sequence[Node], flags: dict[Term, tuple[Flag, ...]]
+    ) -> None:
+        stored.origin = self
+        if flags:
+            stored.buffer.flags = flags[term]
+        for position in term.positions:
+            nodes[position].become(stored)
+
+    def spread_flags(
+        self, nodes: Sequence[Node], own: dict[Term, Flag]
+    ) -> dict[Term, tuple[Flag, ...]]:
+        """The checks that each term depends on; empty if there are none at all."""
+        if not own and not any([nodes[t.positions[0]].data.buffer.flags for t in self.loads]):
+            return {}
+        flags: dict[Term, tuple[Flag, ...]] = {}
+        for term in self.terms:
+            if term.op is LOAD:
+                flags[term] = nodes[term.positions[0]].data.buffer.unsettled_flags()
+            else:
+                found = [flag for source in term.sources for flag in flags[source]]
+                flags[term] = tuple(dict.fromkeys(found + ([own[term]] if term in own else [])))
+        return flags
+
+
+def _mark_seen(nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        if node.args:
+            node.flags |= SEEN
+
+
+class _Launch:
+    """A step on one device, with its arguments as far as structure decides them."""
+
+    def __init__(self, step: Step, device: Device) -> None:
+        unit = step.unit
+        self.launcher: Launcher = device.prepare(unit.code, step.problem)
+        self.loads = step.loads
+        self.outputs = [term for term in step.outputs if term.op is not SCATTER]
+        self.checks = [table.term for table in unit.tables if table.term.op is CHECK]
+        self.finished: list[Term] = []
+
+        # Each address is an offset from one of: the loads, the outputs, the flags, and zero.
+        read = {term: base for base, term in enumerate(self.loads)}
+        other = {term: base for base, term in enumerate(self.outputs, len(read))}
+        flag = {term: base for base, term in enumerate(self.checks, len(read) + len(other))}
+        self.addresses = [
+            (-1, a.view.offset)
+            if a.term is None
+            else ((other if a.role == "out" else read)[a.term], a.view.offset * a.dtype.itemsize)
+            for a in unit.accesses
+        ]
+        self.addresses += [((read | flag)[table.term], 0) for table in unit.tables]
+
+        self.scalars = unit.scalars
+        self.padding = bytes(unit.code.scalar_bytes - sum(s.size for s in unit.scalars))
+        plain = all(s.slot is not None and not s.divisor for s in unit.scalars)
+        self.slots = [s.slot for s in unit.scalars if s.slot is not None] if plain else None
+
+    def pack(self, values: list[Any]) -> bytes:
+        if self.slots is not None:
+            return b"".join([values[slot] for slot in self.slots]) + self.padding
+        return b"".join([_packed(scalar, values) for scalar in self.scalars]) + self.padding
+
+
+def _packed(scalar: Scalar, values: list[Any]) -> Any:
+    value = scalar.dtype.type(scalar.constant) if scalar.slot is None else values[scalar.slot]
+    return pack_divisor(value) if scalar.divisor else value
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self.programs: OrderedDict[Any, Program] = OrderedDict()
+        self.weight = 0
+
+    def get(self, walk: Trace, target: View | None = None) -> Program:
+        key = (walk.key, target)
+        program = self.programs.get(key)
+        if program is None:
+            program = self.programs[key] = Program(walk, target)
+            self.weight += program.weight
+            while self.weight > MAX_CACHED_NODES and len(self.programs) > 1:
+                self.weight -= self.programs.popitem(last=False)[1].weight
+        return program
+
+
+# Oldest out first: refreshing an entry on a hit would hash its long key a second time.
+program_for = _Cache().get

@@ -1,0 +1,57 @@
+"""Bringing host data in, by copy or by sharing it."""
+
+import sys
+from typing import Any
+
+import numpy as np
+
+from . import record
+from .backend import Device
+from .dtypes import DType, Host, checked
+from .graph import Node, load
+from .layout import View, span, whole
+from .storage import SHARED_READERS, Buffer, Stored, upload
+
+
+def as_host(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Host:
+    """`value` as a NumPy array that kernels can take, copied only if it has to be."""
+    masked = sys.modules.get("numpy.ma")
+    if masked and isinstance(value, masked.MaskedArray):
+        raise TypeError(
+            "fuse has no masked arrays, and would ignore the mask: pass a.filled(value) instead"
+        )
+    host = np.asarray(value, dtype, copy=copy)
+    checked(host.dtype)
+    return host
+
+
+def from_host(host: Host, device: Device) -> Node:
+    if not host.ndim:
+        return record.inner(record.full(host[()], (), device))
+    return load(upload(device, host, checked(host.dtype)))
+
+
+def share(
+    device: Device, owner: Any, pointer: int, layout: View, dtype: DType
+) -> tuple[Stored, View]:
+    """Another library's memory as a flat buffer, and its array as a view of that."""
+    low, high = span(layout) if 0 not in layout.shape else (0, 0)
+    start, nbytes = pointer + low * dtype.itemsize, (high - low) * dtype.itemsize
+    buffer = Buffer(device, owner, nbytes, start)
+    buffer.readers = SHARED_READERS
+    return Stored(buffer, whole((high - low,)), dtype), layout._replace(offset=-low)
+
+
+def share_host(host: Host, device: Device) -> tuple[Stored, View]:
+    size = host.itemsize
+    problem = None
+    if device.name != "cpu":
+        problem = f"host memory cannot be shared with {device.name}"
+    elif not host.dtype.isnative:
+        problem = "its bytes are not in this machine's order"
+    elif not host.flags.aligned or any(stride % size for stride in host.strides):
+        problem = "its elements are not aligned"
+    if problem:
+        raise ValueError(f"unable to avoid a copy of the array: {problem}. Leave out copy=False")
+    layout = View(host.shape, tuple(stride // size for stride in host.strides))
+    return share(device, host, host.ctypes.data, layout, checked(host.dtype))

@@ -1,0 +1,107 @@
+"""The public form of the op table: one object for each of NumPy's elementwise ufuncs."""
+
+from typing import Any
+
+import numpy as np
+
+from . import record, reductions
+from .arrays import Array
+from .creation import asarray
+from .dtypes import checked
+from .operators import binary, operands, unary
+from .ops import OPS, ROWS, Op
+from .outputs import deliver
+
+
+class Ufunc:
+    """An elementwise function with the arguments and methods of NumPy's ufunc of its name."""
+
+    def __init__(self, ufunc: np.ufunc, ops: list[Op]) -> None:
+        self.__name__ = self.__qualname__ = ufunc.__name__
+        self.__doc__ = f"NumPy's `{ufunc.__name__}`, recorded to run in a fused kernel."
+        self.nin, self.nout, self.identity = ufunc.nin, ufunc.nout, ufunc.identity
+        self._ops = ops
+        self._quick = (unary if self.nin == 1 else binary)(ops[0].name)
+
+    def __repr__(self) -> str:
+        return f"<fuse ufunc {self.__name__!r}>"
+
+    def __reduce__(self) -> str:
+        return self.__name__
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        if len(args) == self.nin and type(args[0]) is Array and self.nout == 1 and not kwargs:
+            result = self._quick(*args)
+            if result is not NotImplemented:
+                return result
+        return self._call(*args, **kwargs)
+
+    def _call(
+        self,
+        *args: Any,
+        out: Any = None,
+        where: Any = True,
+        dtype: Any = None,
+        casting: str = "same_kind",
+        order: str = "K",
+        subok: bool = True,
+    ) -> Any:
+        name, nin, nout = self.__name__, self.nin, self.nout
+        if not nin <= len(args) <= nin + nout:
+            raise TypeError(
+                f"{name}() takes from {nin} to {nin + nout} positional arguments but "
+                f"{len(args)} were given"
+            )
+        if args[nin:] and out is not None:
+            raise TypeError("cannot specify 'out' as both a positional and keyword argument")
+        outs = out if isinstance(out, tuple) else args[nin:] or (out,)
+        outs += (None,) * (nout - len(outs))
+        dtype = None if dtype is None else checked(dtype)
+        inputs = operands(*args[:nin], beside=outs)
+        nodes = [record.apply(op, inputs, dtype, casting) for op in self._ops]
+        del inputs  # so that a write can tell that nothing else wants the old data
+        results = [deliver(nodes.pop(0), target, name, casting, where) for target in outs]
+        return results[0] if nout == 1 else tuple(results)
+
+    def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
+        """Apply to every pair of an element of `a` and an element of `b`."""
+        a, b = asarray(a), asarray(b)
+        return self(a[(...,) + (None,) * b.ndim], b, **kwargs)
+
+    def reduce(self, array: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
+        """Reduce along `axis`, for the ufuncs that have a reduction kernel."""
+        return self._along(reductions.UFUNC_REDUCTIONS, "reduce")(array, axis, *args, **kwargs)
+
+    def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
+        """The running results along `axis`, for the ufuncs that have a scan kernel."""
+        return self._along(reductions.UFUNC_SCANS, "accumulate")(array, axis, dtype, out)
+
+    def _along(self, table: dict[str, Any], method: str) -> Any:
+        if self.__name__ not in table:
+            raise TypeError(f"fuse has no {self.__name__}.{method}: use it on np.asarray(a)")
+        return table[self.__name__]
+
+
+def _table() -> dict[np.ufunc, Ufunc]:
+    ops: dict[np.ufunc, list[Op]] = {}
+    for op in ROWS:
+        ops.setdefault(op.ufunc, []).append(op)
+    ops[np.divmod] = [OPS["floor_divide"], OPS["remainder"]]
+    ops[np.radians], ops[np.degrees] = ops[np.deg2rad], ops[np.rad2deg]
+    return {ufunc: Ufunc(ufunc, rows) for ufunc, rows in ops.items()}
+
+
+BY_UFUNC = _table()
+
+# Under every name that NumPy has for it, such as `abs`, `pow` and `acos`.
+BY_NAME = {
+    name: BY_UFUNC[value]
+    for name, value in vars(np).items()
+    if isinstance(value, np.ufunc) and value in BY_UFUNC
+}
+
+
+def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """Answer a call of NumPy's own ufunc on fuse arrays."""
+    function = getattr(BY_UFUNC.get(ufunc), method, None)
+    return NotImplemented if function is None else function(*inputs, **kwargs)

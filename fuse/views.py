@@ -1,0 +1,190 @@
+"""Functions that give views: the same elements in another shape, with writes going through."""
+
+import operator
+from math import prod
+from typing import Any
+
+from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
+
+from . import layout, record
+from .arrays import Array
+from .creation import asarray
+from .layout import Shape, View, as_shape
+
+__all__ = [
+    "atleast_1d",
+    "atleast_2d",
+    "atleast_3d",
+    "broadcast_arrays",
+    "broadcast_to",
+    "diagonal",
+    "expand_dims",
+    "flip",
+    "fliplr",
+    "flipud",
+    "matrix_transpose",
+    "moveaxis",
+    "permute_dims",
+    "ravel",
+    "reshape",
+    "squeeze",
+    "swapaxes",
+    "transpose",
+]
+
+
+def _filled_in(shape: Shape, size: int) -> Shape:
+    unknown = [axis for axis, extent in enumerate(shape) if extent < 0]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    known = prod(extent for extent in shape if extent >= 0)
+    if (not known or size % known) if unknown else known != size:
+        raise ValueError(f"cannot reshape array of size {size} into shape {shape}")
+    return tuple(size // known if extent < 0 else extent for extent in shape)
+
+
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+    """A view in the new shape where strides allow one, else a copy."""
+    a = asarray(a)
+    shape = _filled_in(as_shape(shape, unknown=True), a.size)
+    if order == "F":
+        return reshape(a.T, shape[::-1], copy=copy).T
+    if order not in ("C", "A", "K", None):
+        raise ValueError(f"order must be 'C' or 'F', not {order!r}")
+    view = None if copy else a._reshaped(shape)
+    if view is not None:
+        return a._view(view)  # type: ignore[no-any-return]
+    if copy is False:
+        raise ValueError("Unable to avoid creating a copy while reshaping.")
+    return Array._array(record.reshape(a._read(), shape))
+
+
+def ravel(a: Any, order: str = "C") -> Array:
+    """The elements along one axis: a view if they are contiguous, else a copy."""
+    a = asarray(a).T if order == "F" else asarray(a)
+    contiguous = layout.is_contiguous(a._layout())
+    return reshape(a, -1 if a.size else 0, "C" if order == "F" else order, copy=not contiguous)
+
+
+def transpose(a: Any, axes: Any = None) -> Array:
+    """Permute the axes; by default, reverse them."""
+    array = asarray(a)
+    order = range(array.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
+    if len(order) != array.ndim:
+        raise ValueError("axes don't match array")
+    return array._view(layout.permute(array._layout(), order))
+
+
+permute_dims = transpose
+
+
+def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
+    """Exchange two axes."""
+    a = asarray(a)
+    order = list(range(a.ndim))
+    first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
+    order[first], order[second] = second, first
+    return transpose(a, order)
+
+
+def matrix_transpose(x: Any, /) -> Array:
+    """Exchange the last two axes."""
+    x = asarray(x)
+    if x.ndim < 2:
+        raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
+    return swapaxes(x, -1, -2)
+
+
+def moveaxis(a: Any, source: Any, destination: Any) -> Array:
+    """Move axes to new positions, leaving the others in order."""
+    a = asarray(a)
+    old = normalize_axis_tuple(source, a.ndim, "source")
+    new = normalize_axis_tuple(destination, a.ndim, "destination")
+    if len(old) != len(new):
+        raise ValueError("`source` and `destination` must have the same number of elements")
+    moved = dict(zip(new, old))
+    rest = (axis for axis in range(a.ndim) if axis not in old)
+    return transpose(a, [moved[axis] if axis in moved else next(rest) for axis in range(a.ndim)])
+
+
+def expand_dims(a: Any, axis: Any = 0) -> Array:
+    """Insert axes of extent 1."""
+    a = asarray(a)
+    ndim = a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
+    new = normalize_axis_tuple(axis, ndim)
+    return _indexed(a, [None if axis in new else slice(None) for axis in range(ndim)])
+
+
+def squeeze(a: Any, axis: Any = None) -> Array:
+    """Remove axes of extent 1."""
+    a = asarray(a)
+    units = [axis for axis, extent in enumerate(a.shape) if extent == 1]
+    gone = units if axis is None else normalize_axis_tuple(axis, a.ndim)
+    if not set(gone) <= set(units):
+        raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
+    return _indexed(a, [0 if axis in gone else slice(None) for axis in range(a.ndim)])
+
+
+def flip(m: Any, axis: Any = None) -> Array:
+    """Reverse the given axes, or all of them."""
+    m = asarray(m)
+    axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    return _indexed(m, [slice(None, None, -1 if axis in axes else 1) for axis in range(m.ndim)])
+
+
+def flipud(m: Any) -> Array:
+    """Reverse the first axis."""
+    return flip(m, 0)
+
+
+def fliplr(m: Any) -> Array:
+    """Reverse the second axis."""
+    return flip(m, 1)
+
+
+def _indexed(a: Array, key: list[Any]) -> Array:
+    return a._view(layout.index(a._layout(), tuple(key)))
+
+
+def broadcast_to(array: Any, shape: Any) -> Array:
+    """A read-only view in a larger shape."""
+    a = asarray(array)
+    return a._view(layout.broadcast(a._layout(), as_shape(shape)), writeable=False)
+
+
+def broadcast_arrays(*args: Any) -> tuple[Array, ...]:
+    """Views of the arrays in their common shape."""
+    arrays = [asarray(arg) for arg in args]
+    shape = layout.broadcast_shapes((), *(a.shape for a in arrays))
+    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
+
+
+def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
+    """A read-only view of a diagonal, as the last axis."""
+    a, offset = asarray(a), operator.index(offset)
+    if a.ndim < 2:
+        raise ValueError("diag requires an array of at least two dimensions")
+    corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
+    shape, strides, start = corner._layout()
+    view = View((*shape[:-2], min(shape[-2:])), (*strides[:-2], sum(strides[-2:])), start)
+    return a._view(view, writeable=False)  # type: ignore[no-any-return]
+
+
+def _at_least(keys: list[tuple[Any, ...]], arrays: tuple[Any, ...]) -> Any:
+    results = [a[keys[a.ndim]] if a.ndim < len(keys) else a for a in map(asarray, arrays)]
+    return results[0] if len(results) == 1 else tuple(results)
+
+
+def atleast_1d(*arys: Any) -> Any:
+    """Views with at least one axis."""
+    return _at_least([(None,)], arys)
+
+
+def atleast_2d(*arys: Any) -> Any:
+    """Views with at least two axes."""
+    return _at_least([(None, None), (None,)], arys)
+
+
+def atleast_3d(*arys: Any) -> Any:
+    """Views with at least three axes."""
+    return _at_least([(None, None, None), (None, ..., None), (..., None)], arys)

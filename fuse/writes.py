@@ -1,0 +1,152 @@
+"""Writing into part of an evaluated array, without any earlier value seeing it.
+
+Each buffer knows the loads that read it. Before a write, those that overlap it and are still
+wanted get a copy of their own, or the array moves to a new buffer, whichever copies less.
+"""
+
+from math import prod
+from typing import Any
+
+from .graph import Node, copy_of, held_outside, load, reachable
+from .layout import View, surround
+from .primitives import CHECK, COPY, LOAD
+from .program import program_for
+from .runtime import compute, stored_copy, trace_with_reuse, try_kernels
+from .settings import current
+from .storage import Stored, allocate
+
+# Past this many live readers they all get copies, so that a write never has many to look through.
+MAX_READERS = 32
+# From this size, a write to most of an array may copy only what surrounds it.
+SURROUND_SIZE = 1 << 16
+
+
+def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | None:
+    """Write a node or scalar, which broadcasts, to `view` of an array's storage. Needs the lock.
+
+    `own` is the array's load, which is meant to change. Returns the new storage if it moved.
+    """
+    target = home.part(view)
+    if type(value) is Node and value.op is not LOAD and _is_small(target):
+        compute([value])
+    endangered = _endangered(target, own)
+    in_graph, survivors, in_step = _examine(value, target, endangered)
+    must_move = has_snapshot(home)
+    if not home.buffer.shared:
+        must_move |= sum(node.nbytes for node in survivors) >= home.nbytes
+        large = prod(view.shape) >= SURROUND_SIZE and 2 * target.nbytes > home.nbytes
+        must_move |= large and in_graph and not in_step and bool(surround(view, home.view.shape))
+    if must_move:
+        fresh = _copy_around(home, view)
+        _store(fresh.part(view), value)
+        return fresh
+    if in_step:
+        detach(survivors)
+        _store(target, value)
+        value.become(target)  # what it was computed from is gone
+    else:
+        if in_graph:
+            compute([value])
+        del endangered, survivors
+        detach(_readers(target, _endangered(target, own)))
+        _store(target, value)
+    return None
+
+
+def _is_small(target: Stored) -> bool:
+    on_cpu = target.buffer.device.name == "cpu"
+    return on_cpu and prod(target.view.shape) < current().min_kernel_size
+
+
+def has_snapshot(home: Stored) -> bool:
+    buffer = home.buffer
+    return buffer.frozen is not None and buffer.frozen() is not None and not buffer.shared
+
+
+def _endangered(target: Stored, own: Node | None) -> set[int]:
+    """The ids of the loads that a write could change; ids, so that reference counts stay true."""
+    readers = [node for node in target.buffer.live_readers() if node is not own]
+    if len(readers) > MAX_READERS and not target.buffer.shared:
+        return set(map(id, readers))
+    return {id(node) for node in readers if _overlap(node.data, target)}
+
+
+def _readers(target: Stored, ids: set[int]) -> list[Node]:
+    return [node for node in target.buffer.live_readers() if id(node) in ids] if ids else []
+
+
+def _overlap(a: Stored, b: Stored) -> bool:
+    (a_low, a_high), (b_low, b_high) = a.addresses(), b.addresses()
+    return a_low < b_high and b_low < a_high and 0 not in a.view.shape
+
+
+def _examine(value: Any, target: Stored, endangered: set[int]) -> tuple[bool, list[Node], bool]:
+    """Whether `value` reads endangered data; the endangered loads that outlive the write; and
+    whether `value` reads each such element only to replace it, so that it can run in place."""
+    nodes = reachable([value]) if endangered and type(value) is Node else []
+    held = held_outside(nodes)
+    ours = {id(node) for node in nodes} & endangered
+    outside = _readers(target, endangered - ours)
+    if not ours:
+        return False, outside, False
+
+    users: dict[int, list[int]] = {}
+    for position, node in enumerate(nodes):
+        for arg in node.args:
+            users.setdefault(id(arg), []).append(position)
+    tainted = [position for position, node in enumerate(nodes) if id(node) in ours]
+    outside += [nodes[position] for position in tainted if held[position]]
+    in_step = value.op is not LOAD and all(_same_place(nodes[p].data, target) for p in tainted)
+    for position in tainted:
+        node = nodes[position]
+        elementwise = node.op in (LOAD, COPY) or node.op.reference is not None
+        in_step &= elementwise and node.shape == target.view.shape
+        in_step &= position == 0 or not held[position]
+        tainted += users.pop(id(node), ())
+    return True, outside, in_step and not _may_fail(nodes)
+
+
+def _same_place(a: Stored, b: Stored) -> bool:
+    return a.pointer == b.pointer and a.view[:2] == b.view[:2] and a.dtype == b.dtype
+
+
+def _may_fail(nodes: list[Node]) -> bool:
+    return any(n.op is CHECK or (n.op is LOAD and n.data.buffer.flags) for n in nodes)
+
+
+def detach(readers: list[Node]) -> None:
+    for node in readers:
+        node.become(stored_copy(node))
+
+
+def _copy_around(home: Stored, view: View) -> Stored:
+    """A new buffer with everything of `home` that a write to `view` leaves."""
+    shape = home.view.shape
+    large = prod(view.shape) >= SURROUND_SIZE
+    slabs = surround(view, shape) if large and len(view.shape) == len(shape) else None
+    if slabs is None:
+        return stored_copy(load(home))
+    fresh = allocate(home.buffer.device, shape, home.dtype)
+    for slab in slabs:
+        _store(fresh.part(slab), load(home.part(slab)))
+    return fresh
+
+
+def _store(target: Stored, value: Any) -> None:
+    """Write where nothing else reads. An error in `value` is raised before anything changes."""
+    shape, device = target.view.shape, target.buffer.device
+    if type(value) is Node and _may_fail(reachable([value])):
+        compute([value])
+        value.data.buffer.raise_faults()
+    if not _is_small(target):
+        if type(value) is Node:
+            root = copy_of(value, shape)
+        else:
+            root = Node(COPY, (value,), shape, target.dtype, device)
+        walk = trace_with_reuse([root])
+        if try_kernels(program_for(walk, View(shape, target.view.strides)), walk, target):
+            return
+    if type(value) is Node:
+        compute([value])
+        value = value.data.host
+    target.host[...] = value

@@ -1,0 +1,235 @@
+"""Random array programs, run step by step on NumPy and on fuse.
+
+Every operation in them is exact, so the two must agree to the bit. For a long run:
+
+    python tests/programs.py FIRST_SEED COUNT [MIN_KERNEL_SIZE]
+"""
+
+import operator
+import random
+import sys
+from math import prod
+
+import numpy as np
+from checks import assert_same
+
+import fuse
+
+DTYPES = [np.int32, np.int64, np.uint8, np.int16, np.float32, np.float64]
+EXTENTS = [1, 2, 3, 5, 8, 17, 33, 70]
+BINARY = [operator.add, operator.sub, operator.mul]
+IN_PLACE = [operator.iadd, operator.isub, operator.imul]
+
+
+class Program:
+    def __init__(self, seed):
+        self.rng = random.Random(seed)
+        self.data = np.random.default_rng(seed)
+        self.pairs = []  # (NumPy's array, fuse's)
+        self.snapshots = []
+        self.log = []
+        self.dtypes = self.rng.sample(DTYPES, 2)
+        self.shape = tuple(self.rng.choices(EXTENTS, k=self.rng.randint(1, 3)))
+
+    def run(self, steps=24):
+        actions = [self.arithmetic] * 5 + [self.view] * 4 + [self.assign, self.update] * 2
+        actions += [self.create, self.copy, self.select, self.read, self.drop, self.write_out]
+        actions += [self.reduce, self.reduce, self.centre, self.scan]
+        self.create()
+        self.create()
+        try:
+            with np.errstate(all="ignore"):
+                for _ in range(steps):
+                    self.rng.choice(actions)()
+                fuse.evaluate([got for _, got in self.pairs])
+                for want, got in self.pairs + self.snapshots:
+                    assert_same(got, want)
+        except Exception as error:
+            error.add_note("\n".join(self.log))
+            raise
+
+    def note(self, *words):
+        self.log.append(" ".join(map(str, words)))
+
+    def pick(self, shape=None, writeable=False):
+        """An array; with a shape, one that broadcasts to it, or None."""
+        fitting = [
+            (number, pair)
+            for number, pair in enumerate(self.pairs)
+            if (shape is None or broadcasts(pair[0].shape, shape))
+            and (not writeable or (isinstance(pair[0], np.ndarray) and pair[0].flags.writeable))
+        ]
+        if not fitting:
+            return None
+        number, pair = self.rng.choice(fitting)
+        self.note(f"  with #{number}", pair[0].shape, pair[0].dtype)
+        return pair
+
+    def partner(self, want):
+        """An operand that broadcasts to `want`: an array, part of one, or a number."""
+        source = self.rng.choice(self.pairs)
+        shape = source[0].shape
+        roomy = len(shape) == want.ndim and all(a >= b for a, b in zip(shape, want.shape))
+        if roomy and shape and self.rng.random() < 0.5:
+            starts = [self.rng.randint(0, a - b) for a, b in zip(shape, want.shape)]
+            key = tuple(slice(start, start + n) for start, n in zip(starts, want.shape))
+            self.note("  with", key, "of", shape)
+            return source[0][key], source[1][key]
+        number = self.rng.randint(1, 9)
+        return (self.rng.random() < 0.8 and self.pick(want.shape)) or (number, number)
+
+    def keep(self, function, *pairs, view=False):
+        want, got = (function(xp, *args) for xp, *args in zip((np, fuse), *pairs))
+        # Results of fuse are in C order, which decides whether a later reshape is a view.
+        self.pairs.append((want if view or not want.ndim else np.ascontiguousarray(want), got))
+
+    def create(self):
+        shape = tuple(1 if self.rng.random() < 0.15 else n for n in self.shape)
+        dtype, kind = self.rng.choice(self.dtypes), self.rng.random()
+        self.note("create", shape, dtype, kind)
+        host = self.data.integers(0, 50, shape).astype(dtype)
+        if kind < 0.15:
+            self.keep(lambda xp: xp.full(shape, 3, dtype))
+        elif kind < 0.3:
+            self.keep(lambda xp: xp.arange(prod(shape)).reshape(shape).astype(dtype))
+        else:
+            self.pairs.append((host.copy(), fuse.asarray(host, copy=kind < 0.9 or on_gpu())))
+
+    def arithmetic(self):
+        op, a = self.rng.choice(BINARY), self.pick()
+        self.note(op.__name__)
+        self.keep(lambda xp, x, y: op(x, y), a, self.partner(a[0]))
+
+    def select(self):
+        a = self.pick()
+        self.note("where")
+        self.keep(lambda xp, x, y, z: xp.where(x > y, x, z), a, *map(self.partner, [a[0]] * 2))
+
+    def copy(self):
+        dtype = self.rng.choice([None, np.float64])
+        self.note("copy", dtype)
+        self.keep(lambda xp, x: x.astype(dtype) if dtype else x.copy(), self.pick())
+
+    def key(self, shape):
+        items = []
+        for extent in shape[: self.rng.randint(0, len(shape))]:
+            kind = self.rng.random()
+            if kind < 0.2 and extent:
+                items.append(self.rng.randrange(-extent, extent))
+            else:
+                ends = [self.rng.choice([None, None, 1, -1, extent // 2]) for _ in range(2)]
+                items.append(slice(*ends, self.rng.choice([None, None, None, 2, -1, -3])))
+            items += [None] * (kind > 0.95)
+        return tuple(items)
+
+    def view(self):
+        a, kind = self.pick(), self.rng.random()
+        shape = a[0].shape
+        if not shape:
+            return
+        if kind < 0.5:
+            key = self.key(shape)
+            self.note("index", key)
+            self.keep(lambda xp, x: x[key], a, view=True)
+        elif kind < 0.7:
+            axes = self.rng.sample(range(len(shape)), len(shape))
+            self.note("transpose", axes)
+            self.keep(lambda xp, x: x.transpose(axes), a, view=True)
+        elif kind < 0.9:
+            new = self.rng.choice([(prod(shape),), shape[::-1], (shape[0], prod(shape[1:]))])
+            self.note("reshape", new)
+            self.keep(lambda xp, x: x.reshape(new), a, view=True)
+        else:
+            self.note("broadcast")
+            self.keep(lambda xp, x: xp.broadcast_to(x, (2, *shape)), a, view=True)
+
+    def assign(self):
+        if target := self.pick(writeable=True):
+            key = self.key(target[0].shape)
+            value = self.partner(target[0][key])
+            if np.result_type(value[0]).kind == "f" and target[0].dtype.kind != "f":
+                return  # a float out of range has no specified integer
+            self.note("assign", key)
+            target[0][(*key, ...)] = np.array(value[0])
+            target[1][key] = value[1]
+
+    def update(self):
+        if target := self.pick(writeable=True):
+            key, op = (*self.key(target[0].shape), ...), self.rng.choice(IN_PLACE)
+            value = self.partner(target[0][key])
+            if np.can_cast(np.result_type(target[0], value[0]), target[0].dtype, "same_kind"):
+                self.note(op.__name__, key)
+                for array, operand in zip(target, value):
+                    array[key] = op(array[key], operand)
+
+    def write_out(self):
+        if target := self.pick(writeable=True):
+            other = self.partner(target[0])
+            if np.result_type(target[0], other[0]) == target[0].dtype:
+                self.note("out")
+                for xp, out, operand in zip((np, fuse), target, other):
+                    xp.subtract(operand, out * 2, out=out)
+
+    def axis(self, ndim):
+        axes = tuple(axis for axis in range(ndim) if self.rng.random() < 0.5)
+        return self.rng.choice([None, axes, self.rng.randrange(ndim) if ndim else None])
+
+    def reduce(self):
+        a = self.pick()
+        name = self.rng.choice(["sum", "max", "min", "argmax", "argmin", "any"])
+        options = {"axis": self.axis(a[0].ndim), "keepdims": self.rng.random() < 0.5}
+        if name.startswith("arg") and isinstance(options["axis"], tuple):
+            options["axis"] = None
+        self.note(name, options)
+        if a[0].size:
+            self.keep(lambda xp, x: getattr(xp, name)(exact(xp, x), **options) + 0, a)
+
+    def centre(self):
+        a = self.pick()
+        axis = self.axis(a[0].ndim)
+        self.note("centre", axis)
+        self.keep(lambda xp, x: x - xp.sum(exact(xp, x), axis=axis, keepdims=True), a)
+
+    def scan(self):
+        a = self.pick()
+        axis = self.rng.choice([None, *range(a[0].ndim)])
+        self.note("cumsum", axis)
+        self.keep(lambda xp, x: xp.cumsum(exact(xp, x), axis=axis), a)
+
+    def read(self):
+        want, got = self.pick()
+        self.note("read")
+        assert_same(got, want)
+        if self.rng.random() < 0.5 and not got._linked().base._link:  # shared memory is live
+            self.snapshots.append((np.array(want), np.asarray(got)))
+
+    def drop(self):
+        if len(self.pairs) > 2:
+            number = self.rng.randrange(len(self.pairs))
+            self.note("drop", number)
+            del self.pairs[number]
+
+
+def exact(xp, x):
+    """Integers, whose sums do not depend on their order."""
+    return x if x.dtype.kind != "f" else xp.where(abs(x) < 2**20, x, 0).astype(np.int32)
+
+
+def broadcasts(shape, target):
+    pairs = zip(shape[::-1], target[::-1])
+    return len(shape) <= len(target) and all(a in (1, b) for a, b in pairs)
+
+
+def on_gpu():
+    return fuse.zeros(()).device != "cpu"
+
+
+if __name__ == "__main__":
+    first, count, size = map(int, [*sys.argv[1:], 0][:3])
+    fuse.set_options(min_kernel_size=size)
+    for seed in range(first, first + count):
+        try:
+            Program(seed).run()
+        except Exception:
+            print("seed", seed)
+            raise
