@@ -17,6 +17,17 @@ FUSE_FN auto is_nonzero(const Vec<T, N>& x) {
   }
 }
 
+template <class To, class M, int N>
+FUSE_FN Vec<To, N> one_where(const Vec<M, N>& mask) {
+  using Bits = UInt<sizeof(To)>;
+  Bits one = is_integer<To> ? 1 : Bits(u64(Format<To>::bias) << Format<To>::mantissa);
+  if constexpr (Vec<To, N>::width == 1) {
+    return reinterpret<To>(where(mask, one, 0));
+  } else {
+    return reinterpret<To>(reinterpret<Bits>(mask_for<To>(mask)) & one);
+  }
+}
+
 template <class To, class T, int N>
 FUSE_FN Vec<To, N> integer_to_float(const Vec<T, N>& x) {
   if constexpr (sizeof(T) < 4) {
@@ -85,10 +96,8 @@ FUSE_FN auto cast(const Vec<T, N>& x) {
     }
   } else if constexpr (is_complex<T>) {
     return cast<To>(x.re);
-  } else if constexpr (is_bool<T> && is_half<To>) {
-    return where(x, f16{0x3c00}, f16{0});
   } else if constexpr (is_bool<T>) {
-    return where(x, To(1), 0);
+    return detail::one_where<To>(x);
   } else if constexpr (is_half<T>) {
     return cast<To>(widen(x));
   } else if constexpr (is_half<To>) {

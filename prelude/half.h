@@ -27,7 +27,14 @@ namespace detail {
 
 template <class R, class V, int... I>
 FUSE_FN R widened_halves(const V& x, Indices<I...>) {
-  return {{target::widen_halves<typename R::Part>(piece<I * R::width, R::width>(x))...}};
+  using Halves = PartOf<u16, R::width>;
+  return {{target::widen_halves<typename R::Part>(
+      target::slice<Halves, I * R::width % V::width * 2>(x.part[I * R::width / V::width]))...}};
+}
+
+template <class P, int... I>
+FUSE_FN auto joined(P low, P high, Indices<I...>) {
+  return __builtin_shufflevector(low, high, I...);
 }
 
 template <class R, class V, int... I>

@@ -92,6 +92,18 @@ FUSE_COMPARISON(<=, ~x | y)
 FUSE_COMPARISON(>, x & ~y)
 FUSE_COMPARISON(>=, x | ~y)
 
+#if FUSE_GPU
+// A product that the compiler may not contract into a following add.
+#define FUSE_PRODUCT(T)                                                                            \
+  template <int N>                                                                                 \
+  FUSE_FN Vec<T, N> operator*(const Vec<T, N>& x, const Vec<T, N>& y) {                            \
+    return map_parts<Vec<T, N>>([](T a, T b) FUSE_INLINE { return target::product(a, b); }, x, y); \
+  }
+FUSE_PRODUCT(f32)
+FUSE_PRODUCT(f64)
+#undef FUSE_PRODUCT
+#endif
+
 #undef FUSE_COMPARISON
 #undef FUSE_BITWISE
 #undef FUSE_ARITHMETIC

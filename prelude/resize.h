@@ -5,37 +5,17 @@ namespace fuse {
 namespace detail {
 
 #if !FUSE_GPU
-template <int First, class P, int... I>
-FUSE_FN auto some_lanes(P x, Indices<I...>) {
-  return __builtin_shufflevector(x, x, (First + I)...);
-}
-
-template <class P, int... I>
-FUSE_FN auto joined(P low, P high, Indices<I...>) {
-  return __builtin_shufflevector(low, high, I...);
-}
-
-// Lanes `First` to `First + Lanes` of `x`, as one part.
-template <int First, int Lanes, class V>
-FUSE_FN auto piece(const V& x) {
-  if constexpr (Lanes == V::width) {
-    return x.part[First / Lanes];
-  } else if constexpr (Lanes < V::width) {
-    return some_lanes<First % V::width>(x.part[First / V::width], Count<Lanes>{});
-  } else {
-    return joined(piece<First, Lanes / 2>(x), piece<First + Lanes / 2, Lanes / 2>(x),
-                  Count<Lanes>{});
-  }
-}
-
 // Part I of the conversion of `x` to R.
 template <class R, int I, class V>
 FUSE_FN typename R::Part converted_part(const V& x) {
   using P = typename R::Part;
-  if constexpr (R::width <= V::width) {
-    return target::convert<P>(piece<I * R::width, R::width>(x));
+  constexpr bool is_mask = is_bool<ElementOf<V>>;
+  if constexpr (sizeof(R) >= sizeof(V)) {
+    return target::extend<P, I * R::width % V::width>(x.part[I * R::width / V::width]);
+  } else if constexpr (V::parts == 1) {
+    return target::narrow<P, is_mask>(x.part[0]);
   } else {
-    return target::pack<P>(x.part[2 * I], x.part[2 * I + 1]);
+    return target::pack<P, is_mask>(x.part[2 * I], x.part[2 * I + 1]);
   }
 }
 

@@ -69,12 +69,27 @@ FUSE_FN auto lane_of(P x) {
   return x[0];
 }
 
+template <class P>
+struct Pair {
+  P low, high;
+};
+
+// Names the integer type of twice the size; never called.
+short twice(signed char);
+int twice(short);
+unsigned short twice(unsigned char);
+unsigned twice(unsigned short);
+
 // The low bytes of `x` as another type; any further bytes are zero.
 template <class To, class From>
 FUSE_FN To resized(From x) {
-  To result{};
-  __builtin_memcpy(&result, &x, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
-  return result;
+  if constexpr (sizeof(To) == 16 && sizeof(From) <= 8) {
+    return (To)Part<long long, 2>{resized<long long>(x), 0};
+  } else {
+    To result{};
+    __builtin_memcpy(&result, &x, sizeof(To) < sizeof(From) ? sizeof(To) : sizeof(From));
+    return result;
+  }
 }
 
 #define FUSE_SCALAR(name)                                        \
@@ -171,6 +186,36 @@ FUSE_FN P fma(P x, P y, P z) {
 #undef FUSE_PACKED
 #undef FUSE_EACH_LANE
 
+// The products of the low halves of 64-bit lanes.
+template <class P>
+FUSE_FN P mul_halves(P a, P b) {
+#if FUSE_GCC_X86
+  if constexpr (sizeof(P) >= 16) {
+#ifdef __AVX__
+    asm("vpmuludq %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
+#else
+    asm("pmuludq %1, %0" : "+x"(a) : "x"(b));
+#endif
+    return a;
+  }
+#endif
+  return (a & 0xffffffff) * (b & 0xffffffff);
+}
+
+// The high half of each lane's product, for unsigned lanes of 32 or 64 bits.
+template <class P>
+FUSE_FN P mul_high(P x, P y) {
+  using Words = Part<unsigned long long, sizeof(P) / 8>;
+  Words a = (Words)x, b = (Words)y, low = mul_halves(a, b), high = mul_halves(a >> 32, b >> 32);
+  if constexpr (sizeof(x[0]) == 4) {
+    return (P)(low >> 32 | (high & 0xffffffff00000000));
+  } else {
+    Words first = mul_halves(a >> 32, b) + (low >> 32);
+    Words second = mul_halves(a, b >> 32) + (first & 0xffffffff);
+    return high + (first >> 32) + (second >> 32);
+  }
+}
+
 // Whether any lane of a mask is set.
 template <class P>
 FUSE_FN bool any(P mask) {
@@ -194,20 +239,124 @@ FUSE_FN bool any(P mask) {
   }
 }
 
-// C's conversion of each lane of a vector.
-template <class To, class From>
-FUSE_FN To convert(From x) {
-  return __builtin_convertvector(x, To);
+// Bytes `First` onwards of a vector, as a shorter one. `First` is a multiple of the result's size.
+template <class To, int First, class From>
+FUSE_FN To slice(From x) {
+  if constexpr (First == 0) {
+    return resized<To>(x);
+  } else if constexpr (sizeof(x) == 64) {
+    auto w = (Part<long long, 8>)x;
+    constexpr int i = First / 32 * 4;
+    return slice<To, First % 32>(__builtin_shufflevector(w, w, i, i + 1, i + 2, i + 3));
+  } else if constexpr (sizeof(x) == 32) {
+    auto w = (Part<long long, 4>)x;
+    return slice<To, First % 16>(__builtin_shufflevector(w, w, First / 16 * 2, First / 16 * 2 + 1));
+  } else {
+    auto w = resized<Part<short, 8>>(x);
+    constexpr int i = First / 2;
+    return resized<To>(__builtin_shufflevector(w, decltype(w){}, i, i + 1, i + 2, i + 3, i + 4,
+                                               i + 5, i + 6, i + 7));
+  }
 }
 
-// The conversion of two registers into one, whose lanes are half the size.
-template <class To, class From>
+// C's conversion of lanes `First` onwards of `x` to a type that is no narrower.
+template <class To, int First, class From>
+FUSE_FN To extend(From x) {
+  using T = decltype(lane_of(x));
+  using R = decltype(lane_of(To{}));
+  constexpr int lanes = sizeof(To) / sizeof(R), bytes = lanes * sizeof(T);
+#if FUSE_GCC_X86
+  if constexpr (sizeof(R) > sizeof(T)) {
+    auto in = slice<Part<T, (bytes < 16 ? 16 : bytes) / sizeof(T)>, First * sizeof(T)>(x);
+#ifdef __AVX2__
+    Part<R, (sizeof(To) < 16 ? 16 : sizeof(To)) / sizeof(R)> out;
+#define FUSE_EXTEND(From, condition, instruction)     \
+  if constexpr (__is_same(T, From) && condition) {    \
+    asm(instruction " %1, %0" : "=x"(out) : "x"(in)); \
+    return resized<To>(out);                          \
+  }
+#define FUSE_EXTEND_INTEGER(From, size, suffix)                              \
+  FUSE_EXTEND(signed From, !is_float && sizeof(R) == size, "vpmovsx" suffix) \
+  FUSE_EXTEND(unsigned From, !is_float && sizeof(R) == size, "vpmovzx" suffix)
+    constexpr bool is_float = __is_same(R, double);
+    FUSE_EXTEND_INTEGER(char, 2, "bw")
+    FUSE_EXTEND_INTEGER(char, 4, "bd")
+    FUSE_EXTEND_INTEGER(char, 8, "bq")
+    FUSE_EXTEND_INTEGER(short, 4, "wd")
+    FUSE_EXTEND_INTEGER(short, 8, "wq")
+    FUSE_EXTEND_INTEGER(int, 8, "dq")
+    FUSE_EXTEND(int, is_float, "vcvtdq2pd")
+    FUSE_EXTEND(float, is_float, "vcvtps2pd")
+#undef FUSE_EXTEND_INTEGER
+#undef FUSE_EXTEND
+#endif
+    // Doubling a whole register is the one form that GCC does not take apart.
+    if constexpr (sizeof(R) == 2 * sizeof(T)) {
+      auto wide = __builtin_convertvector(in, Part<R, sizeof(in) / sizeof(T)>);
+      return resized<To>(__builtin_bit_cast(Pair<Part<R, sizeof(in) / sizeof(R)>>, wide).low);
+    } else {
+      using Twice = decltype(twice(T{}));
+      return extend<To, 0>(extend<Part<Twice, lanes>, 0>(in));
+    }
+  }
+#endif
+  return __builtin_convertvector((slice<Part<T, lanes>, First * sizeof(T)>(x)), To);
+}
+
+// The conversion of two registers into one whose lanes are half the size.
+template <class To, bool IsMask, class From>
 FUSE_FN To pack(From low, From high) {
-  struct {
-    From low, high;
-  } both{low, high};
-  using Both = Part<decltype(lane_of(low)), 2 * sizeof(low) / sizeof(low[0])>;
-  return __builtin_convertvector(__builtin_bit_cast(Both, both), To);
+  using T = decltype(lane_of(low));
+  using R [[maybe_unused]] = decltype(lane_of(To{}));
+#if FUSE_GCC_X86 && FUSE_VECTOR_BYTES <= 32
+  constexpr bool words = __is_same(T, long long) || __is_same(T, unsigned long long);
+  if constexpr (!__is_same(T, double) && !__is_same(R, float)) {
+    using Floats = Part<float, sizeof(From) / 4>;
+    using Ints = Part<int, sizeof(From) / 4>;
+    using Shorts = Part<short, sizeof(From) / 2>;
+    if constexpr (!IsMask && !words) {
+      // Packing saturates, so each lane is first made its own low half, with that half's sign.
+      using Signed = decltype(low < high);
+      constexpr int half = 4 * sizeof(T);
+      low = (From)((Signed)(low << half) >> half);
+      high = (From)((Signed)(high << half) >> half);
+    }
+    if constexpr (sizeof(From) == 16) {
+      if constexpr (words) return (To)__builtin_ia32_shufps((Floats)low, (Floats)high, 0x88);
+      if constexpr (sizeof(T) == 4) return (To)__builtin_ia32_packssdw128((Ints)low, (Ints)high);
+      return (To)__builtin_ia32_packsswb128((Shorts)low, (Shorts)high);
+#if FUSE_VECTOR_BYTES == 32
+    } else {
+      // These work on each 16 bytes apart, which leaves the middle quarters swapped.
+      auto ordered = [](auto x) FUSE_INLINE {
+        return (To)__builtin_ia32_permdi256((Part<long long, 4>)x, 0xd8);
+      };
+      if constexpr (words)
+        return ordered(__builtin_ia32_shufps256((Floats)low, (Floats)high, 0x88));
+      if constexpr (sizeof(T) == 4)
+        return ordered(__builtin_ia32_packssdw256((Ints)low, (Ints)high));
+      return ordered(__builtin_ia32_packsswb256((Shorts)low, (Shorts)high));
+#endif
+    }
+  }
+#endif
+  using Both = Part<T, 2 * sizeof(From) / sizeof(T)>;
+  return __builtin_convertvector(__builtin_bit_cast(Both, Pair<From>{low, high}), To);
+}
+
+// The conversion of one part to lanes of half the size.
+template <class To, bool IsMask, class From>
+FUSE_FN To narrow(From x) {
+#if FUSE_GCC_X86 && FUSE_VECTOR_BYTES <= 32
+  using Half = Part<decltype(lane_of(x)), 16 / sizeof(x[0])>;
+  using Out = Part<decltype(lane_of(To{})), 32 / sizeof(x[0])>;
+  if constexpr (sizeof(x) <= 16) {
+    return resized<To>(pack<Out, IsMask>(resized<Half>(x), resized<Half>(x)));
+  } else if constexpr (!__is_same(decltype(lane_of(x)), double)) {
+    return pack<Out, IsMask>(slice<Half, 0>(x), slice<Half, 16>(x));
+  }
+#endif
+  return __builtin_convertvector(x, To);
 }
 
 #if FUSE_HAS_HALF

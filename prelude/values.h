@@ -11,3 +11,8 @@
 #include "half.h"
 #include "cast.h"
 #include "memory.h"
+#include "basic.h"
+#include "integer.h"
+#include "divide.h"
+#include "floating.h"
+#include "complex.h"
