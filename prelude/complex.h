@@ -64,4 +64,14 @@ FUSE_FN Complexes<T, N> reciprocal(const Complexes<T, N>& z) {
   return {where(flat, 1, ratio) / size, -where(flat, ratio, 1) / size};
 }
 
+// Unlike `maximum`, NumPy's clip does not look for a NaN in a bound that the real parts settle.
+template <class T, int N>
+FUSE_FN Complexes<T, N> clip(const Complexes<T, N>& z, const Complexes<T, N>& low,
+                             const Complexes<T, N>& high) {
+  auto above = [](const Complexes<T, N>& x, const Complexes<T, N>& y)
+                   FUSE_INLINE { return where(x.re == y.re, x.im > y.im, x.re > y.re); };
+  auto raised = where(isnan(z) | above(z, low), z, low);
+  return where(isnan(raised) | above(high, raised), raised, high);
+}
+
 }  // namespace fuse

@@ -264,9 +264,10 @@ template <class To, int First, class From>
 FUSE_FN To extend(From x) {
   using T = decltype(lane_of(x));
   using R = decltype(lane_of(To{}));
-  constexpr int lanes = sizeof(To) / sizeof(R), bytes = lanes * sizeof(T);
+  constexpr int lanes = sizeof(To) / sizeof(R);
 #if FUSE_GCC_X86
   if constexpr (sizeof(R) > sizeof(T)) {
+    constexpr int bytes = lanes * sizeof(T);
     auto in = slice<Part<T, (bytes < 16 ? 16 : bytes) / sizeof(T)>, First * sizeof(T)>(x);
 #ifdef __AVX2__
     Part<R, (sizeof(To) < 16 ? 16 : sizeof(To)) / sizeof(R)> out;
