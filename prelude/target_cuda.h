@@ -9,7 +9,6 @@
 // Without this, taking a parameter's address copies it to local memory.
 #define FUSE_PARAM(type) const __grid_constant__ type
 #define FUSE_SHARED __shared__
-#define FUSE_UNROLL _Pragma("unroll")
 #define FUSE_NO_UNROLL _Pragma("unroll 1")
 
 namespace fuse::target {

@@ -8,7 +8,6 @@
 #define FUSE_KERNEL __global__ void __launch_bounds__(FUSE_BLOCK)
 #define FUSE_PARAM(type) const type
 #define FUSE_SHARED __shared__
-#define FUSE_UNROLL _Pragma("unroll")
 #define FUSE_NO_UNROLL _Pragma("unroll 1")
 
 // The option does the same, but the standalone text is compiled with none.

@@ -1,0 +1,190 @@
+"""NVIDIA GPUs, through cuda-python's driver and NVRTC bindings."""
+
+import re
+from functools import cache
+from importlib import import_module
+from typing import Any, ClassVar
+
+from fuse.backend import Code, Compiled, Device, Problem
+from fuse.errors import CompileError, DeviceError, MissingCompilerError
+
+from .gpu_compiler import Compiler
+from .gpu_compiler import standalone as standalone
+from .gpu_device import GpuDevice
+from .gpu_driver import Driver, Process
+from .gpu_hardware import CUDA_GRID_THREADS, H100, Hardware
+from .gpu_plan import Task
+from .gpu_routines import choose, describe
+
+INSTALL = "Install it with: pip install 'fuse-array[cuda]'"
+
+
+class Nvrtc(Compiler):
+    def __init__(self) -> None:
+        try:
+            module = import_module("cuda.bindings.nvrtc")
+            _, self.major, minor = module.nvrtcVersion()
+        except ImportError as error:
+            raise MissingCompilerError(f"cuda-python is not installed. {INSTALL}") from error
+        except RuntimeError as error:
+            raise MissingCompilerError(f"The NVRTC library was not found. {INSTALL}") from error
+        super().__init__(module, "nvrtc", f"NVRTC {self.major}.{minor}")
+        self.architectures: list[int] = self.call("GetSupportedArchs")
+
+    def architecture(self, target: str) -> str:
+        """`target` if NVRTC knows it; else the latest PTX before it, for the driver to finish."""
+        if not (match := re.fullmatch(r"sm_(\d+)[af]?", target)):
+            raise ValueError(f"{target!r} is not a CUDA target; they look like 'sm_90'.")
+        known = [number for number in self.architectures if number <= int(match[1])]
+        if not known:
+            raise CompileError(
+                f"{self.version} compiles for sm_{min(self.architectures)} and later, not for "
+                f'{target}. Use a newer GPU, or device="cpu".'
+            )
+        return target if int(match[1]) in known else f"compute_{max(known)}"
+
+    def options(self, target: str, fast_math: bool) -> list[str]:
+        fast, exact = ("true", "false") if fast_math else ("false", "true")
+        return [
+            f"--gpu-architecture={self.architecture(target)}",
+            "--std=c++17",
+            f"--fmad={fast}",
+            f"--ftz={fast}",
+            f"--prec-div={exact}",
+            f"--prec-sqrt={exact}",
+            "--ptxas-options=-v",
+        ]
+
+    def outputs(self, program: Any, target: str) -> tuple[bytes, str]:
+        ptx = self.text(program, "PTX")
+        is_known = self.architecture(target) == target
+        return self.read(program, "CUBIN") if is_known else ptx.encode() + b"\0", ptx
+
+
+class Cuda(Driver):
+    kind = "cuda"
+    end_of_extra = 0
+    names: ClassVar = {
+        "allocate": "cuMemAlloc",
+        "allocate_pinned": "cuMemHostAlloc",
+        "free": "cuMemFree",
+        "to_device": "cuMemcpyHtoDAsync",
+        "to_host": "cuMemcpyDtoHAsync",
+        "create_stream": "cuStreamCreate",
+        "wait_stream": "cuStreamSynchronize",
+        "stream_after_event": "cuStreamWaitEvent",
+        "create_event": "cuEventCreate",
+        "destroy_event": "cuEventDestroy",
+        "record": "cuEventRecord",
+        "wait_event": "cuEventSynchronize",
+        "milliseconds": "cuEventElapsedTime",
+        "load": "cuModuleLoadData",
+        "unload": "cuModuleUnload",
+        "get_function": "cuModuleGetFunction",
+        "launch": "cuLaunchKernel",
+    }
+
+    def open(self, index: int) -> None:
+        device = self.call("cuDeviceGet", index)
+
+        def attribute(name: str) -> int:
+            which = getattr(self.module.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+            return int(self.call("cuDeviceGetAttribute", which, device))
+
+        self.index, self.compiler = index, _compiler()
+        self.target = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}"
+        self.target += str(attribute("COMPUTE_CAPABILITY_MINOR"))
+        try:
+            self.compiler.options(self.target, False)
+        except CompileError as error:
+            raise DeviceError(str(error)) from None
+        self.memory_bytes = self.call("cuDeviceTotalMem", device)
+        self.hardware = Hardware(
+            name=self.call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode(),
+            warp_size=attribute("WARP_SIZE"),
+            processors=attribute("MULTIPROCESSOR_COUNT"),
+            processor_threads=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
+            max_block=attribute("MAX_THREADS_PER_BLOCK"),
+            max_grid=attribute("MAX_GRID_DIM_X"),
+            max_grid_threads=CUDA_GRID_THREADS,
+            shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
+        )
+        self.context = self.call("cuDevicePrimaryCtxRetain", device)
+        self.context_handle = int(self.context)
+
+    def enter(self) -> Any:
+        status, current = self.module.cuCtxGetCurrent()
+        if status:
+            raise self.error("cuCtxGetCurrent", status)
+        if int(current) == self.context_handle:
+            return None
+        self.call("cuCtxSetCurrent", self.context)
+        # To other libraries a thread with no context is on device 0, so that one can stay.
+        return current if int(current) or self.index else None
+
+    def leave(self, previous: Any) -> None:
+        self.call("cuCtxSetCurrent", previous)
+
+    def explain(self, status: Any) -> str:
+        failed, text = self.module.cuGetErrorString(status)
+        return "unknown error" if failed else str(text.decode())
+
+
+@cache
+def _compiler() -> Nvrtc:
+    return Nvrtc()
+
+
+def _start() -> Cuda:
+    Process.check()
+    try:
+        driver = Cuda(import_module("cuda.bindings.driver"))
+        (status,) = driver.module.cuInit(0)
+    except ImportError as error:
+        raise DeviceError(f"cuda-python is not installed. {INSTALL}") from error
+    except RuntimeError as error:
+        raise DeviceError(
+            "NVIDIA's driver (libcuda.so.1) was not found. Install the driver for your GPU; a "
+            "container also needs the GPU passed in, as by `docker run --gpus all`."
+        ) from error
+    if status:
+        raise DeviceError(
+            f"NVIDIA's driver has no usable GPU (cuInit gave {status.name}). Check that "
+            "`nvidia-smi` lists one, and that CUDA_VISIBLE_DEVICES does not hide it."
+        )
+    Process.started = True
+    return driver
+
+
+def device_count() -> int:
+    driver = _start()
+    try:
+        compiler = _compiler()
+    except MissingCompilerError as error:
+        raise DeviceError(str(error)) from error
+    if (major := driver.call("cuDriverGetVersion") // 1000) < compiler.major:
+        raise DeviceError(
+            f"NVIDIA's driver supports CUDA {major}, which cannot load what {compiler.version} "
+            f"compiles. Update the driver, or install cuda-python {major} and its NVRTC."
+        )
+    if not (count := int(driver.call("cuDeviceGetCount"))):
+        raise DeviceError("NVIDIA's driver shows no GPU. Check CUDA_VISIBLE_DEVICES.")
+    return count
+
+
+def open_device(index: int) -> Device:
+    driver = _start()
+    driver.open(index)
+    return GpuDevice(driver)
+
+
+def compiler_version() -> str:
+    return _compiler().version
+
+
+def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
+    return _compiler().compile(code, choose(Task(code, problem, H100))[1].blueprint, target)
+
+
+def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
+    return describe(Task(code, problem, H100))

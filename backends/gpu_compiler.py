@@ -1,0 +1,101 @@
+"""Compiling for a GPU. NVRTC and HIPRTC have the same calls, under different prefixes."""
+
+import re
+from collections.abc import Sequence
+from typing import Any
+
+from fuse.backend import Code, Compiled, Problem
+from fuse.errors import CompileError
+
+from .cache import cached
+from .gpu_hardware import H100
+from .gpu_plan import Blueprint, Task
+from .gpu_routines import choose
+from .headers import headers
+
+_INCLUDE = re.compile(r'^#include "(.+)".*$', re.MULTILINE)
+
+
+class Compiler:
+    """One vendor's run-time compiler."""
+
+    def __init__(self, module: Any, prefix: str, version: str) -> None:
+        self.module, self.prefix, self.version = module, prefix, version
+
+    def options(self, target: str, fast_math: bool) -> list[str]:
+        raise NotImplementedError
+
+    def outputs(self, program: Any, target: str) -> tuple[bytes, str]:
+        """The binary and the assembly of a compiled program."""
+        raise NotImplementedError
+
+    def compile(self, code: Code, blueprint: Blueprint, target: str) -> Compiled:
+        options = self.options(target, code.fast_math)
+        options += [f"-D{name}={value}" for name, value in blueprint.defines(code).items()]
+
+        def build() -> bytes:
+            binary, assembly, log = self.build(code.source, options, target)
+            return f"{assembly}\0{log}\0".encode() + binary
+
+        assembly, log, binary = cached([self.version, code.source, *options], build).split(b"\0", 2)
+        return Compiled(binary, assembly.decode(), log.decode())
+
+    def build(self, source: str, options: Sequence[str], target: str) -> Compiled:
+        files = _gpu_headers()
+        texts, names = [text.encode() for text in files.values()], [name.encode() for name in files]
+        program = self.call("CreateProgram", source.encode(), b"fused.cu", len(files), texts, names)
+        try:
+            encoded = [option.encode() for option in options]
+            (status,) = self.function("CompileProgram")(program, len(encoded), encoded)
+            log = self.text(program, "ProgramLog")
+            if status:
+                raise CompileError(
+                    f"{self.version} could not compile a kernel for {target} ({status.name}). If "
+                    "it does not know that target, install a newer one; otherwise please report "
+                    f"this, with the output of fuse.source().\n{log}"
+                )
+            return Compiled(*self.outputs(program, target), log)
+        finally:
+            self.destroy(program)
+
+    def destroy(self, program: Any) -> None:
+        self.call("DestroyProgram", program)
+
+    def function(self, name: str) -> Any:
+        return getattr(self.module, self.prefix + name)
+
+    def call(self, name: str, *args: Any) -> Any:
+        status, *results = self.function(name)(*args)
+        if status:
+            raise CompileError(f"{self.prefix}{name} failed with {status.name}.")
+        return results[0] if results else None
+
+    def read(self, program: Any, part: str) -> bytes:
+        buffer = bytearray(self.call(f"Get{part}Size", program))
+        if buffer:
+            self.call(f"Get{part}", program, buffer)
+        return bytes(buffer)
+
+    def text(self, program: Any, part: str) -> str:
+        return self.read(program, part).replace(b"\0", b"").decode(errors="replace")
+
+
+def _gpu_headers() -> dict[str, str]:
+    return {name: text for name, text in headers().items() if "cpu" not in name}
+
+
+def standalone(code: Code, problem: Problem) -> str:
+    """The source with blueprint and prelude inlined. No blueprint depends on the warp size."""
+    files = _gpu_headers()
+
+    def inline(match: re.Match[str]) -> str:
+        name = match[1]
+        guard = "FUSE_" + name.upper().replace(".", "_")
+        if name not in files:
+            return '#error "This text is for NVRTC and HIPRTC."'
+        text = _INCLUDE.sub(inline, files[name].replace("#pragma once\n", ""))
+        return f"#ifndef {guard}\n#define {guard}\n{text}#endif  // {name}"
+
+    defines = {"FUSE_STANDALONE": 1, **choose(Task(code, problem, H100))[1].blueprint.defines(code)}
+    lines = [f"#define {name} {value}" for name, value in defines.items()]
+    return "\n".join([*lines, "", _INCLUDE.sub(inline, code.source)])

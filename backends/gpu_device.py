@@ -1,0 +1,203 @@
+"""A GPU: its stream, memory, transfers and loaded kernels. All its work goes through one stream."""
+
+import ctypes
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from fuse.backend import ENTRY_POINT, MAX_ARGUMENT_BYTES, Code, Launcher, Memory, Problem
+from fuse.errors import DeviceError
+
+from .gpu_driver import Driver, Process
+from .gpu_launch import Kernel, Variant, launcher
+from .gpu_plan import Blueprint
+from .pool import Pool
+
+MAX_MODULES = 512
+STAGING_BYTES = 4 << 20
+
+# These flags have the same values in CUDA and HIP.
+NON_BLOCKING_STREAM, UNTIMED_EVENT = 1, 2
+BUFFER_POINTER, BUFFER_SIZE = 1, 2
+
+
+class GpuDevice:
+    def __init__(self, driver: Driver) -> None:
+        self.driver, self.hardware = driver, driver.hardware
+        self.name = f"{driver.kind}:{driver.index}"
+        self.description = (
+            f"{self.hardware.name} ({driver.target}), {self.hardware.processors} multiprocessors, "
+            f"{driver.memory_bytes / 2**30:.3g} GiB"
+        )
+        self.pool = Pool(self._allocate, self._free, driver.memory_bytes // 2)
+        self._lock = threading.RLock()  # for all below
+        self._kernels: dict[tuple[str, Blueprint], Kernel] = {}  # oldest first
+        self._staging: list[tuple[int, Any]] = []  # pinned buffers, each with its last copy's event
+        with self._current():
+            self._stream = driver.call("create_stream", NON_BLOCKING_STREAM)
+            self._event = driver.call("create_event", UNTIMED_EVENT)
+        self.stream = int(self._stream)
+
+        # The size of a launch's arguments, then the arguments, which the driver copies at once.
+        self._buffer = ctypes.create_string_buffer(8 + MAX_ARGUMENT_BYTES)
+        start = ctypes.addressof(self._buffer)
+        extra = BUFFER_POINTER, start + 8, BUFFER_SIZE, start, driver.end_of_extra
+        self._extra = (ctypes.c_void_p * len(extra))(*extra)
+        self._extra_address = ctypes.addressof(self._extra)
+        self._launch = driver.function("launch")
+
+    @contextmanager
+    def _current(self) -> Iterator[Callable[..., Any]]:
+        Process.check()
+        previous = self.driver.enter()
+        try:
+            yield self.driver.call
+        finally:
+            if previous is not None:
+                self.driver.leave(previous)
+
+    def allocate(self, nbytes: int) -> Memory:
+        Process.check()
+        return self.pool.take(nbytes)
+
+    def _allocate(self, nbytes: int) -> int:
+        if nbytes > self.driver.memory_bytes << 8:  # it may not even fit a size_t
+            raise MemoryError
+        with self._current() as call:
+            return int(call("allocate", nbytes))
+
+    def _free(self, pointer: int, nbytes: int) -> None:
+        # This runs in finalisers: also after a fork, a fault or the driver's shutdown, when there
+        # is nothing left to free. A fault shows again in the next call.
+        with suppress(DeviceError), self._current() as call:
+            call("wait_stream", self._stream)
+            call("free", pointer)
+
+    def synchronize(self) -> None:
+        with self._current() as call:
+            call("wait_stream", self._stream)
+
+    def wait_for(self, stream: int) -> None:
+        """Make later work here wait for the work that is now in another stream."""
+        self._order(stream, self._stream)
+
+    def signal(self, stream: int) -> None:
+        """Make later work in another stream wait for the work that is now here."""
+        self._order(self._stream, stream)
+
+    def _order(self, earlier: Any, later: Any) -> None:
+        with self._current() as call, self._lock:
+            call("record", self._event, earlier)
+            call("stream_after_event", later, self._event, 0)
+
+    def elapsed(self, work: Callable[[], object]) -> float:
+        """The seconds that the device takes over what `work` launches."""
+        with self._current() as call:
+            start, end = call("create_event", 0), call("create_event", 0)
+            try:
+                call("record", start, self._stream)
+                work()
+                call("record", end, self._stream)
+                call("wait_event", end)
+                return float(call("milliseconds", start, end)) / 1000
+            finally:
+                call("destroy_event", start)
+                call("destroy_event", end)
+
+    # Transfers go through two pinned buffers in turn, so that the host copies one piece while the
+    # device copies another. An upload need not wait for the device either.
+
+    def _next_staging(self) -> tuple[int, Any]:
+        call = self.driver.call
+        while len(self._staging) < 2:
+            buffer = int(call("allocate_pinned", STAGING_BYTES, 0))
+            self._staging.append((buffer, call("create_event", UNTIMED_EVENT)))
+        self._staging.reverse()
+        return self._staging[0]
+
+    def upload(self, pointer: int, host: np.ndarray[Any, Any]) -> None:
+        address = host.ctypes.data
+        with self._current() as call, self._lock:
+            for start, size in _pieces(host.nbytes):
+                buffer, copied = self._next_staging()
+                call("wait_event", copied)
+                ctypes.memmove(buffer, address + start, size)
+                try:
+                    call("to_device", pointer + start, buffer, size, self._stream)
+                finally:
+                    call("record", copied, self._stream)
+
+    def download(self, host: np.ndarray[Any, Any], pointer: int) -> None:
+        address = host.ctypes.data
+        with self._current() as call, self._lock:
+
+            def collect(start: int, size: int, buffer: int, copied: Any) -> None:
+                call("wait_event", copied)
+                ctypes.memmove(address + start, buffer, size)
+
+            pending = None
+            for start, size in _pieces(host.nbytes):
+                buffer, copied = self._next_staging()
+                try:
+                    call("to_host", buffer, pointer + start, size, self._stream)
+                finally:
+                    call("record", copied, self._stream)
+                if pending:
+                    collect(*pending)
+                pending = start, size, buffer, copied
+            if pending:
+                collect(*pending)
+
+    def prepare(self, code: Code, problem: Problem) -> Launcher:
+        return launcher(self, code, problem)
+
+    def _load(self, code: Code, blueprint: Blueprint) -> Kernel:
+        if kernel := self._kernels.get((code.key, blueprint)):
+            return kernel
+        call = self.driver.call
+        binary = self.driver.compiler.compile(code, blueprint, self.driver.target).binary
+        if len(self._kernels) >= MAX_MODULES:
+            call("wait_stream", self._stream)
+            oldest = self._kernels.pop(next(iter(self._kernels)))
+            oldest.function = None
+            call("unload", oldest.module)
+        try:
+            module = call("load", binary)
+        except MemoryError:
+            self.pool.release()
+            module = call("load", binary)
+        kernel = Kernel(module, call("get_function", module, ENTRY_POINT.encode()), binary)
+        self._kernels[code.key, blueprint] = kernel
+        return kernel
+
+    def run(self, variant: Variant, arguments: bytes) -> None:
+        """Make a variant's launches. `arguments` is its `Args`, and then the scratch address."""
+        if Process.forked:
+            Process.check()
+        driver = self.driver
+        with self._lock:
+            previous = driver.enter()
+            try:
+                function = variant.kernel.function
+                if function is None:
+                    variant.kernel = self._load(variant.code, variant.blueprint)
+                    function = variant.kernel.function
+                block, stream, extra = variant.block, self._stream, self._extra_address
+                for blocks, grid in variant.launches:
+                    self._buffer.raw = variant.size + arguments + grid
+                    (status,) = self._launch(
+                        function, blocks, 1, 1, block, 1, 1, 0, stream, 0, extra
+                    )
+                    if status:
+                        raise driver.error("launch", status)
+            finally:
+                if previous is not None:
+                    driver.leave(previous)
+
+
+def _pieces(nbytes: int) -> Iterator[tuple[int, int]]:
+    for start in range(0, nbytes, STAGING_BYTES):
+        yield start, min(STAGING_BYTES, nbytes - start)

@@ -1,0 +1,165 @@
+"""AMD GPUs, through hip-python's HIP and HIPRTC bindings."""
+
+import re
+from functools import cache
+from importlib import import_module
+from pathlib import Path
+from typing import Any, ClassVar
+
+from fuse.backend import Code, Compiled, Device, Problem
+from fuse.errors import DeviceError, MissingCompilerError
+
+from .gpu_compiler import Compiler
+from .gpu_compiler import standalone as standalone
+from .gpu_device import GpuDevice
+from .gpu_driver import Driver, Process
+from .gpu_hardware import HIP_GRID_THREADS, MI300X, Hardware
+from .gpu_plan import Task
+from .gpu_routines import choose, describe
+
+NO_BINDINGS = "hip-python is not installed. Install it with: pip install 'fuse-array[rocm]'"
+GET_ROCM = "Install ROCm, and set ROCM_PATH to its folder if that is not /opt/rocm."
+
+
+def _bindings(name: str) -> Any:
+    return getattr(import_module("hip"), name, None) or import_module(f"hip.{name}")
+
+
+class Hiprtc(Compiler):
+    def __init__(self) -> None:
+        try:
+            module = _bindings("hiprtc")
+            _, major, minor = module.hiprtcVersion()
+        except ImportError as error:
+            raise MissingCompilerError(NO_BINDINGS) from error
+        except RuntimeError as error:
+            raise MissingCompilerError(
+                f"HIPRTC could not be loaded ({error}). {GET_ROCM}"
+            ) from error
+        # That version stays the same from one ROCm to the next. The library's file name does not.
+        maps = Path("/proc/self/maps").read_text(errors="replace")
+        release = re.search(r"/libhiprtc\.so\.(\d+\.\S+)", maps)
+        super().__init__(
+            module, "hiprtc", f"HIPRTC {release[1] if release else f'{major}.{minor}'}"
+        )
+
+    def options(self, target: str, fast_math: bool) -> list[str]:
+        if not re.fullmatch(r"gfx[0-9a-f]{3,4}(:[a-z]+[+-])*", target):
+            raise ValueError(f"{target!r} is not a ROCm target; they look like 'gfx942'.")
+        fast, exact = ("", "no-") if fast_math else ("no-", "")
+        return [
+            f"--offload-arch={target}",
+            "-std=c++17",
+            "-O3",
+            f"-ffp-contract={'fast' if fast_math else 'off'}",
+            f"-f{fast}gpu-flush-denormals-to-zero",
+            f"-f{exact}hip-fp32-correctly-rounded-divide-sqrt",
+        ]
+
+    def outputs(self, program: Any, target: str) -> tuple[bytes, str]:
+        return self.read(program, "Code"), ""
+
+    def destroy(self, program: Any) -> None:
+        super().destroy(program.createRef())
+
+
+class Hip(Driver):
+    kind = "rocm"
+    end_of_extra = 3
+    names: ClassVar = {
+        "allocate": "hipMalloc",
+        "allocate_pinned": "hipHostMalloc",
+        "free": "hipFree",
+        "to_device": "hipMemcpyHtoDAsync",
+        "to_host": "hipMemcpyDtoHAsync",
+        "create_stream": "hipStreamCreateWithFlags",
+        "wait_stream": "hipStreamSynchronize",
+        "stream_after_event": "hipStreamWaitEvent",
+        "create_event": "hipEventCreateWithFlags",
+        "destroy_event": "hipEventDestroy",
+        "record": "hipEventRecord",
+        "wait_event": "hipEventSynchronize",
+        "milliseconds": "hipEventElapsedTime",
+        "load": "hipModuleLoadData",
+        "unload": "hipModuleUnload",
+        "get_function": "hipModuleGetFunction",
+        "launch": "hipModuleLaunchKernel",
+    }
+
+    def open(self, index: int) -> None:
+        found = self.call("hipGetDeviceProperties", index)
+        self.index, self.compiler = index, _compiler()
+        self.is_alone = self.call("hipGetDeviceCount") == 1
+        self.target, self.memory_bytes = _text(found.gcnArchName), found.totalGlobalMem
+        self.hardware = Hardware(
+            name=_text(found.name) or self.target,
+            warp_size=found.warpSize,
+            processors=found.multiProcessorCount,
+            processor_threads=found.maxThreadsPerMultiProcessor,
+            max_block=found.maxThreadsPerBlock,
+            max_grid=found.maxGridSize[0],
+            max_grid_threads=HIP_GRID_THREADS,
+            shared_bytes=found.sharedMemPerBlock,
+        )
+
+    def enter(self) -> Any:
+        if self.is_alone or (current := self.call("hipGetDevice")) == self.index:
+            return None
+        self.call("hipSetDevice", self.index)
+        return current
+
+    def leave(self, previous: Any) -> None:
+        self.call("hipSetDevice", previous)
+
+    def explain(self, status: Any) -> str:
+        self.module.hipGetLastError()  # clears it, or the next library to ask would get ours
+        return _text(self.module.hipGetErrorString(status)[1])
+
+
+def _text(value: Any) -> str:
+    return (value.decode() if isinstance(value, bytes) else str(value)).partition("\0")[0]
+
+
+@cache
+def _compiler() -> Hiprtc:
+    return Hiprtc()
+
+
+def device_count() -> int:
+    Process.check()
+    try:
+        status, count = _bindings("hip").hipGetDeviceCount()
+    except ImportError as error:
+        raise DeviceError(NO_BINDINGS) from error
+    except RuntimeError as error:
+        raise DeviceError(f"HIP's runtime could not be loaded ({error}). {GET_ROCM}") from error
+    if status or not count:
+        raise DeviceError(
+            f"HIP has no usable GPU (hipGetDeviceCount gave {status.name}). Check that `rocminfo` "
+            "lists one, that you may open /dev/kfd, and that HIP_VISIBLE_DEVICES does not hide it."
+        )
+    Process.started = True
+    try:
+        _compiler()
+    except MissingCompilerError as error:
+        raise DeviceError(str(error)) from error
+    return int(count)
+
+
+def open_device(index: int) -> Device:
+    device_count()
+    driver = Hip(_bindings("hip"))
+    driver.open(index)
+    return GpuDevice(driver)
+
+
+def compiler_version() -> str:
+    return _compiler().version
+
+
+def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
+    return _compiler().compile(code, choose(Task(code, problem, MI300X))[1].blueprint, target)
+
+
+def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
+    return describe(Task(code, problem, MI300X))
