@@ -1,0 +1,192 @@
+"""The one route through NumPy, for functions that have no kernel.
+
+NumPy sees read-only snapshots, which cost nothing on the CPU, and writable copies of the arrays
+that it writes to. Those are written back afterwards.
+"""
+
+import re
+import warnings
+from collections.abc import Callable
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+import fuse
+
+from .backend import Device
+from .bounds import user_line
+from .counters import counters
+from .dtypes import C_NAMES, Host, checked
+from .evaluation import evaluate
+from .graph import Node, load
+from .handle import Handle
+from .layout import View, compose, permute
+from .nesting import found, mapped
+from .primitives import COPY
+from .settings import current
+from .storage import adopt
+from .transfer import from_host
+
+# Each is called with the name and the seconds of every call, without the kernels of its inputs.
+watchers: list[Callable[[str, float], None]] = []
+
+# These write to their first argument. Other writers, `out=` aside, are found by their complaint.
+_WRITERS = {"at", "shuffle", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+_COMPLAINT = re.compile("read-only|writ.?able|output array is not acceptable")
+_warned = False
+
+
+def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
+    """Call a function of NumPy arrays on fuse arrays, which may be nested in lists and so on.
+
+    Arrays and scalars come back as fuse arrays, on the arguments' device. What fuse cannot hold,
+    such as text or masked arrays, stays NumPy's.
+    """
+    name = getattr(function, "__name__", type(function).__name__)
+    owner = getattr(function, "__self__", None)
+    title = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
+    call = _Call(args, kwargs)
+    counters.fallbacks += 1
+    start = perf_counter()
+    try:
+        result = call.run(function, name in _WRITERS)
+    except (ValueError, TypeError) as error:
+        if not (call.arrays and _COMPLAINT.search(str(error))):
+            raise
+        result = call.run_writable(function)
+    result = call.finish(result)
+    if call.arrays and call.uploaded:
+        _warn_of_round_trips(title)
+    for watcher in watchers:
+        watcher(title, perf_counter() - start)
+    return result
+
+
+def _warn_of_round_trips(name: str) -> None:
+    global _warned
+    if not _warned:
+        _warned = True
+        file, _, line = user_line().rpartition(":")
+        message = (
+            f"{name} has no kernel, so its arrays went from the GPU to NumPy and back. This is "
+            "reported once; fuse.stats().fallbacks counts every such call"
+        )
+        warnings.warn_explicit(message, RuntimeWarning, file, int(line))
+
+
+def can_hold(value: Any) -> bool:
+    """Whether `value` is a plain NumPy array or scalar of a type that kernels support."""
+    if type(value) is not np.ndarray and not isinstance(value, np.generic):
+        return False
+    dtype = value.dtype
+    return dtype in C_NAMES or (not dtype.isnative and dtype.newbyteorder() in C_NAMES)
+
+
+class _Call:
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.args, self.kwargs = args, kwargs
+        given = found((args, kwargs), (Handle, np.ndarray))
+        self.arrays: list[Any] = [item for item in given if isinstance(item, Handle)]
+        # Memory that a result must not take over.
+        self.hosts: list[Host] = [item for item in given if not isinstance(item, Handle)]
+        self.snapshots: list[tuple[Any, Host]] = []
+        self.copies: list[tuple[Any, Host]] = []
+        self.written: list[tuple[Any, Host]] = []
+        self.uploaded = False
+        evaluate([array for array in self.arrays if array.shape])
+
+    def _snapshot(self, array: Any) -> Any:
+        host = array._value()
+        if type(host) is np.ndarray:
+            host.flags.writeable = False
+            self.snapshots.append((array, host))
+        return host
+
+    def _copy(self, array: Any) -> Any:
+        host = array._value()
+        if type(host) is np.ndarray:
+            host = np.array(host, order="C")
+            self.copies.append((array, host))
+        return host
+
+    def run(self, function: Callable[..., Any], writes_first: bool) -> Any:
+        args, kwargs = self.args, self.kwargs
+        if writes_first and args:
+            args = (mapped(self._copy, args[0], Handle), *args[1:])
+        if "out" in kwargs:
+            kwargs = kwargs | {"out": mapped(self._copy, kwargs["out"], Handle)}
+        args, kwargs = mapped(self._snapshot, (args, kwargs), Handle)
+        self.written = self.copies
+        return function(*args, **kwargs)
+
+    def run_writable(self, function: Callable[..., Any]) -> Any:
+        """Run on copies of everything, and see what changes."""
+        self.snapshots, self.copies = [], []
+        args, kwargs = mapped(self._copy, (self.args, self.kwargs), Handle)
+        result = function(*args, **kwargs)
+        self.written = [(a, new) for a, new in self.copies if a._value().tobytes() != new.tobytes()]
+        return result
+
+    def finish(self, result: Any) -> Any:
+        self.hosts += [host for _, host in self.copies]
+        result = mapped(self._result, result, (np.ndarray, np.generic))
+        self.snapshots.clear()  # a write to an array with a snapshot would copy all of it
+        for array, host in self.written:
+            array._write(self._node(host, array._device))
+        return result
+
+    def _result(self, host: Any) -> Any:
+        for array, given in self.snapshots + self.copies:
+            if host is given:
+                return array
+        if any(host is given for given in self.hosts):
+            return host
+        source = next((pair for pair in self.snapshots if np.may_share_memory(host, pair[1])), None)
+        if not can_hold(host):
+            return host.copy() if source else host
+        if source and (view := _as_view(host, *source)) is not None:
+            return view
+        device = self.arrays[0]._device if self.arrays else current().target()
+        if isinstance(host, np.generic):
+            self.uploaded |= device.name != "cpu"
+            return fuse.Array._new(Node(COPY, (host,), (), checked(host.dtype), device))
+        if not (host.ndim and _is_fresh(host, self.hosts)):
+            self.uploaded |= device.name != "cpu"
+            return fuse.Array._array(from_host(host, device))
+        self.hosts.append(host)
+        if host.flags.c_contiguous:
+            return fuse.Array._array(self._node(host, device))
+        # The axes in the order of memory, so that a transposed result needs no copy either.
+        order = np.argsort(host.strides)[::-1].tolist()
+        array = fuse.Array._array(self._node(host.transpose(order), device))
+        return array._view(permute(array._layout(), np.argsort(order).tolist()))
+
+    def _node(self, host: Host, device: Device) -> Node:
+        """Take over memory that nothing else uses, if it is fit for kernels."""
+        self.uploaded |= device.name != "cpu"
+        fit = host.flags.c_contiguous and host.flags.aligned and host.dtype.isnative
+        if device.name == "cpu" and fit and host.size and host.ndim:
+            return load(adopt(device, host.view(checked(host.dtype))))
+        return from_host(host, device)
+
+
+def _is_fresh(host: Host, others: list[Host]) -> bool:
+    root = host if host.base is None else host.base
+    if not (type(root) is np.ndarray and root.flags.owndata and host.flags.writeable):
+        return False
+    return not any(root is other or root is other.base for other in others)
+
+
+def _as_view(host: Host, array: Any, snapshot: Host) -> Any:
+    """A view of a snapshot as that view of its array, so that writes go through; or None."""
+    size = host.itemsize
+    distance = host.__array_interface__["data"][0] - snapshot.__array_interface__["data"][0]
+    if host.dtype != snapshot.dtype or any(step % size for step in (distance, *host.strides)):
+        return None
+    view = View(host.shape, tuple(step // size for step in host.strides), distance // size)
+    layout = array._layout()
+    if snapshot.strides == tuple(step * size for step in layout.strides):
+        return array._view(view._replace(offset=layout.offset + view.offset))
+    composed = compose(view, layout) if snapshot.flags.c_contiguous else None
+    return composed and array._view(composed)

@@ -1,0 +1,42 @@
+"""Finding the arrays in nested lists, tuples and dicts."""
+
+from collections.abc import Callable
+from operator import is_
+from typing import Any
+
+_CONTAINERS = (list, tuple, dict)
+_LONG = 16
+
+
+def mapped(function: Callable[[Any], Any], value: Any, kinds: Any) -> Any:
+    """`value`, with `function` applied to each instance of `kinds` in it.
+
+    A container in which nothing changes is returned itself, so that it can still be written to.
+    """
+    if isinstance(value, kinds):
+        return function(value)
+    if not isinstance(value, _CONTAINERS):
+        return value
+    old = value.values() if isinstance(value, dict) else value
+    if len(old) > _LONG and not any(issubclass(t, (kinds, _CONTAINERS)) for t in {*map(type, old)}):
+        return value
+    new = [mapped(function, item, kinds) for item in old]
+    if all(map(is_, new, old)):
+        return value
+    if isinstance(value, dict):
+        return dict(zip(value, new))
+    if isinstance(value, list):
+        return new
+    return value._make(new) if hasattr(value, "_make") else tuple(new)
+
+
+def found(value: Any, kinds: Any) -> list[Any]:
+    """The instances of `kinds` in `value`."""
+    items: list[Any] = []
+
+    def note(item: Any) -> Any:
+        items.append(item)
+        return item
+
+    mapped(note, value, kinds)
+    return items
