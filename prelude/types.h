@@ -85,10 +85,10 @@ struct Format {
   using Bits = UInt<sizeof(T)>;
   static constexpr int mantissa = sizeof(T) == 2 ? 10 : sizeof(T) == 4 ? 23 : 52;
   static constexpr int bias = sizeof(T) == 2 ? 15 : sizeof(T) == 4 ? 127 : 1023;
-  static constexpr Bits sign = Bits(1) << (8 * sizeof(T) - 1);
+  static constexpr Bits sign = 1ull << (8 * sizeof(T) - 1);
   static constexpr Bits magnitude = sign - 1;
-  static constexpr Bits infinity = Bits(2 * bias + 1) << mantissa;
-  static constexpr Bits nan = infinity | Bits(1) << (mantissa - 1);
+  static constexpr Bits infinity = Bits((2ull * bias + 1) << mantissa);
+  static constexpr Bits nan = Bits(infinity | 1ull << (mantissa - 1));
 };
 
 template <class T>
