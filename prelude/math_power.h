@@ -1,0 +1,119 @@
+// Powers and roots on the CPU.
+#pragma once
+
+namespace fuse::simd_math {
+
+// x^y for any operands, given `size` = |x|^y where x is finite and not zero and y is finite.
+template <class V>
+FUSE_FN V signed_power(const V& x, const V& y, const V& size) {
+  V base = fabs(x), half = y * 0.5;
+  auto whole = rint(y) == y;
+  auto extreme = (base == 0) | (base == inf<V>) | (fabs(y) == inf<V>);
+  V result = where(extreme, where((base > 1) ^ (y < 0), inf<V>, 0), size);
+  result = where(whole & (rint(half) != half), copysign(result, x), result);
+  result = where(((x < 0) & ~whole & ~extreme) | (x != x) | (y != y), nan<V>, result);
+  return where((y == 0) | (x == 1) | ((x == -1) & extreme), 1, result);
+}
+
+template <class V>
+FUSE_FN V power_from_parts(const LogParts<V>& x, const V& y) {
+  auto logarithm = long_log(x);
+  auto product = long_product(logarithm.high, y);
+  return long_exp(Long<V>{product.high, fma(logarithm.low, y, product.low)});
+}
+
+template <int N>
+FUSE_FN Vec<f64, N> power(const Vec<f64, N>& x, const Vec<f64, N>& y) {
+  using V = Vec<f64, N>;
+  auto careful = [](const V& a, const V& b, V size) FUSE_INLINE {
+    auto tiny = (fabs(a) < smallest_normal<V>)&(a != 0);
+    return signed_power(a, b, FUSE_PATCHED_BY_LIBM(pow, size, tiny, fabs(a), b));
+  };
+  V size = power_from_parts(log_parts(fabs(x)), y);
+  auto usual = (x >= smallest_normal<V>)&(x < inf<V>)&(fabs(y) < inf<V>);
+  return patched(size, ~usual, careful, x, y, size);
+}
+
+// Works in f64, so a result that f32 can hold is exact.
+template <int N>
+FUSE_NOINLINE Vec<f32, N> wide_power(Vec<f32, N> x, Vec<f32, N> y) {
+  using V = Vec<f32, N>;
+  using W = Vec<f64, N>;
+  auto [k, f] = log_parts(cast<f64>(fabs(x)));
+  W s = f / (f + 2), exponent = fma(s, short_log2_series(s * s), k) * cast<f64>(y);
+  exponent = at_least(at_most(exponent, 200), -200);
+  W rounded = exponent + rounder<W>, r = exponent - (rounded - rounder<W>);
+  V size = cast<f32>(scaled(fma(short_exp2_series(r), r, 1), rounded));
+  if (all((x > 0) & (x < inf<V>)&(fabs(y) < inf<V>))) return size;
+  return signed_power(x, y, size);
+}
+
+// f32 alone is precise enough for a small exponent. One with few bits, such as 3 or 1.5, may have
+// an exact result, and takes the wide path.
+template <int N>
+FUSE_FN Vec<f32, N> power(const Vec<f32, N>& x, const Vec<f32, N>& y) {
+  using V = Vec<f32, N>;
+  auto wide = beyond(y, 8) | (bits_of(y) << 20 == 0);
+  V result = x;
+  if (FUSE_HAS_FMA && !all(wide)) {
+    auto [k, f] = log_parts(x);
+    auto [s, u] = log_term(f);
+    V high = y * log2_e, low = fma(y, log2_e_low<V>, fma(y, log2_e, -high)), rest = s * u;
+    V exponent = fma(high, f - rest, y * k), rounded = exponent + rounder<V>;
+    V r = fma(high, f, fma(y, k, rounder<V> - rounded));
+    r = fma(-high, rest, fma(low, f, r));
+    auto zero = x == 0;
+    result = scaled(fma(exp2_series(r), r, 1), rounded);
+    result = where(zero, where(y < 0, inf<V>, 0), result);
+    wide = wide | (~zero & (not_positive_normal(x) | beyond(exponent, 125)));
+    if (!FUSE_RARELY(wide)) return result;
+    return where(wide, wide_power(x, y), result);
+  }
+  return wide_power(x, y);
+}
+
+// For zero, and sizes well inside the normal range.
+template <class V>
+FUSE_FN V bounded_cbrt(const V& size) {
+  // A float's bits are nearly its logarithm, so a third of them gives 1 / cbrt to within 4%.
+  using T = ElementOf<V>;
+  constexpr int half = 4 * sizeof(T);
+  constexpr T unit = 1 << (FormatOf<V>::mantissa - half);
+  V top = reinterpret<T>(bits_of(size) >> half | bits_of(like<V>(rounder<V>))) - rounder<V>;
+  V guess = fma(top, -1.0 / 3, rounder<V> + unit * T(FormatOf<V>::bias * 4.0 / 3 - 0.066));
+  V inverse = reinterpret<T>(bits_of(guess) << half);
+  V error = 1 - size * inverse * inverse * inverse;
+  inverse = fma(inverse * error, polynomial(error, 1.0 / 3, 2.0 / 9, 14.0 / 81), inverse);
+  if constexpr (!is_single<V>) {
+    inverse = fma(inverse * (1.0 / 3), 1 - size * inverse * (inverse * inverse), inverse);
+  }
+  V slope = inverse * inverse, root = size * slope;
+  return fma(residual(root * root, root, -size), slope * (-1.0 / 3), root);
+}
+
+template <class V>
+FUSE_FN V cbrt(const V& x) {
+  auto rescaled = [](const V& v) FUSE_INLINE {
+    constexpr auto step = by_type<V>(0x1p20, 0x1p40);
+    V scale = where(v < 1, step, 1 / step);
+    return where(v == inf<V>, v, bounded_cbrt(v * (scale * scale * scale)) / scale);
+  };
+  V size = fabs(x);
+  auto tiny = (size < by_type<V>(0x1p-90, 0x1p-960)) & (size != 0);
+  auto rare = tiny | (size > by_type<V>(0x1p120, 0x1p1000));
+  return copysign(patched(bounded_cbrt(size), rare, rescaled, size), x);
+}
+
+template <class V>
+FUSE_FN V hypot(const V& x, const V& y) {
+  if constexpr (is_single<V>) {
+    auto a = cast<f64>(x), b = cast<f64>(y);
+    return where(isinf(x) | isinf(y), inf<V>, cast<f32>(fuse::sqrt(fma(a, a, b * b))));
+  } else {
+    V sum = fma(x, x, y * y);
+    auto rare = ~(sum < inf<V>) | ((sum < 0x1p-960) & ((x != 0) | (y != 0)));
+    return FUSE_PATCHED_BY_LIBM(hypot, fuse::sqrt(sum), rare, x, y);
+  }
+}
+
+}  // namespace fuse::simd_math
