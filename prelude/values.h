@@ -16,3 +16,6 @@
 #include "divide.h"
 #include "floating.h"
 #include "complex.h"
+#include "math.h"
+#include "complex_math.h"
+#include "elementary.h"
