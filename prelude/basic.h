@@ -16,6 +16,8 @@ template <class A, class B, int N>
 FUSE_FN auto multiply(const Vec<A, N>& x, const Vec<B, N>& y) {
   if constexpr (is_bool<A>) {
     return x & y;
+  } else if constexpr (!FUSE_GPU && sizeof(A) == 1 && N < 16) {
+    return cast<A>(cast<u16>(x) * cast<u16>(y));  // GCC multiplies so few bytes one at a time
   } else {
     return x * y;
   }
@@ -44,7 +46,7 @@ FUSE_UNARY(logical_not, ~detail::is_nonzero(x))
 FUSE_UNARY(invert, ~x)
 FUSE_UNARY(negative, -x)
 FUSE_UNARY(positive, x)
-FUSE_UNARY(square, (x * x))
+FUSE_UNARY(square, multiply(x, x))
 // complex.h overloads these three.
 FUSE_UNARY(conjugate, x)
 FUSE_UNARY(real, x)
@@ -70,26 +72,26 @@ FUSE_COMPARE(greater_equal, >=)
 
 // `maximum` gives a NaN operand and `fmax` the other one. Of two that compare equal, such as zeros
 // of both signs, NumPy takes the first for f16 and complex types, and otherwise the second.
-#define FUSE_EXTREMES(keeping_nan, skipping_nan, op)                  \
-  template <class A, class B, int N>                                  \
-  FUSE_FN auto keeping_nan(const Vec<A, N>& x, const Vec<B, N>& y) {  \
-    if constexpr (is_half<A> || is_complex<A>) {                      \
-      return where((x op## = y) | isnan(x), x, y);                    \
-    } else if constexpr (is_float<A>) {                               \
-      return where((x op y) | isnan(x), x, y);                        \
-    } else {                                                          \
-      return where(x op y, x, y);                                     \
-    }                                                                 \
-  }                                                                   \
-  template <class A, class B, int N>                                  \
-  FUSE_FN auto skipping_nan(const Vec<A, N>& x, const Vec<B, N>& y) { \
-    if constexpr (is_half<A> || is_complex<A>) {                      \
-      return where((x op## = y) | isnan(y), x, y);                    \
-    } else if constexpr (is_float<A>) {                               \
-      return where((x op y) | isnan(y), x, y);                        \
-    } else {                                                          \
-      return keeping_nan(x, y);                                       \
-    }                                                                 \
+#define FUSE_EXTREMES(keeping_nan, skipping_nan, op)                         \
+  template <class A, class B, int N>                                         \
+  FUSE_FN auto keeping_nan(const Vec<A, N>& x, const Vec<B, N>& y) {         \
+    if constexpr (is_float<A> || is_integer<A>) {                            \
+      auto pick = [](auto a, auto b) FUSE_INLINE { return a op b ? a : b; }; \
+      auto picked = map_parts<Vec<A, N>>(pick, x, y);                        \
+      return is_float<A> ? where(x != x, x, picked) : picked;                \
+    } else {                                                                 \
+      return where((x op## = y) | isnan(x), x, y);                           \
+    }                                                                        \
+  }                                                                          \
+  template <class A, class B, int N>                                         \
+  FUSE_FN auto skipping_nan(const Vec<A, N>& x, const Vec<B, N>& y) {        \
+    if constexpr (is_half<A> || is_complex<A>) {                             \
+      return where((x op## = y) | isnan(y), x, y);                           \
+    } else if constexpr (is_float<A>) {                                      \
+      return where((x op y) | isnan(y), x, y);                               \
+    } else {                                                                 \
+      return keeping_nan(x, y);                                              \
+    }                                                                        \
   }
 FUSE_EXTREMES(maximum, fmax, >)
 FUSE_EXTREMES(minimum, fmin, <)

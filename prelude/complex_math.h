@@ -97,8 +97,9 @@ FUSE_NOINLINE Z<N> expm1(Z<N> z) {
   auto less_one = real_math::expm1(z.re);
   auto direction = turn(z.im);
   auto re = fma(less_one, direction.re, -2 * half_sine * half_sine);
+  auto cancels = (z.re > -0.7) & (z.re < 40) & (direction.re > 0.3);
   // C has no such function, so infinite and NaN arguments give what NumPy's formula does.
-  return {where(isfinite(z) & (z.re > 40), whole.re, re),
+  return {where(isfinite(z) & ~cancels, whole.re - 1, re),
           where(isfinite(z), whole.im, (less_one + 1) * direction.im)};
 }
 

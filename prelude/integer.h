@@ -50,7 +50,13 @@ FUSE_FN Vec<T, N> shifted(const Vec<T, N>& x, const Vec<T, N>& counts, F shift) 
     return shift(x, counts);
   } else {
     // One count for every lane is the usual case, and has an instruction.
-    if (all(counts == counts[0])) return shift(x, counts[0]);
+    if (all(counts == counts[0])) {
+      // There is none for bytes, which compilers make up for only in vectors of 16 or more.
+      using Lane = Choose<(sizeof(T) == 1 && N < 16), Choose<is_signed<T>, i16, u16>, T>;
+      int count = counts[0];
+      auto by_count = [&](auto part) FUSE_INLINE { return shift(part, count); };
+      return cast<T>(map_parts<Vec<Lane, N>>(by_count, cast<Lane>(x)));
+    }
     using Wide = Choose<(sizeof(T) < 4), i32, T>;
     return cast<T>(shift(cast<Wide>(x), cast<Wide>(counts)));
   }
@@ -63,7 +69,8 @@ template <class T, int N>
 FUSE_FN Vec<T, N> left_shift(const Vec<T, N>& x, const Vec<T, N>& counts) {
   constexpr int last = 8 * sizeof(T) - 1;
   auto shift = [](const auto& v, const auto& n) FUSE_INLINE { return v << n; };
-  return detail::shifted(x, counts & last, shift) & -cast<T>((counts & ~last) == 0);
+  auto moved = detail::shifted(bits_of(x), bits_of(counts & last), shift);
+  return reinterpret<T>(moved) & -cast<T>((counts & ~last) == 0);
 }
 
 template <class T, int N>
