@@ -28,7 +28,7 @@ FUSE_FN V erfinv(const V& x) {
     V root = fuse::sqrt(w), edge = where(size == 1, inf<V>, nan<V>);
     return where(size < 1, root + erfinv_tail_series(4 / root - 1), edge);
   };
-  V size = fabs(x), w = -natural_log(log_parts(residual(size, -size, like<V>(1))));
+  V size = fabs(x), w = -natural_log(log_parts(fma(1 - size, size, 1 - size)));
   V rest = fma(w, erfinv_series(w - 3), by_type<V>(-2.66232e-8, -3.8332932499128993e-17));
   V result = fma(size, 0.886226925452758, size * rest);
   return copysign(patched(result, (w > 6) | (size >= 1), far, size, w), x);
