@@ -1,0 +1,136 @@
+"""The CPU backend. docs/cpu.md describes how it works."""
+
+import ctypes
+import os
+import platform
+import struct
+import threading
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from fuse.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
+from fuse.counters import counters
+from fuse.errors import DeviceError
+
+from .cpu_compiler import Compiler, find_compiler, processor_facts
+from .cpu_library import Library
+from .cpu_memory import host_pool
+from .cpu_routines import Blueprint, choose, defines, pack
+
+# These keep the GIL, which the runtime releases itself, and raise what a signal handler raised.
+_Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
+_Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
+
+_kernels: WeakValueDictionary[tuple[Compiler, str, Blueprint], Library] = WeakValueDictionary()
+_runtimes: dict[int, Callable[[bytes, bytes, int], int]] = {}
+
+
+def usable_cores() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
+class Cpu:
+    name = "cpu"
+
+    def __init__(self) -> None:
+        self.pool = host_pool()
+        self.allocate = self.pool.take
+
+    @property
+    def description(self) -> str:
+        model = processor_facts().get("model name") or platform.machine()
+        return f"{model}, {usable_cores()} usable cores"
+
+    def upload(self, pointer: int, host: np.ndarray[Any, Any]) -> None:
+        ctypes.memmove(pointer, host.ctypes.data, host.nbytes)
+
+    def download(self, host: np.ndarray[Any, Any], pointer: int) -> None:
+        ctypes.memmove(host.ctypes.data, pointer, host.nbytes)
+
+    def prepare(self, code: Code, problem: Problem) -> Launcher:
+        compiler = find_compiler()
+        routine = choose(code, problem, compiler.vector_bytes)
+        run = _runtime(compiler)
+        key = (compiler, code.key, routine.blueprint)
+        if (library := _kernels.get(key)) is None:
+            library = _kernels[key] = Library(_binary(compiler, code, routine.blueprint))
+        plan = pack(code, problem, routine, library.address(ENTRY_POINT))
+        pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
+
+        def launch(
+            addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
+        ) -> None:
+            counters.launches += 1
+            if run(plan, pack_addresses(*addresses) + scalars, threads):
+                raise MemoryError(
+                    "Unable to allocate a kernel's working buffers. Free some arrays."
+                )
+
+        return launch
+
+    def synchronize(self) -> None:
+        """A launch has finished when it returns."""
+
+
+def device_count() -> int:
+    return 1
+
+
+@cache
+def open_device(index: int) -> Cpu:
+    if index != 0:
+        raise DeviceError(f'There is no device "cpu:{index}". All cores together are "cpu".')
+    return Cpu()
+
+
+def compiler_version() -> str:
+    return find_compiler().version
+
+
+def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
+    compiler = find_compiler()
+    routine = choose(code, problem, compiler.vector_bytes)
+    return Compiled(_binary(compiler, code, routine.blueprint), "", "")
+
+
+def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
+    routine = choose(code, problem, find_compiler().vector_bytes)
+    lanes, lines = routine.lanes, routine.lines
+    return {
+        "routine": routine.name + (", pass by pass" if routine.stepped else ""),
+        "lanes": routine.blueprint.lanes,
+        "tile": (min(lines.tile, lines.extent), min(lanes.tile, lanes.block, lanes.extent)),
+        "blocks": (-(-lines.extent // lines.block), -(-lanes.extent // lanes.block)),
+        "threads": min(routine.threads, usable_cores()),
+        "streaming stores": routine.stream,
+    }
+
+
+def _binary(compiler: Compiler, code: Code, blueprint: Blueprint) -> bytes:
+    contraction = f"-ffp-contract={'fast' if code.fast_math else 'off'}"
+    return compiler.library(code.source, [contraction, *defines(code, blueprint)], is_kernel=True)
+
+
+def _runtime(compiler: Compiler) -> Callable[[bytes, bytes, int], int]:
+    """The runtime's launch function. It is never unloaded, because its threads outlive launches."""
+    if compiler.vector_bytes not in _runtimes:
+        source = '#include "cpu_runtime.cpp"'
+        library = Library(compiler.library(source, ["-pthread"], is_kernel=False))
+        library.unload.detach()
+        calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+        addresses = [ctypes.cast(ctypes.pythonapi[call], ctypes.c_void_p).value for call in calls]
+
+        def configure() -> None:
+            facts = struct.pack("=5Q", *addresses, threading.main_thread().ident, usable_cores())
+            _Configure(library.address("fuse_configure"))(facts)
+
+        configure()
+        os.register_at_fork(after_in_child=configure)
+        _runtimes[compiler.vector_bytes] = _Launch(library.address("fuse_launch"))
+    return _runtimes[compiler.vector_bytes]

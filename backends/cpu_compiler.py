@@ -1,0 +1,151 @@
+"""Finding a C++ compiler, and building shared libraries with it."""
+
+import os
+import platform
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Sequence
+from functools import cache, cached_property, lru_cache
+from importlib.util import find_spec
+from itertools import takewhile
+from pathlib import Path
+
+from fuse.errors import CompileError, MissingCompilerError
+
+from .cache import cached
+from .headers import prelude_dir
+
+# Never -ffast-math: it breaks the prelude's rounding tricks, and linking with it sets flush-to-zero
+# for the whole process.
+FLAGS = (
+    "-std=c++17 -O2 -g0 -w -fPIC -shared -pipe -fvisibility=hidden -fno-exceptions -fno-rtti "
+    "-fno-stack-protector -fno-strict-aliasing -fno-fast-math -fno-math-errno -fno-trapping-math"
+)
+# The prelude is vectorised by hand, and GCC's vectoriser contracts multiplies whatever it is told.
+GCC_FLAGS = "-fno-tree-vectorize"
+CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
+INSTALL = "Install g++ or clang++, or run: pip install 'fuse-array[cc]'."
+
+
+class Compiler:
+    def __init__(self, command: Sequence[str]) -> None:
+        self.command = list(command)
+        if not any(word.startswith(("-march=", "-mcpu=")) for word in command):
+            x86 = platform.machine().lower() in ("x86_64", "amd64")
+            self.command.append("-march=native" if x86 else "-mcpu=native")
+        # A compiler is told by its files, so that a process that only loads kernels starts none.
+        programs = [os.stat(path) for path in map(shutil.which, command) if path]
+        stamps = [f"{status.st_size} {status.st_mtime_ns}" for status in programs]
+        self.identity = [*self.command, *stamps, _processor()]
+
+    @cached_property
+    def macros(self) -> dict[str, str]:
+        def build() -> bytes:
+            return self.run(["-std=c++17", "-dM", "-E"], '#include "target_cpu.h"')
+
+        text = cached(["macros", *self.identity], build, count=False).decode(errors="replace")
+        found = dict(re.findall(r"^#define (\w+) (.*)$", text, re.MULTILINE))
+        if "FUSE_VECTOR_BYTES" not in found:
+            raise CompileError(f"{self.command[0]} is not a C++ compiler. Set CXX to one.")
+        return found
+
+    @property
+    def vector_bytes(self) -> int:
+        return int(self.macros["FUSE_VECTOR_BYTES"])
+
+    @property
+    def version(self) -> str:
+        version = self.macros.get("__VERSION__", "").strip('"')
+        return version if "__clang__" in self.macros else f"GCC {version}"
+
+    def library(self, source: str, options: Sequence[str], is_kernel: bool) -> bytes:
+        """A shared library, from the cache if it is there."""
+        flags = f"{FLAGS} {CLANG_FLAGS if '__clang__' in self.macros else GCC_FLAGS}".split()
+        if self.vector_bytes == 64:
+            flags.append("-mprefer-vector-width=512")
+        # A kernel calls next to nothing, and finds that in the process; searching the standard
+        # libraries would take longer than the rest of the link. Options such as -fsanitize need it.
+        if is_kernel and sys.platform == "linux" and not any(w[:2] == "-f" for w in self.command):
+            flags.append("-nostdlib")
+        flags += options
+        key = [*self.identity, self.version, *flags, source]
+        return cached(key, lambda: self.run(flags, source), count=is_kernel)
+
+    def run(self, flags: Sequence[str], source: str) -> bytes:
+        try:
+            with tempfile.TemporaryDirectory(prefix="fuse-") as folder:
+                unit, output = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
+                unit.write_text(source, encoding="utf-8")
+                # With -I, the prelude's math.h and memory.h would hide the C library's.
+                files = ["-iquote", str(prelude_dir()), str(unit), "-o", str(output)]
+                done = subprocess.run(
+                    [*self.command, *flags, *files], stdin=subprocess.DEVNULL, capture_output=True
+                )
+                if done.returncode == 0 and output.exists():
+                    return output.read_bytes()
+        except OSError as error:
+            raise CompileError(
+                f"Could not run {self.command[0]}: {error}. Check that CXX names a C++ compiler "
+                "and that TMPDIR is a folder with free space."
+            ) from error
+        log = (done.stderr or done.stdout).decode(errors="replace").strip() or "(no output)"
+        raise CompileError(
+            f"{shlex.join(self.command)} failed with status {done.returncode}:\n{log[:4000]}\n"
+            "fuse needs GCC 12, Clang 14 or newer. Set CXX to choose a compiler, or set it to "
+            "'python -m ziglang c++' after: pip install 'fuse-array[cc]'."
+        )
+
+
+def find_compiler() -> Compiler:
+    return _find(os.environ.get("CXX", "").strip(), os.environ.get("PATH"))
+
+
+@lru_cache(maxsize=8)
+def _find(chosen: str, path: str | None) -> Compiler:
+    if chosen:
+        try:
+            program, *arguments = [chosen] if shutil.which(chosen) else shlex.split(chosen)
+        except ValueError as error:
+            raise CompileError(f"CXX={chosen} is not a command: {error}. Correct it.") from None
+        if not (found := shutil.which(program, path=path)):
+            raise MissingCompilerError(
+                f"CXX names {program}, which was not found. Correct or unset CXX. {INSTALL}"
+            )
+        return Compiler([os.path.abspath(found), *arguments])
+    commands = [[name] for name in ("c++", "g++", "clang++")]
+    if (ziglang := find_spec("ziglang")) and ziglang.origin:
+        commands.append([str(Path(ziglang.origin).with_name("zig")), "cc"])
+    faults = []
+    for program, *arguments in commands:
+        if found := shutil.which(program, path=path):
+            compiler = Compiler([os.path.abspath(found), *arguments])
+            try:
+                if "__clang__" in compiler.macros or int(compiler.macros["__GNUC__"]) >= 12:
+                    return compiler
+                faults.append(f" {found} is {compiler.version}, and fuse needs 12 or newer.")
+            except CompileError:
+                faults.append(f" {found} does not work.")
+    raise MissingCompilerError(f"No C++ compiler was found.{''.join(faults)} {INSTALL}")
+
+
+@cache
+def processor_facts() -> dict[str, str]:
+    """What the system says of the first core; nothing, except on Linux."""
+    try:
+        with open("/proc/cpuinfo", encoding="utf-8", errors="replace") as file:
+            pairs = [line.partition(":") for line in takewhile(str.strip, file)]
+    except OSError:
+        return {}
+    return {name.strip(): value.strip() for name, _, value in pairs}
+
+
+def _processor() -> str:
+    """What "native" means here. A home folder may be shared by machines of several kinds."""
+    facts = processor_facts()
+    features = facts.get("flags") or facts.get("Features") or platform.node()
+    model = [facts.get(name, "") for name in ("vendor_id", "cpu family", "model", "CPU part")]
+    return " ".join([sys.platform, platform.machine(), *platform.libc_ver(), *model, features])

@@ -1,0 +1,363 @@
+"""How a problem runs on the CPU: which way the lanes lie, and the sizes of tiles and blocks.
+
+Everything here is pure. The thread count is no input, so it cannot change the order of a sum.
+"""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from math import prod
+from typing import NamedTuple
+
+from fuse.backend import Code, Problem
+
+STAGING_BYTES = 16 << 10  # for the buffers of one tile: half of a small L1 cache
+ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
+STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the cache
+LONG_RUN = 256  # elements from which a call of the kernel costs less than staging them
+LONG_TILE = 1 << 16
+OUTLINE_COST = 400
+
+# In nanoseconds of one thread's work.
+THREAD_WORTH = 6_000
+BLOCK_LEAST, BLOCK_MOST = 4_000, 100_000
+PIECE_LEAST = 25_000
+ROW_MOST = 20_000_000  # Ctrl-C is not heard during a row that is run whole
+
+ENOUGH_BLOCKS, MAX_PIECES = 32, 256
+
+
+class Direction(NamedTuple):
+    """See prelude/cpu_runtime.cpp."""
+
+    extent: int
+    block: int
+    tile: int
+    run: int
+
+
+class Blueprint(NamedTuple):
+    """What is fixed when a kernel is compiled."""
+
+    lanes: int
+    across: bool = False
+    uniform: int = 0  # a bit for each operand that is the same in every lane
+
+
+@dataclass(frozen=True)
+class Routine:
+    name: str
+    blueprint: Blueprint
+    lane_axes: range
+    line_axes: range
+    lanes: Direction
+    lines: Direction
+    nanoseconds: float
+    stepped: bool = False
+    overlap: bool = False
+    stream: bool = False
+    ahead: int = 0
+
+    @property
+    def threads(self) -> int:
+        return max(1, int(self.nanoseconds // THREAD_WORTH))
+
+
+class _Field(NamedTuple):
+    """An operand that the passes touch."""
+
+    size: int
+    is_index: bool
+    strides: Sequence[int]
+
+    def moves(self, axes: range) -> bool:
+        return any(self.strides[axis] for axis in axes)
+
+    def is_contiguous(self, axes: range) -> bool:
+        return not self.is_index and self.strides[axes[-1]] == 1
+
+
+def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
+    planner = _Planner(code, problem, vector_bytes)
+    if code.family == "elementwise":
+        return planner.tiled() or planner.flat()
+    return planner.across() if planner.across_cost() < planner.along_cost() else planner.along()
+
+
+def lane_count(code: Code, vector_bytes: int) -> int:
+    """Several registers hide the latency of a chain, but each adds to the time to compile."""
+    if code.cost > OUTLINE_COST:
+        registers = 1 if code.cost > 4 * OUTLINE_COST else 2
+    elif code.family == "scan" or code.cost <= 6 or code.accumulators > 2:
+        registers = 2
+    else:
+        registers = 4
+    return min(64, registers * vector_bytes // code.widest)
+
+
+def defines(code: Code, blueprint: Blueprint) -> list[str]:
+    values = {
+        "LANES": blueprint.lanes,
+        "ACROSS": int(blueprint.across),
+        "UNIFORM": f"{blueprint.uniform}ull",
+        "OPERANDS": len(code.operands),
+        "ACCUMULATORS": code.accumulators,
+    }
+    if code.cost > OUTLINE_COST:
+        values["OUTLINE_MATH"] = 1
+    if code.fast_math:
+        values["FAST_MATH"] = 1
+    return [f"-DFUSE_{name}={value}" for name, value in values.items()]
+
+
+def pack(code: Code, problem: Problem, routine: Routine, kernel: int) -> bytes:
+    """The `Plan` of prelude/cpu_runtime.cpp."""
+    lanes, across, uniform = routine.blueprint
+    words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
+    words += [code.accumulators, routine.stepped, routine.overlap, routine.stream, routine.ahead]
+    # A kernel that only scatters must write in order, so that the last of equal indices wins.
+    threads = routine.threads if any(operand.role == "out" for operand in code.operands) else 1
+    words += [not problem.in_place, int(min(routine.nanoseconds, 1e18)), min(threads, 1 << 16)]
+    words.append(len(code.operands))
+    axes: list[tuple[int, int]] = []
+    for slot, (operand, strides) in enumerate(zip(code.operands, problem.strides)):
+        size = operand.dtype.itemsize
+        unit = 1 if operand.role == "index" else size
+        on_lanes = _merged((problem.shape[i], strides[i] * unit) for i in routine.lane_axes)
+        on_lines = _merged((problem.shape[i], strides[i] * unit) for i in routine.line_axes)
+        words += [("in", "out", "index").index(operand.role), size, operand.per_row]
+        words += [uniform >> slot & 1, len(axes), len(on_lanes), len(on_lines)]
+        axes += on_lanes + on_lines
+    words += [word for axis in axes for word in axis]
+    return array("Q", [word % (1 << 64) for word in words]).tobytes()
+
+
+def _merged(axes: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """The fewest axes that give one operand's offsets, fastest first."""
+    result: list[tuple[int, int]] = []
+    for extent, stride in reversed(list(axes)):
+        if extent <= 1:
+            continue
+        if result and stride == prod(result[-1]):
+            result[-1] = (result[-1][0] * extent, result[-1][1])
+        else:
+            result.append((extent, stride))
+    return result or [(1, 0)]
+
+
+def _multiple(value: float, unit: int) -> int:
+    """`value` rounded down to a multiple of `unit`, but not to zero."""
+    return max(1, int(value // unit)) * unit
+
+
+def _ceil_div(x: int, y: int) -> int:
+    return -(-x // y)
+
+
+class _Planner:
+    def __init__(self, code: Code, problem: Problem, vector_bytes: int) -> None:
+        self.code, self.problem, self.shape = code, problem, problem.shape
+        self.width = lane_count(code, vector_bytes)
+        self.fields = [
+            _Field(operand.dtype.itemsize, operand.role == "index", strides)
+            for operand, strides in zip(code.operands, problem.strides)
+            if not operand.per_row
+        ]
+        rank = len(self.shape)
+        self.kept, self.reduced = range(rank - problem.reduced), range(rank - problem.reduced, rank)
+        self.rows, self.length = self.count(self.kept), self.count(self.reduced)
+        self.bytes = max(1, sum(field.size for field in self.fields))
+        # Per element, at two vector operations a cycle and the speed of the L2 cache.
+        self.compute = code.cost * code.widest / (6 * vector_bytes)
+        self.each = self.compute + self.bytes / 60
+        self.nanoseconds = self.rows * (self.length * self.each + bool(problem.reduced))
+        self.block_time = min(max(self.nanoseconds / 64, BLOCK_LEAST), BLOCK_MOST)
+        moved = sum(
+            field.size * prod(n for n, stride in zip(self.shape, field.strides) if stride)
+            for field in self.fields
+            if not field.is_index
+        )
+        self.stream = moved >= STREAM_BYTES and not problem.in_place
+
+    def count(self, axes: range) -> int:
+        return prod(self.shape[axis] for axis in axes)
+
+    def run(self, axes: range, weight: int = 1) -> int:
+        """Tiles stop at the end of the fastest axis if that leaves them large enough."""
+        fastest = self.shape[axes[-1]] if axes else 1
+        return fastest if fastest * weight >= LONG_RUN else max(1, self.count(axes))
+
+    def staged(self, axes: range) -> list[_Field]:
+        """The operands that need a buffer when lanes lie along `axes`."""
+        if self.run(axes) == self.shape[axes[-1]]:
+            return [field for field in self.fields if not field.is_contiguous(axes)]
+        return [
+            field
+            for field in self.fields
+            if not field.is_contiguous(axes)
+            or len(_merged((self.shape[i], field.strides[i]) for i in axes)) > 1
+        ]
+
+    def lane_tile(self, axes: range, lines: int = 1) -> int:
+        staged = sum(field.size for field in self.staged(axes))
+        if not staged:
+            return LONG_TILE
+        tile = max(STAGING_BYTES // (staged * lines), LONG_RUN)
+        # If tiles start at the same place in a short axis, a broadcast is staged only once.
+        period = self.shape[axes[-1]] * self.width
+        period //= min(self.width, self.shape[axes[-1]] & -self.shape[axes[-1]]) or 1
+        return _multiple(tile, period if 0 < period <= tile else self.width)
+
+    def flat(self) -> Routine:
+        tile = self.lane_tile(self.kept)
+        block = _multiple(self.block_time / self.each, 64 if tile == LONG_TILE else tile)
+        lanes, lines = Direction(self.rows, block, tile, self.run(self.kept)), Direction(1, 1, 1, 1)
+        blueprint = Blueprint(self.width)
+        return Routine(
+            "flat",
+            blueprint,
+            self.kept,
+            range(0),
+            lanes,
+            lines,
+            self.nanoseconds,
+            stream=self.stream,
+        )
+
+    def tiled(self) -> Routine | None:
+        """For operands that lie across the others, and would give an element per cache line."""
+        long = [axis for axis in self.kept if self.shape[axis] >= 8]
+        for field in self.fields:
+            moving = [axis for axis in long if field.strides[axis]]
+            if field.is_index or not moving or abs(field.strides[moving[-1]]) * field.size < 64:
+                continue
+            nearest = min(moving, key=lambda axis: abs(field.strides[axis]))
+            outer, inner = range(nearest + 1), range(nearest + 1, len(self.shape))
+            if abs(field.strides[nearest]) * field.size < 64 and self.count(inner) >= 64:
+                break
+        else:
+            return None
+        staged = max(field.size, sum(other.size for other in self.staged(inner)))
+        height = max(16, 512 // field.size)
+        tile = _multiple(min(self.count(inner) + 63, ROW_BYTES // 2 // (staged * height)), 64)
+        lanes = Direction(self.count(inner), tile, tile, self.run(inner))
+        lines = Direction(self.count(outer), height, height, self.run(outer, tile))
+        blueprint = Blueprint(self.width)
+        return Routine(
+            "tiled", blueprint, inner, outer, lanes, lines, 2 * self.nanoseconds, stream=self.stream
+        )
+
+    def staging_cost(self, lanes: range, lines: range) -> float:
+        """Nanoseconds per element."""
+        cost = 0.0
+        for field in self.staged(lanes):
+            if field.moves(lines) and field.moves(lanes):
+                copied = field.is_index or field.is_contiguous(lanes)
+                cost += 0.05 + 4 / max(1, self.shape[lanes[-1]]) if copied else 0.3
+        return cost
+
+    def along_cost(self) -> float:
+        each = self.compute + self.staging_cost(self.reduced, self.kept)
+        if self.code.family == "scan":
+            each += 0.1 * self.code.widest * self.code.accumulators
+        padded = _ceil_div(self.length, self.width) * self.width
+        return self.rows * (padded * each + 5 + 10 * self.code.accumulators)
+
+    def across_cost(self) -> float:
+        each = self.compute + self.staging_cost(self.kept, self.reduced)
+        padded = _ceil_div(self.rows, self.width) * self.width
+        if self.rows < self.width:
+            each += 0.2 * len(self.fields)
+        return padded * (self.length * each + 1)
+
+    def piece(self, blocks: int, least: int, unit: int) -> int:
+        """How much of a row a thread takes, given how many blocks of rows there are."""
+        if self.code.family == "scan":
+            # Splitting reads the input twice, and runs the body on values that it must not act on.
+            enough = 1 if self.code.tables or self.nanoseconds < 8 * PIECE_LEAST else 2
+        else:
+            enough = ENOUGH_BLOCKS
+        wanted = min(MAX_PIECES, int(self.nanoseconds // PIECE_LEAST)) // blocks
+        pieces = 1 if blocks >= enough else max(1, min(wanted, self.length // least))
+        return max(unit, _ceil_div(self.length, pieces * unit) * unit)
+
+    def along(self) -> Routine:
+        """Lanes along each row."""
+        width, length = self.width, max(1, self.length)
+        overlap = self.code.family == "reduce" and not self.problem.in_place
+        staged = self.staged(self.reduced)
+        # Rows that lie side by side in memory are staged together.
+        beside = any(field.is_contiguous(self.kept) for field in staged)
+        height = min(self.rows, 16) if beside else 1
+        block = _multiple(self.block_time / (length * self.each + 10), height)
+        piece = self.piece(_ceil_div(self.rows, block), 16 * width, width)
+        if length % width and (length < width or not overlap):
+            staged = self.fields
+        row_bytes = length * sum(field.size for field in staged)
+        run = self.run(self.reduced)
+        stepped = (
+            piece < length
+            or run < length
+            or row_bytes * height > (ROW_BYTES if overlap else STAGING_BYTES)
+            or length * self.each > ROW_MOST
+        )
+        if stepped:
+            tile = self.lane_tile(self.reduced, height)
+            block = height if length >= LONG_RUN and not self.code.splittable else block
+        else:
+            tile = piece
+            changing = sum(field.size for field in staged if field.moves(self.kept))
+            height = _multiple(STAGING_BYTES // (length * changing + 16), height)
+        uniform = sum(operand.per_row << slot for slot, operand in enumerate(self.code.operands))
+        return Routine(
+            "along rows",
+            Blueprint(width, False, uniform),
+            self.reduced,
+            self.kept,
+            Direction(self.length, piece, tile, run),
+            Direction(self.rows, block, height, self.run(self.kept, length)),
+            self.nanoseconds,
+            stepped,
+            overlap,
+            self.stream,
+            ahead=int(not stepped),
+        )
+
+    def across(self) -> Routine:
+        """A row in each lane."""
+        width, length = self.width, max(1, self.length)
+        moving = [field for field in self.fields if field.moves(self.kept)]
+        line_bytes = max(1, sum(field.size for field in moving))
+        block = _multiple(self.block_time / (length * self.each + 1), width)
+        if any(field.is_contiguous(self.kept) for field in moving):
+            # Columns: read strips of a few lines, each a good stretch of adjacent memory.
+            tile = _multiple(min(self.rows + width - 1, 4096 // max(f.size for f in moving)), width)
+            tile = max(width, min(tile, self.lane_tile(self.kept, 8)))
+            block = _multiple(block, tile)
+            strip = max(8, STAGING_BYTES // (tile * line_bytes))
+            ahead = strip
+        else:
+            strip = STAGING_BYTES // (width * line_bytes) if moving else 4096
+            strip = max(strip, 16)
+            tile = _multiple(min(512, STAGING_BYTES // (min(length, strip) * line_bytes)), width)
+            tile = tile if moving else 512
+            ahead = 0
+        piece = self.piece(_ceil_div(self.rows, block), 256, 1)
+        run = self.run(self.reduced, min(tile, self.rows))
+        stepped = piece < length or run < length or length > 2 * strip
+        uniform = sum(
+            (operand.role != "out" and not any(strides[: len(self.kept)])) << slot
+            for slot, (operand, strides) in enumerate(zip(self.code.operands, self.problem.strides))
+        )
+        return Routine(
+            "across rows",
+            Blueprint(width, True, uniform),
+            self.kept,
+            self.reduced,
+            Direction(self.rows, block, tile, self.run(self.kept)),
+            Direction(self.length, piece, strip if stepped else length, run),
+            self.nanoseconds,
+            stepped,
+            overlap=not self.problem.in_place,
+            ahead=ahead if stepped else 0,
+        )

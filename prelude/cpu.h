@@ -1,0 +1,100 @@
+// The primitives on the CPU. The blueprint is FUSE_LANES, FUSE_OPERANDS, FUSE_ACROSS (lanes lie
+// across rows) and FUSE_UNIFORM (a bit for each operand that is the same in every lane).
+#pragma once
+
+#include "cpu_grid.h"
+
+namespace fuse {
+namespace cpu {
+
+constexpr int N = FUSE_LANES;
+
+template <int Slot>
+constexpr bool is_uniform = u64(FUSE_UNIFORM) >> Slot & 1;
+
+template <class Operand>
+constexpr int slot_of = 0;
+template <template <class, int> class Operand, class T, int Slot>
+constexpr int slot_of<Operand<T, Slot>> = Slot;
+template <int Slot>
+constexpr int slot_of<Index<Slot>> = Slot;
+
+template <class V, int... I>
+FUSE_FN void stream_parts(char* pointer, const V& x, Indices<I...>) {
+  (target::stream(pointer + I * sizeof(x.part[0]), x.part[I]), ...);
+}
+
+template <class T, class V>
+FUSE_FN void write(T* pointer, const V& x, bool stream) {
+  if constexpr (is_bool<T>) {
+    write((u8*)pointer, cast<u8>(x), stream);
+  } else if constexpr (is_complex<T>) {
+    T values[N];
+    store(values, x);
+    using Real = decltype(T::re);
+    write((Real*)pointer, load<N>((const Real*)values), stream);
+    write((Real*)pointer + N, load<N>((const Real*)values + N), stream);
+  } else if (stream) {
+    stream_parts((char*)pointer, x, Count<V::parts>{});
+  } else {
+    store(pointer, x);
+  }
+}
+
+// Lanes `first` onwards of one line of a tile.
+struct Cursor {
+  static constexpr int lanes = N;
+
+  char* pointer[FUSE_OPERANDS + 1];
+  i64 first;
+  bool stream;
+
+  template <class T>
+  FUSE_FN Vec<T, N> splat(T x) const {
+    return fuse::splat<N>(x);
+  }
+
+  template <class T, int Slot>
+  FUSE_FN Vec<T, N> load(const In<T, Slot>&) const {
+    if constexpr (is_uniform<Slot>) {
+      return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
+    } else {
+      return fuse::load<N>((const T*)pointer[Slot] + first);
+    }
+  }
+
+  // The runtime writes an index's values out, like any operand that is not contiguous.
+  template <int Slot>
+  FUSE_FN Vec<i64, N> load(const Index<Slot>&) const {
+    return load(In<i64, Slot>{});
+  }
+
+  template <class T, int Slot, class V>
+  FUSE_FN void store(const Out<T, Slot>&, const V& x) const {
+    write((T*)pointer[Slot] + first, x, stream);
+  }
+
+  FUSE_FN void move_to(const Grid& grid, i64 line) {
+    _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
+      pointer[slot] = grid.pointer[slot] + line * grid.step[slot];
+    }
+  }
+};
+
+}  // namespace cpu
+
+template <class Args, class Body>
+FUSE_FN void elementwise(const Args& args, const Grid& grid, Body body) {
+  const Args a = args;  // a copy, which stores cannot be suspected of changing
+  const i64 length = grid.length;
+  cpu::Cursor at;
+  at.stream = grid.stream;
+  for (i64 line = 0; line < grid.lines; ++line) {
+    at.move_to(grid, line);
+    for (at.first = 0; at.first < length; at.first += cpu::N) body(a, at);
+  }
+}
+
+}  // namespace fuse
+
+#include "cpu_rows.h"

@@ -1,0 +1,213 @@
+// Strided copies, with which the CPU's runtime makes operands contiguous. Strides are in bytes.
+#pragma once
+
+namespace fuse::cpu {
+
+struct Strided {
+  char* data;
+  i64 outer, inner;
+
+  char* at(i64 row, i64 column) const { return data + row * outer + column * inner; }
+  Strided from(i64 row, i64 column) const { return {at(row, column), outer, inner}; }
+  Strided transposed() const { return {data, inner, outer}; }
+};
+
+using Copy = void (*)(Strided to, Strided from, i64 rows, i64 columns);
+
+template <class T>
+FUSE_FN T get(const char* pointer) {
+  T x;
+  __builtin_memcpy(&x, pointer, sizeof(T));
+  return x;
+}
+
+template <class T>
+FUSE_FN void put(char* pointer, T x) {
+  __builtin_memcpy(pointer, &x, sizeof(T));
+}
+
+template <class T>
+FUSE_NOINLINE void copy_each(Strided to, Strided from, i64 rows, i64 columns) {
+  for (i64 row = 0; row < rows; ++row) {
+    _Pragma("GCC unroll 4") for (i64 i = 0; i < columns; ++i) {
+      put(to.at(row, i), get<T>(from.at(row, i)));
+    }
+  }
+}
+
+// Copies of elements up to 8 bytes, 16 bytes at a time: a size that every processor shuffles well.
+template <class T>
+struct Shuffles {
+  static constexpr int size = sizeof(T), lanes = 16 / size;
+  using Part = target::Part<T, lanes>;
+  static constexpr Count<lanes> each_lane{};
+
+  template <int First, int... I>
+  static FUSE_FN Part interleave(Part x, Part y, Indices<I...>) {
+    return __builtin_shufflevector(x, y, (First + I / 2 + I % 2 * lanes)...);
+  }
+
+  template <int First, int Step, int Repeats, int... I>
+  static FUSE_FN Part pick(Part x, Part y, Indices<I...>) {
+    return __builtin_shufflevector(x, y, ((First + I * Step) / Repeats)...);
+  }
+
+  template <int... I>
+  static FUSE_FN void transpose_square(Strided to, Strided from, Indices<I...>) {
+    struct {
+      Part part[lanes];
+    } square{{get<Part>(from.at(0, I))...}};
+    _Pragma("GCC unroll 4") for (int round = 1; round < lanes; round *= 2) {
+      square = {{interleave<I % 2 * lanes / 2>(square.part[I / 2], square.part[(I + lanes) / 2],
+                                               each_lane)...}};
+    }
+    (put(to.at(I, 0), square.part[I]), ...);
+  }
+
+  // `to` is contiguous along a row, and `from` down a column.
+  static FUSE_NOINLINE void transpose(Strided to, Strided from, i64 rows, i64 columns) {
+    constexpr int ahead = lanes < 8 ? 8 : lanes;
+    const i64 whole_rows = rows & -lanes, whole_columns = columns & -lanes;
+    for (i64 column = 0; column < whole_columns; column += lanes) {
+      for (i64 row = 0; row < whole_rows; row += lanes) {
+        if (row % (4 * lanes) == 0 && column + ahead + lanes <= columns) {
+          for (int i = 0; i < lanes; ++i) __builtin_prefetch(from.at(row, column + ahead + i));
+        }
+        transpose_square(to.from(row, column), from.from(row, column), each_lane);
+      }
+    }
+    copy_each<T>(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
+    copy_each<T>(to.from(0, whole_columns).transposed(), from.from(0, whole_columns).transposed(),
+                 columns - whole_columns, whole_rows);
+  }
+
+  // These do the start of a row, and return how many elements that was.
+  static i64 reverse(char* to, const char* from, i64 count) {
+    for (i64 i = 0; i + lanes <= count; i += lanes) {
+      Part x = get<Part>(from - (i + lanes - 1) * size);
+      put(to + i * size, pick<lanes - 1, -1, 1>(x, x, each_lane));
+    }
+    return count & -lanes;
+  }
+
+  static i64 alternate(char* to, const char* from, i64 count) {
+    i64 i = 0;
+    for (; i + lanes < count; i += lanes) {  // the gap after the last element may not be memory
+      const char* pair = from + 2 * i * size;
+      put(to + i * size, pick<0, 2, 1>(get<Part>(pair), get<Part>(pair + 16), each_lane));
+    }
+    return i;
+  }
+
+  template <int... I>
+  static i64 repeat(char* to, const char* from, i64 count, Indices<I...>) {
+    constexpr int times = sizeof...(I);
+    for (i64 i = 0; i + lanes <= count; i += lanes) {
+      Part x = get<Part>(from + i * size);
+      (put(to + i * times * size + 16 * I, pick<I * lanes, 1, times>(x, x, each_lane)), ...);
+    }
+    return count & -lanes;
+  }
+
+  static i64 fill(char* to, const char* from, i64 count) {
+    using Wide = target::Part<T, FUSE_VECTOR_BYTES / size>;
+    constexpr int step = sizeof(Wide) / size;
+    const Wide x = Wide{} + get<T>(from);
+    if (count < step) return 0;
+    for (i64 i = 0; i + step < count; i += step) put(to + i * size, x);
+    put(to + (count - step) * size, x);
+    return count;
+  }
+
+  // Copies what it has a quick way for, and returns whether that was all.
+  static bool copy(Strided& to, Strided& from, i64& rows, i64 columns) {
+    if (to.inner == size && from.outer == size && from.inner && rows >= lanes && columns >= lanes) {
+      transpose(to, from, rows, columns);
+      return true;
+    }
+    if (from.inner == size && to.outer == size && rows >= lanes && columns >= lanes) {
+      transpose(to.transposed(), from.transposed(), columns, rows);
+      return true;
+    }
+    if (to.inner != size) return false;
+    if (columns <= 4 && from.inner == 0 && from.outer == size && to.outer == columns * size) {
+      i64 done = columns == 2   ? repeat(to.data, from.data, rows, Indices<0, 1>{})
+                 : columns == 3 ? repeat(to.data, from.data, rows, Indices<0, 1, 2>{})
+                 : columns == 4 ? repeat(to.data, from.data, rows, Count<4>{})
+                                : 0;
+      to = to.from(done, 0), from = from.from(done, 0), rows -= done;
+      return false;
+    }
+    auto start = from.inner == 0          ? fill
+                 : from.inner == -size    ? reverse
+                 : from.inner == 2 * size ? alternate
+                                          : nullptr;
+    if (!start || columns < 8) return false;
+    for (i64 row = 0; row < rows; ++row) {
+      i64 done = start(to.at(row, 0), from.at(row, 0), columns);
+      if (done < columns) copy_each<T>(to.from(row, done), from.from(row, done), 1, columns - done);
+    }
+    return true;
+  }
+};
+
+// Short rows are common, and a call to memcpy would cost more than they do.
+FUSE_FN void copy_bytes(char* to, const char* from, i64 count) {
+  using Part = target::Part<u8, 16>;
+  if (count > 256) {
+    __builtin_memcpy(to, from, count);
+  } else if (count >= 16) {
+    for (i64 i = 0; i + 16 < count; i += 16) put(to + i, get<Part>(from + i));
+    put(to + count - 16, get<Part>(from + count - 16));
+  } else if (count >= 8) {
+    put(to, get<u64>(from)), put(to + count - 8, get<u64>(from + count - 8));
+  } else if (count >= 4) {
+    put(to, get<u32>(from)), put(to + count - 4, get<u32>(from + count - 4));
+  } else if (count) {
+    to[0] = from[0], to[count / 2] = from[count / 2], to[count - 1] = from[count - 1];
+  }
+}
+
+FUSE_NOINLINE void copy_rows(Strided to, Strided from, i64 rows, i64 bytes) {
+  for (i64 row = 0; row < rows; ++row) copy_bytes(to.at(row, 0), from.at(row, 0), bytes);
+}
+
+template <class T>
+void copy(Strided to, Strided from, i64 rows, i64 columns) {
+  constexpr i64 size = sizeof(T);
+  if (columns == 1 && rows > 1) return copy<T>(to.transposed(), from.transposed(), 1, rows);
+  if (to.inner == size && from.inner == size) return copy_rows(to, from, rows, columns * size);
+  if constexpr (size <= 8) {
+    if (Shuffles<T>::copy(to, from, rows, columns)) return;
+  }
+  if (columns < 8 && rows > columns) {
+    copy_each<T>(to.transposed(), from.transposed(), columns, rows);
+  } else {
+    copy_each<T>(to, from, rows, columns);
+  }
+}
+
+inline Copy copy_for(i64 size) {
+  return size == 1   ? copy<u8>
+         : size == 2 ? copy<u16>
+         : size == 4 ? copy<u32>
+         : size == 8 ? copy<u64>
+                     : copy<c128>;
+}
+
+// An index has no memory, so its "copy" writes out the offsets themselves.
+inline void write_indices(char* to, i64 pitch, u64 first, i64 outer, i64 inner, i64 rows,
+                          i64 columns) {
+  constexpr int lanes = FUSE_VECTOR_BYTES / 8;
+  target::Part<u64, lanes> ramp;
+  for (int i = 0; i < lanes; ++i) ramp[i] = u64(i) * inner;
+  for (i64 row = 0; row < rows; ++row, to += pitch, first += outer) {
+    i64 i = 0;
+    for (auto x = ramp + first; i + lanes <= columns; i += lanes, x += u64(lanes) * inner) {
+      put(to + 8 * i, x);
+    }
+    for (; i < columns; ++i) put(to + 8 * i, first + u64(i) * inner);
+  }
+}
+
+}  // namespace fuse::cpu

@@ -1,0 +1,44 @@
+// What the CPU's runtime hands to a kernel: one tile, in which every operand is contiguous along
+// the lanes. docs/cpu.md explains the scheme.
+#pragma once
+
+namespace fuse {
+
+constexpr int max_operands = 64;
+
+// How the runtime combines saved accumulators, whose types only the kernel knows.
+struct Accumulator {
+  i64 offset;  // within a saved state
+  void (*merge)(char* state, const char* later);
+  void (*fold)(char* state);  // gathers all lanes into the first
+};
+
+// A kernel's account of one of its passes.
+struct Pass {
+  bool exists;
+  u64 uses;         // a bit for each operand
+  i64 state_bytes;  // with those of earlier passes
+  int count;
+  Accumulator* accumulators;
+};
+
+struct Grid {
+  // The tile is `lines` lines of `length` elements. Lanes lie along a line.
+  i64 length, lines;
+  i64 last;     // where the last vector starts: it overlaps the one before, or runs into padding
+  bool stream;  // stores bypass the cache
+  i64 ahead;    // how many lines ahead to prefetch
+
+  // A row that does not fit in a tile is run a pass at a time, with its accumulators saved in
+  // between. Without `state`, every pass is run.
+  char* state;
+  i64 state_step;
+  int pass;
+  Pass* describe;    // if set, the pass starts afresh and is described here
+  bool totals_only;  // a scan only adds up its input
+
+  char* pointer[max_operands];
+  i64 step[max_operands];  // bytes from one line to the next
+};
+
+}  // namespace fuse

@@ -1,0 +1,183 @@
+// How the CPU's runtime presents an operand to a kernel: as it lies if it is contiguous along the
+// lanes, and otherwise through a buffer small enough to stay in the cache.
+#pragma once
+
+namespace fuse::cpu {
+
+inline i64 min(i64 x, i64 y) { return x < y ? x : y; }
+inline i64 ceil_div(i64 x, i64 y) { return (x + y - 1) / y; }
+
+struct Range {
+  i64 first, count;
+
+  i64 end() const { return first + count; }
+};
+
+// Memory aligned to a cache line. Growing it loses its contents.
+struct Buffer {
+  void* block = nullptr;
+  char* data = nullptr;
+  i64 size = 0;
+
+  ~Buffer() { free(block); }
+
+  bool reserve(i64 bytes) {
+    if (data && bytes <= size) return true;
+    free(block);
+    block = malloc(bytes + 64);
+    data = block ? (char*)((u64(block) + 63) & -64) : nullptr;
+    size = bytes;
+    return block;
+  }
+};
+
+struct Axis {
+  i64 extent, stride;
+};
+
+// Where a position in a group of axes lies.
+struct Spot {
+  u64 offset;
+  i64 column, row;  // along the two fastest axes
+  i64 phase;        // equal for positions from which on the offsets are the same
+};
+
+// Axes counted through as one, fastest first.
+struct Axes {
+  const Axis* axis;
+  i64 rank;
+
+  FUSE_NOINLINE Spot locate(i64 position) const {
+    Spot spot{0, 0, 0, position};
+    for (i64 i = 0, period = 1; i < rank; period *= axis[i++].extent) {
+      i64 index = position;
+      if (i + 1 < rank) {
+        position /= axis[i].extent;
+        index -= position * axis[i].extent;
+      } else if (axis[i].stride == 0) {
+        spot.phase -= index * period;
+      }
+      spot.offset += u64(index) * axis[i].stride;
+      if (i < 2) (i ? spot.row : spot.column) = index;
+    }
+    return spot;
+  }
+
+  bool is_straight(const Spot& spot, i64 count) const {
+    return spot.column + count <= axis[0].extent;
+  }
+};
+
+// As packed by backends/cpu_routines.py.
+struct Operand {
+  enum : i64 { input, output, index } role;
+  i64 size, per_row;
+  i64 uniform;                     // one value serves all lanes
+  i64 axes, lane_rank, line_rank;  // where its axes start in the plan's list, and how many
+};
+
+class Stage {
+ public:
+  Stage(const Operand& spec, const Axis* axes, u64 address)
+      : operand(spec),
+        lane_axes{axes + spec.axes, spec.lane_rank},
+        line_axes{axes + spec.axes + spec.lane_rank, spec.line_rank},
+        base(address) {}
+
+  const Operand& operand;
+  bool staged = false;
+
+  // Sets `pointer` and `step` for a tile whose lines are to be `padded` long.
+  bool open(Range tile_lanes, Range tile_lines, i64 padded, char*& pointer, i64& step) {
+    lanes = tile_lanes, lines = tile_lines;
+    if (operand.uniform) lanes = {0, padded = 1};
+    const Spot lane = lane_axes.locate(lanes.first), line = line_axes.locate(lines.first);
+    const bool straight_lanes = lane_axes.is_straight(lane, lanes.count);
+    const bool straight_lines = line_axes.is_straight(line, lines.count);
+    const bool contiguous = straight_lanes && lane_axes.axis->stride == operand.size;
+    const u64 address = base + lane.offset + line.offset;
+    staged = operand.role == Operand::index || !straight_lines ||
+             !(operand.uniform || (contiguous && padded == lanes.count));
+    if (!staged) {
+      pointer = (char*)address, step = line_axes.axis->stride;
+      return true;
+    }
+
+    if (straight_lines && line_axes.axis->stride == 0) lines.count = 1;
+    pitch = padded * operand.size;
+    if (pitch % 512 == 0) pitch += 64;  // or a column would fall into few sets of the cache
+    const Contents wanted{address,
+                          straight_lanes ? -1 : lane.phase,
+                          straight_lines ? -1 : line.phase,
+                          lanes.count,
+                          lines.count,
+                          padded};
+    if (!buffer.reserve(pitch * lines.count)) return false;
+    pointer = buffer.data, step = lines.count == 1 ? 0 : pitch;
+    if (operand.role == Operand::output || !memcmp(&wanted, &held, sizeof held)) return true;
+    held = wanted;
+    transfer();
+    if (padded > lanes.count) {
+      char* end = buffer.data + lanes.count * operand.size;
+      copy_for(operand.size)({end, pitch, operand.size}, {end - operand.size, pitch, 0},
+                             lines.count, padded - lanes.count);
+    }
+    return true;
+  }
+
+  // Moves the tile into the buffer, or out of it for an output.
+  FUSE_NOINLINE void transfer() {
+    const Axis column = lane_axes.axis[0], across = line_axes.axis[0];
+    const Axis row = lane_axes.rank > 1 ? lane_axes.axis[1] : Axis{1, 0};
+    for (i64 done_lines = 0, line_count; done_lines < lines.count; done_lines += line_count) {
+      const Spot line = line_axes.locate(lines.first + done_lines);
+      line_count = min(lines.count - done_lines, across.extent - line.column);
+      for (i64 done = 0, rows, columns; done < lanes.count; done += rows * columns) {
+        const Spot lane = lane_axes.locate(lanes.first + done);
+        const i64 left = lanes.count - done;
+        columns = min(left, column.extent - lane.column);
+        rows = columns < column.extent ? 1 : min(left / columns, row.extent - lane.row);
+        char* near = buffer.data + done_lines * pitch + done * operand.size;
+        const u64 far = base + line.offset + lane.offset;
+        // Of the block's three axes, the shorter outer one is looped over here.
+        const i64 row_bytes = columns * operand.size;
+        if (rows <= line_count) {
+          for (i64 i = 0; i < rows; ++i) {
+            move(near + i * row_bytes, pitch, far + u64(i) * row.stride, across.stride, line_count,
+                 columns);
+          }
+        } else {
+          for (i64 i = 0; i < line_count; ++i) {
+            move(near + i * pitch, row_bytes, far + u64(i) * across.stride, row.stride, rows,
+                 columns);
+          }
+        }
+      }
+    }
+  }
+
+ private:
+  struct Contents {
+    u64 address;
+    i64 lane_phase, line_phase, lanes, lines, padded;
+  };
+
+  FUSE_NOINLINE void move(char* near, i64 near_step, u64 far, i64 far_step, i64 rows, i64 columns) {
+    const i64 stride = lane_axes.axis->stride;
+    if (operand.role == Operand::index) {
+      return write_indices(near, near_step, far, far_step, stride, rows, columns);
+    }
+    const Strided mine{near, near_step, operand.size}, theirs{(char*)far, far_step, stride};
+    const bool out = operand.role == Operand::output;
+    copy_for(operand.size)(out ? theirs : mine, out ? mine : theirs, rows, columns);
+  }
+
+  const Axes lane_axes, line_axes;
+  const u64 base;
+  Range lanes, lines;
+  i64 pitch;
+  Buffer buffer;
+  Contents held{};
+};
+
+}  // namespace fuse::cpu
