@@ -174,8 +174,8 @@ class _Writer:
         elif op is LOAD:
             text = f"{self.cursor}.load({args[0]})"
         elif op is CHECK:
-            self.emit(f"report({args[2]}, {args[1]}, 1);")
-            text = args[0]
+            self.emit(f"report({args[0]}, {args[2]}, 1);")
+            text = args[1]
         else:
             typed = f"<{C_NAMES[value.dtype]}>" if isinstance(op, Primitive) and op.typed else ""
             text = f"{op.name}{typed}({', '.join(args)})"
@@ -211,8 +211,8 @@ class _Writer:
         for phase in range(self.passes):
             fed = [value for value in accumulators if value.phase - _is_total(value) == phase]
             self.one_pass([result for result, at in zip(along, phases) if at == phase], fed)
-        if self.passes == 1 and not self.space.scan:
-            self.emit("if (row.partial()) return;")
+            if not self.space.scan:
+                self.emit("if (row.partial()) return;")
         self.block([result for result in results if result not in along], [])
 
     def one_pass(self, results: Sequence[Result], fed: Sequence[Value]) -> None:

@@ -31,6 +31,7 @@ NESTED = "its rows are not the rows of the kernel that uses it"
 LONG_ROWS = (
     "its rows must be finished before they are used, and are too few or long to stay in cache"
 )
+SCATTERED = "it is written by position"
 GATHERED = "it is read by position"
 
 
@@ -67,7 +68,7 @@ def fuse_one(root: Term, stored: Container[Term]) -> Fusion:
 
 
 def _settle(root: Term, stored: Container[Term], unroll: bool, trim: bool) -> Fusion:
-    plain = space = Space(squeeze(root.shape))
+    plain = space = Space(squeeze(root.domain))
     while True:
         try:
             fuser = _Fuser([root], stored, space, unroll, trim, free=root.op is not SCATTER)
@@ -145,7 +146,7 @@ class _Fuser:
 
     def run(self) -> Fusion:
         for root in self.fusion.roots:
-            for view in self.space.place(root.shape):
+            for view in self.space.place(root.domain):
                 self.operands += 1
                 self.see(root, view)
                 if self.space.along_row(view):
@@ -187,6 +188,8 @@ class _Fuser:
         return self.unroll and short and term.data.reducer.op is not None
 
     def reason_to_cut(self, term: Term, views: list[View]) -> str | None:
+        if term.op is SCATTER:
+            return None if term in self.fusion.roots else SCATTERED
         space = self.space
         repeats = space.repeats(views[0])
         times = sum(map(space.visits, views)) / term.size
@@ -272,7 +275,7 @@ class _Fuser:
             self.in_pass.update(term.sources)
         if accumulates or term in self.no_scan or by_position or term.op is CHECK:
             self.no_scan.update(term.sources)
-        if by_position:
+        if term.op is GATHER:
             self.load_by_position(term.sources[0])
         return None
 
@@ -288,12 +291,12 @@ class _Fuser:
             return self.sight_of_reduction(term, view)
         args: list[tuple[Term, View] | None] = []
         for place, arg in enumerate(term.args):
-            if not isinstance(arg, Term) or (place == 0 and term.op in (GATHER, SCATTER)):
+            if not isinstance(arg, Term) or (place == 0 and term.op is GATHER):
                 args.append(None)
-            elif term.op is not VIEW and arg.shape == term.shape:
+            elif term.op is not VIEW and arg.shape == term.domain:
                 args.append((arg, view))
             else:
-                inner = term.data if term.op is VIEW else broadcast(whole(arg.shape), term.shape)
+                inner = term.data if term.op is VIEW else broadcast(whole(arg.shape), term.domain)
                 if (composed := compose(view, inner)) is None:
                     return None
                 args.append((arg, composed))

@@ -6,7 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from .backend import Device
 from .dtypes import DType
@@ -81,6 +81,8 @@ class Node:
 
     def become(self, stored: Stored) -> None:
         """Stand for `stored`, which holds this node's value, and let go of the graph behind it."""
+        if HISTORIES and self.op is not LOAD:
+            remember(self, self.op, self.args, self.data)
         stored.buffer.add_reader(self)
         # One statement with no call in it, so that Ctrl-C cannot leave it half done.
         self.data, self.op, self.flags, self.chain, self.args = stored, LOAD, 0, None, ()
@@ -88,6 +90,21 @@ class Node:
 
 # A bit of `flags`, beside those of `settings`: a kernel has computed this node and not stored it.
 SEEN = 4
+
+
+class Derivation(NamedTuple):
+    op: AnyOp
+    args: tuple[Any, ...]
+    data: Any
+
+
+# One for each function that is being differentiated: where the nodes that are now loads came from.
+HISTORIES: list[dict[Node, Derivation]] = []
+
+
+def remember(node: Node, op: AnyOp, args: tuple[Any, ...], data: Any = None) -> None:
+    for history in HISTORIES:
+        history[node] = Derivation(op, args, data)
 
 
 def load(stored: Stored) -> Node:
@@ -104,7 +121,10 @@ def view_of(source: Node, view: View) -> Node:
         if source.op is LOAD:
             # A load of its own, so that only writes to this part of the buffer concern it.
             if composed := compose(view, source.data.view):
-                return load(source.data.part(composed))
+                node = load(source.data.part(composed))
+                if HISTORIES:
+                    remember(node, VIEW, (source,), view)
+                return node
         elif source.op is VIEW and (composed := compose(view, source.data)):
             return view_of(source.args[0], composed)
     return Node(VIEW, (source,), view.shape, source.dtype, source.device, view, 0, source.chain)

@@ -5,9 +5,9 @@ from typing import Any, NamedTuple, Self
 
 from . import record
 from .dtypes import DType, real_of
-from .graph import LOCK, Node, copy_of, load, view_of
-from .layout import Shape, View, broadcast, compose, covers, whole
-from .primitives import BITCAST, IMAG, LOAD, MAKE_COMPLEX, REAL, Primitive
+from .graph import HISTORIES, LOCK, Node, copy_of, load, remember, view_of
+from .layout import Shape, View, compose, covers, whole
+from .primitives import BITCAST, ESCAPE, IMAG, LOAD, MAKE_COMPLEX, REAL, UPDATE, Primitive
 from .runtime import compute, stored_copy
 from .storage import SHARED_READERS, Stored
 from .writes import has_snapshot, write
@@ -107,11 +107,7 @@ class Handle:
         if type(value) is Node:
             if value.device is not self._device:
                 record.device_of([self._read(), value])
-            if value.shape != view.shape:
-                extra = max(len(value.shape) - len(view.shape), 0)
-                if prod(value.shape[:extra]) == 1:
-                    value = record.reshape(value, value.shape[extra:])
-                broadcast(whole(value.shape), view.shape)
+            value = record.fitted(value, view.shape)
         if lenses:
             outer = self._new(None, Link(base, view, lenses=lenses[:-1]))
             outer._write(_behind(lenses[-1], outer, value))
@@ -133,10 +129,15 @@ class Handle:
             if value.shape != view.shape:
                 value = copy_of(value, view.shape)
             self._node = independent(record.reshape(value, shape))
-        else:
-            home = self._home()
-            if moved := write(home, view, value, self._node):
-                self._node = load(moved)
+            return
+        old = self._node if HISTORIES else None
+        home = self._home()
+        if moved := write(home, view, value, self._node):
+            self._node = load(moved)
+        if old and self._node:
+            remember(self._node, UPDATE, (old, value), view)
+        elif HISTORIES and type(value) is Node:
+            remember(copy_of(value), ESCAPE, (value,), "a write to shared memory")
 
     def _home(self) -> Stored:
         """This base's storage, in C order."""

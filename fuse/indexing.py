@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from . import record
+from . import advanced, record
 from .dtypes import DType
-from .graph import LOCK, Node
+from .graph import HISTORIES, LOCK, Node
 from .handle import Handle, independent
 from .layout import index, is_basic
 from .primitives import COPY, LOAD
@@ -17,14 +17,19 @@ from .transfer import as_host, from_host
 _NUMBERS = (int, float, complex, bool, np.generic)
 
 
-def _items(key: Any) -> tuple[Any, ...]:
+def _items(key: Any) -> tuple[tuple[Any, ...], bool]:
+    """The items of an index, and whether they give a view."""
     items = key if type(key) is tuple else (key,)
-    for item in items:
-        if not is_basic(item):
-            raise IndexError(
-                "only integers, slices (`:`), ellipsis (`...`) and None are valid indices"
-            )
-    return items
+    if all(map(is_basic, items)):
+        return items, True
+    # An integer that was read from an array is a scalar in NumPy, so it too gives a view.
+    items = tuple(int(item) if _is_integer_value(item) else item for item in items)
+    return items, all(map(is_basic, items))
+
+
+def _is_integer_value(item: Any) -> bool:
+    node = item._node if isinstance(item, Handle) else None
+    return node is not None and not node.shape and node.dtype.kind in "iu"
 
 
 def _is_element(key: Any, ndim: int) -> bool:
@@ -39,6 +44,7 @@ def _in_host_memory(node: Node | None) -> bool:
         and node.op is LOAD
         and node.device.name == "cpu"
         and not node.data.buffer.flags
+        and not HISTORIES
     )
 
 
@@ -46,7 +52,9 @@ def getitem(array: Any, key: Any) -> Any:
     node = array._node
     if _in_host_memory(node) and _is_element(key, len(node.shape)):
         return array._new(Node(COPY, (node.data.host[key],), (), node.dtype, node.device))
-    items = _items(key)
+    items, basic = _items(key)
+    if not basic:
+        return array._new(independent(advanced.read(array, items)))
     result = array._view(index(array._layout(), items))
     if result.shape or ... in items:
         return result
@@ -70,7 +78,11 @@ def setitem(array: Any, key: Any, value: Any) -> None:
             value = np.array(scalar)
     if _set_element(array, key, value):
         return
-    target = array._view(index(array._layout(), _items(key)))
+    items, basic = _items(key)
+    if not basic:
+        advanced.write(array, items, _assignable(array, value))
+        return
+    target = array._view(index(array._layout(), items))
     # `a[key] += 1` ends by assigning the view to itself.
     if not (isinstance(value, Handle) and _same_view(value, target)):
         assign(target, value)
@@ -102,12 +114,14 @@ def _set_element(array: Any, key: Any, value: Any) -> bool:
 
 def assign(target: Handle, value: Any) -> None:
     """Write any value, casting it as NumPy's assignment does."""
-    dtype = target.dtype
+    target._write(_assignable(target, value))
+
+
+def _assignable(target: Handle, value: Any) -> Any:
     if isinstance(value, Handle):
-        target._write(unsafe_cast(value._read(), dtype))
-        return
-    host = as_host(value, dtype)
-    target._write(from_host(host, target._device) if host.ndim else host[()])
+        return unsafe_cast(value._read(), target.dtype)
+    host = as_host(value, target.dtype)
+    return from_host(host, target._device) if host.ndim else host[()]
 
 
 def unsafe_cast(node: Node, dtype: DType) -> Node:

@@ -18,6 +18,7 @@ from .primitives import (
     LOAD,
     REDUCE,
     SCAN,
+    SCATTER,
     VIEW,
     Primitive,
 )
@@ -79,6 +80,15 @@ def _function(term: Term) -> Callable[..., Any]:
         return lambda value, failed: value
     if op is GATHER:
         return np.take
+    if op is SCATTER:
+
+        def scatter(positions: Host, values: Any, mask: Any) -> Host:
+            positions, values, mask = np.broadcast_arrays(positions, values, mask)
+            result = np.zeros(shape, dtype)
+            result.reshape(-1)[positions[mask]] = values[mask]
+            return result
+
+        return scatter
     if op is SCAN:
         return partial(data.reducer.op.ufunc.accumulate, axis=data.axes[0], dtype=dtype)
     assert op is REDUCE

@@ -39,7 +39,7 @@ def schedule(terms: Sequence[Term], roots: Sequence[Term], target: View | None) 
     """Plan the kernels that store `roots`. With a `target`, the first root is written there."""
     reasons = {t: NO_FUSION for t in terms if t.flags & UNFUSED and t.op is not LOAD}
     reasons |= {root: ASKED for root in roots if root.op is not LOAD}
-    written = roots[0] if target is not None or roots[0].op is SCATTER else None
+    written = roots[0] if target is not None else None
     if written and written.op is COPY and written.sources and written.sources[0] not in roots:
         reasons.pop(written.sources[0], None)  # unfused too, an operation writes its own `out`
 
@@ -94,7 +94,7 @@ def _group(singles: Sequence[Fusion], reasons: dict[Term, str]) -> list[Fusion]:
 def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | None:
     roots = [*group.roots, *single.roots]
     flags = {root.flags for root in roots if root.op not in (COPY, VIEW)}
-    if len(flags) > 1 or any(root.flags & UNFUSED or root.op is LOAD for root in roots):
+    if len(flags) > 1 or any(root.flags & UNFUSED or root.op in (LOAD, SCATTER) for root in roots):
         return None
     for space in dict.fromkeys((group.space, single.space)):
         if joined := fuse_together(roots, reasons, space):
@@ -109,10 +109,9 @@ def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step
     tape = Tape(space, fusion.sights, {term: term.data for term in strided})
     results: list[Result] = []
     for root in fusion.roots:
-        for view in space.place(root.shape):
-            placed = compose(view, target or whole(root.shape))
-            assert placed is not None
-            access = None if root.op is SCATTER else Access("out", root, placed, root.dtype)
+        for view in space.place(root.domain):
+            placed = root.op is not SCATTER and compose(view, target or whole(root.shape))
+            access = Access("out", root, placed, root.dtype) if placed else None
             results.append((access, tape.values[root, view]))
 
     computes = [term for term in reversed(fusion.sights) if term not in fusion.loads]
@@ -125,7 +124,6 @@ def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step
         return access.role == "index", access.view.strides.count(0), access.role != "out"
 
     guides = [access.view for access in sorted(unit.accesses, key=rank)]
-    in_place = target is not None or fusion.roots[0].op is SCATTER
-    problem = arrange(space, [access.view for access in unit.accesses], guides, in_place)
+    problem = arrange(space, [access.view for access in unit.accesses], guides, target is not None)
     loads = sorted(fusion.loads, key=lambda term: term.order)
     return Step(unit, problem, fusion.roots, computes, loads)

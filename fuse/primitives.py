@@ -45,9 +45,15 @@ IOTA = Primitive("iota", CHEAP)  # (): each element's own position, as int64
 CONSTANT = Primitive("constant")  # (); a number that follows from shapes, so equal ones are equal
 CHECK = Primitive("check", CHEAP)  # (value, failed); Fault
 GATHER = Primitive("gather", SLOW)  # (source, int64 positions in C order)
-SCATTER = Primitive("scatter", SLOW)  # (target, positions, values, mask); only as a write
+SCATTER = Primitive("scatter", SLOW)  # (positions, values, mask); the other elements are unset
 REDUCE = Primitive("reduce", MATH)  # (source); Along. Reduced axes stay, with extent 1
 SCAN = Primitive("scan", MATH)  # (source); Along
+
+# Only in a gradient's history:
+UPDATE = Primitive("update")  # (old, value); the View that was written
+CUSTOM = Primitive("custom")  # (any); a function from the result's cotangent to the arguments'
+OPAQUE = Primitive("opaque")  # (any); the name of a function with no derivative
+ESCAPE = Primitive("escape")  # (value); how it left the graph for a place that may be read later
 
 AnyOp: TypeAlias = Op | Primitive
 

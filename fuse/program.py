@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -24,6 +24,19 @@ MAX_CACHED_NODES = 50_000
 _NODES_PER_ENTRY = 40
 
 
+class Profiler(Protocol):
+    """Stands in for the three things that take time, and does them."""
+
+    def prepare(self, step: Step, device: Device) -> Launcher: ...
+
+    def launcher(self, step: Step, device: Device, plain: Launcher) -> Launcher: ...
+
+    def interpret(self, interpreter: Interpreter, walk: Trace) -> list[Any]: ...
+
+
+profiler: Profiler | None = None  # set while a `fuse.profile()` is open
+
+
 class Program:
     """Holds no buffer and no scalar, so an array can remember it for inspection."""
 
@@ -35,7 +48,9 @@ class Program:
         self.loads = [term for term in self.terms if term.op is LOAD]
         self.checks = [term for term in self.terms if term.op is CHECK]
         pending = [term for term in self.terms if term.op is not LOAD]
-        self.size = max((t.sources[0].size if t.op is REDUCE else t.size) for t in pending)
+        self.size = max(
+            (t.sources[0].size if t.op in (REDUCE, SCATTER) else t.size) for t in pending
+        )
         self.launches: dict[Device, list[_Launch]] = {}
 
     @cached_property
@@ -48,7 +63,8 @@ class Program:
 
     def interpret(self, walk: Trace) -> None:
         """Evaluate the roots through NumPy."""
-        values = self.interpreter.run(walk)
+        interpreter, watching = self.interpreter, profiler
+        values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
         nodes = walk.nodes
         own = {
             check: Flag(check.data, values[check.sources[-1].order].any().__bool__)
@@ -73,6 +89,7 @@ class Program:
         own = {check: new_flag(device, check.data) for check in self.checks}
         flags = self.spread_flags(nodes, {check: flag for check, (flag, _) in own.items()})
         written = self.roots[0]
+        watching = profiler
         _mark_seen(nodes)
         for launch in launches:
             outputs = {
@@ -86,7 +103,10 @@ class Program:
             bases += [own[check][1] for check in launch.checks]
             bases.append(0)
             pointers = [bases[base] + offset for base, offset in launch.addresses]
-            launch.launcher(pointers, launch.pack(walk.scalars), threads)
+            run = launch.launcher
+            if watching:
+                run = watching.launcher(launch.step, device, run)
+            run(pointers, launch.pack(walk.scalars), threads)
             for term, stored in outputs.items():
                 data[term] = stored
                 if stored is not target and term.op is not LOAD:
@@ -144,10 +164,13 @@ class _Launch:
     """A step on one device, with its arguments as far as structure decides them."""
 
     def __init__(self, step: Step, device: Device) -> None:
-        unit = step.unit
-        self.launcher: Launcher = device.prepare(unit.code, step.problem)
+        unit, watching = step.unit, profiler
+        self.step = step
+        self.launcher = (
+            watching.prepare(step, device) if watching else device.prepare(unit.code, step.problem)
+        )
         self.loads = step.loads
-        self.outputs = [term for term in step.outputs if term.op is not SCATTER]
+        self.outputs = step.outputs
         self.checks = [table.term for table in unit.tables if table.term.op is CHECK]
         self.finished: list[Term] = []
 
@@ -161,7 +184,7 @@ class _Launch:
             else ((other if a.role == "out" else read)[a.term], a.view.offset * a.dtype.itemsize)
             for a in unit.accesses
         ]
-        self.addresses += [((read | flag)[table.term], 0) for table in unit.tables]
+        self.addresses += [((read | other | flag)[table.term], 0) for table in unit.tables]
 
         self.scalars = unit.scalars
         self.padding = bytes(unit.code.scalar_bytes - sum(s.size for s in unit.scalars))

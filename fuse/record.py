@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Sequence
 from functools import cache
+from math import prod
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,7 +12,7 @@ from .backend import Device
 from .bounds import LIMIT, enforce, join, user_line
 from .dtypes import BOOL, INT64, DType, checked
 from .graph import Node, view_of
-from .layout import Shape, broadcast_shapes, whole
+from .layout import Shape, broadcast, broadcast_shapes, whole
 from .ops import OPS, Op
 from .primitives import (
     CAST,
@@ -22,6 +23,7 @@ from .primitives import (
     IOTA,
     REDUCE,
     SCAN,
+    SCATTER,
     SUM,
     WHERE,
     Along,
@@ -186,6 +188,16 @@ def reshape(node: Node, shape: Shape) -> Node:
     return view_of(node, whole(shape))
 
 
+def fitted(value: Node, shape: Shape) -> Node:
+    """Check that `value` can be assigned to `shape`, dropping any extra leading axes of 1."""
+    if value.shape != shape:
+        extra = max(len(value.shape) - len(shape), 0)
+        if prod(value.shape[:extra]) == 1:
+            value = reshape(value, value.shape[extra:])
+        broadcast(whole(value.shape), shape)
+    return value
+
+
 def finish_as(node: Node, shape: Shape) -> Node:
     """Reshape a new node, as part of the same operation."""
     result = reshape(node, shape)
@@ -199,6 +211,13 @@ def gather(source: Node, positions: Node) -> Node:
     """Elements by their int64 position in C order. The positions must be in range."""
     device = device_of([source, positions])
     node = make(GATHER, (source, positions), positions.shape, source.dtype, device)
+    node.line = user_line()
+    return node
+
+
+def scatter(positions: Node, values: Operand, mask: Operand, size: int) -> Node:
+    """A flat array with `values` at `positions` where `mask` is true, and nothing elsewhere."""
+    node = make(SCATTER, (positions, values, mask), (size,), values.dtype, positions.device)
     node.line = user_line()
     return node
 

@@ -14,6 +14,7 @@ from .primitives import (
     COPY,
     IOTA,
     LOAD,
+    SCATTER,
     SUM,
     VIEW,
     AnyOp,
@@ -138,8 +139,8 @@ class Tape:
             alias: Value | Scalar = args[0]
             return alias
         if sight.kind == "apply":
-            if term.op is CHECK:
-                args.append(self.tables.setdefault(term, Table(term)))
+            if term.op in (CHECK, SCATTER):
+                args.insert(0, self.tables.setdefault(term, Table(term)))
             return _apply(term.op, args, term.dtype)
         if sight.position is not None:
             if sight.position not in self.indices:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from .dtypes import DType
 from .graph import SEEN, Node
 from .layout import Shape, View
-from .primitives import LOAD, AnyOp
+from .primitives import LOAD, SCATTER, AnyOp
 
 
 class Trace(NamedTuple):
@@ -73,6 +73,11 @@ class Term:
     @property
     def size(self) -> int:
         return prod(self.shape)
+
+    @property
+    def domain(self) -> Shape:
+        """What a kernel goes over to compute it."""
+        return self.sources[0].shape if self.op is SCATTER else self.shape
 
     @property
     def nbytes(self) -> int:

@@ -8,7 +8,7 @@ from math import prod
 from typing import Any
 
 from .graph import Node, copy_of, held_outside, load, reachable
-from .layout import View, surround
+from .layout import View, surround, whole
 from .primitives import CHECK, COPY, LOAD
 from .program import program_for
 from .runtime import compute, stored_copy, trace_with_reuse, try_kernels
@@ -112,6 +112,21 @@ def _same_place(a: Stored, b: Stored) -> bool:
 
 def _may_fail(nodes: list[Node]) -> bool:
     return any(n.op is CHECK or (n.op is LOAD and n.data.buffer.flags) for n in nodes)
+
+
+def write_at(home: Stored, scatter: Node, own: Node | None) -> Stored | None:
+    """Like `write`, for a scatter whose arguments are evaluated or read nothing from `home`."""
+    moved = None
+    if not home.buffer.shared and (has_snapshot(home) or _endangered(home, own)):
+        home = moved = stored_copy(load(home))
+    detach(_readers(home, _endangered(home, own)))
+    if home.buffer.device.name == "cpu":
+        positions, values, _ = (arg.data.host if type(arg) is Node else arg for arg in scatter.args)
+        home.host.reshape(-1)[positions] = values
+    else:
+        walk = trace_with_reuse([scatter])
+        try_kernels(program_for(walk, whole(scatter.shape)), walk, home)
+    return moved
 
 
 def detach(readers: list[Node]) -> None:

@@ -1,0 +1,253 @@
+"""Reading and writing arrays by computed positions, and by masks."""
+
+from collections.abc import Callable, Mapping
+from math import prod
+from typing import Any
+from weakref import WeakValueDictionary
+
+import numpy as np
+
+from . import record
+from .backend import Device
+from .dtypes import INT64
+from .fuser import COSTLY
+from .graph import HISTORIES, LOCK, SEEN, Node, copy_of, load, reachable, remember, view_of
+from .handle import Handle
+from .layout import Shape, View, broadcast, is_contiguous, span, whole
+from .primitives import COPY, CUSTOM, ESCAPE, IOTA, LOAD, MAX, SCATTER, SUM, Fault
+from .runtime import compute, stored_copy, to_host
+from .storage import allocate
+from .writes import write_at
+
+
+def spread(node: Node, shape: Shape) -> Node:
+    return view_of(node, broadcast(whole(node.shape), shape))
+
+
+def checked_index(index: Node, extent: int, axis: int) -> Node:
+    """Users' indices as int64 in [0, extent). One out of range becomes 0, and sets a flag."""
+    index = record.convert(index, INT64)
+    failed = record.step(
+        "logical_or",
+        record.step("less", index, -extent),
+        record.step("greater_equal", index, extent),
+    )
+    wrapped = record.where(record.step("less", index, 0), record.step("add", index, extent), index)
+    safe = record.inner(record.where(failed, 0, record.inner(wrapped)))
+    message = f"an index is out of bounds for axis {axis} with size {extent}"
+    return record.check(safe, failed, Fault(IndexError, message))
+
+
+def positions(view: View, indices: list[tuple[Node, int]], device: Device) -> Node:
+    """The offset of each element of `view`, plus each index times its stride."""
+    total: Any = view.offset
+    if any(stride and extent > 1 for extent, stride in zip(view.shape, view.strides)):
+        low, high = span(view)
+        ramp = view_of(record.iota((high - low,), device), view._replace(offset=view.offset - low))
+        total = record.step("add", ramp, low)
+    for index, stride in indices:
+        total = record.step("add", record.step("multiply", index, stride), total)
+    if type(total) is not Node:
+        total = record.inner(record.full(np.int64(total), (), device))
+    return spread(total, view.shape)
+
+
+def pick(array: Handle, view: View, indices: list[tuple[Node, int]]) -> Node:
+    """The elements of `array`'s base at `positions(view, indices)`, all of them in `array`."""
+    base, layout, _, lenses = array._linked()
+    source = base._read()
+    if 0 in view.shape:
+        return record.full(array.dtype.type(0), view.shape, source.device)
+    if source.op is LOAD and is_contiguous(source.data.view):
+        # Only the part in reach, so that writes to the rest do not concern it.
+        low, high = span(layout)
+        source = view_of(source, View((high - low,), (1,), low))
+        view = view._replace(offset=view.offset - low)
+    node = gather(source, positions(view, indices, source.device))
+    for lens in lenses:
+        node = record.elementwise(lens.op, (node,), lens.dtype)
+    return node
+
+
+def gather(source: Node, at: Node) -> Node:
+    """`record.gather`, moved behind a short pending expression so that the two fuse."""
+
+    def moved(node: Node) -> Node | None:
+        if node.shape != source.shape:
+            return None
+        if node.op is IOTA:
+            return at
+        loadable = node.op is LOAD and is_contiguous(node.data.view)
+        return record.inner(record.gather(node, at)) if loadable else None
+
+    if source.op is not LOAD and not source.flags & SEEN:
+        behind = reachable([source])
+        cost, loads = sum(n.op.cost for n in behind), sum(n.op is LOAD for n in behind)
+        cheap = cost < COSTLY or (at.size <= 1.5 * source.size and cost < 8 * COSTLY)
+        if cheap and loads <= 4 and (result := rebuilt(source, at.shape, moved)):
+            return result
+    return record.gather(source, at)
+
+
+def rebuilt(root: Node, shape: Shape, replace: Callable[[Node], Node | None]) -> Node | None:
+    """The elementwise expression `root` over another shape, if `replace` has each of its inputs."""
+    if HISTORIES:  # a gradient may be wanted for one of the nodes that this would bypass
+        return None
+    done: dict[Node, Node] = {}
+    stack = [root]
+    with LOCK:
+        while stack:
+            node = stack[-1]
+            waiting = [a for a in node.args if type(a) is Node and a.shape and a not in done]
+            if node in done:
+                pass
+            elif node.op.reference is None and node.op is not COPY:
+                if (new := replace(node)) is None:
+                    return None
+                done[node] = new
+            elif waiting:
+                stack += waiting
+                continue
+            else:
+                args = tuple(done.get(arg, arg) if type(arg) is Node else arg for arg in node.args)
+                if node.op is not COPY:
+                    args = tuple(spread(a, shape) if type(a) is Node else a for a in args)
+                done[node] = record.make(node.op, args, shape, node.dtype, node.device, node.data)
+            stack.pop()
+    return done[root]
+
+
+# For each mask that a pending selection uses, one such selection: it has the count and the ranks.
+_selections: WeakValueDictionary[Any, Node] = WeakValueDictionary()
+
+
+def _identity(mask: Node) -> Any:
+    return (mask.data.buffer, mask.data.view) if mask.op is LOAD else mask
+
+
+def _selects(node: Node | None, mask: Node) -> bool:
+    return node is not None and node.op is SCATTER and _identity(node.args[2]) == _identity(mask)
+
+
+def ranks(mask: Node) -> Node:
+    """For each true element, how many come before it."""
+    running = record.scan(SUM, record.convert(record.reshape(mask, (mask.size,)), INT64), 0)
+    return record.reshape(record.step("subtract", running, 1), mask.shape)
+
+
+def count_true(mask: Node) -> int:
+    """This evaluates, and keeps, the mask."""
+    if not mask.size:
+        return 0
+    total = record.reduce(SUM, record.convert(mask, INT64), range(len(mask.shape)))
+    compute([mask, total])
+    return int(to_host(total).item())
+
+
+def select(values: Node, mask: Node) -> Node:
+    """The elements where `mask`, of the same shape, is true. Only their number is computed now."""
+    record.device_of([values, mask])
+    with LOCK:
+        if mask.op is LOAD and mask.data.buffer.shared:
+            mask = load(stored_copy(mask))  # it must not change between counting and selecting
+        twin = _selections.get(_identity(mask))
+        if twin is not None and _selects(twin, mask):
+            return record.scatter(twin.args[0], values, twin.args[2], twin.size)
+        count = count_true(mask)
+        node = _selections[_identity(mask)] = record.scatter(ranks(mask), values, mask, count)
+    return node
+
+
+def nonzero(mask: Node) -> list[Node]:
+    flat = select(record.iota(mask.shape, mask.device), mask)
+    if len(mask.shape) == 1 or not flat.size:
+        return [flat] * len(mask.shape)
+    return [
+        record.call("remainder", record.step("floor_divide", flat, stride), extent)
+        for extent, stride in zip(mask.shape, whole(mask.shape).strides)
+    ]
+
+
+def unselected(value: Node, mask: Node) -> Node:
+    """A node of the mask's shape that has `value`'s elements where the mask is true."""
+    # `a[mask] = f(a[mask])` is `f(a)` at those places, with no selecting at all.
+    dense = rebuilt(value, mask.shape, lambda n: n.args[1] if _selects(n, mask) else None)
+    selections = [n for n in reachable([value]) if n.op is SCATTER]
+    if dense is not None and any(n.shape == value.shape for n in selections):
+        return dense
+    count = count_true(mask)
+    if value.size != count:
+        raise ValueError(
+            f"NumPy boolean array indexing assignment cannot assign {value.size} input values to "
+            f"the {count} output values where the mask is true"
+        )
+    if not count:
+        return record.full(value.dtype.type(0), (), value.device)
+    return record.gather(value, record.step("maximum", ranks(mask), 0))
+
+
+def put(base: Handle, at: Node, values: Any) -> None:
+    """Write to positions of a base array. Of several values for one position, the last wins."""
+    if not at.size:
+        return
+    with LOCK:
+        old = base._read() if HISTORIES else None
+        # Evaluated first, so that they read the old data, and a bad index changes nothing.
+        args = [copy_of(at)] + ([copy_of(values, at.shape)] if type(values) is Node else [])
+        compute(args)
+        for arg in args:
+            arg.data.buffer.raise_faults()
+        at, values = args[0], args[-1] if type(values) is Node else values
+        size = prod(base.shape)
+        racing = type(values) is Node and at.device.name != "cpu"
+        mask = _last_writers(at, size) if racing else np.True_
+        home = base._home()
+        if moved := write_at(home, record.scatter(at, values, mask, size), base._node):
+            base._node = load(moved)
+        if old and base._node:
+            remember(base._node, CUSTOM, (old, values), lambda g: _put_back(g, at))
+        elif old and type(values) is Node:
+            remember(copy_of(values), ESCAPE, (values,), "a write to shared memory")
+
+
+def _last_writers(at: Node, size: int) -> Node:
+    """Which elements of `at` are the last with their position.
+
+    Threads race to leave their number at the position. Those with a higher number than the one
+    left try again, so no atomic operation is needed and the outcome is always the same.
+    """
+    number = record.iota(at.shape, at.device)
+    table = allocate(at.device, (size,), INT64)
+    trying: Any = np.True_
+    while True:
+        table = write_at(table, record.scatter(at, number, trying, size), None) or table
+        left = record.gather(load(table), at)
+        compute([left])
+        trying = record.step("greater", number, left)
+        if not to_host(record.reduce(MAX, trying, range(len(at.shape)))).item():
+            return record.step("equal", number, left)
+
+
+def _put_back(cotangent: Any, at: Node) -> tuple[Any, Any]:
+    """The cotangents of the old array and of the values, for `put`."""
+    new = type(cotangent)._new
+    number = record.iota(at.shape, at.device)
+    writers, rest = (
+        new(record.full(np.int64(0), cotangent.shape, at.device)),
+        new(cotangent._read()),
+    )
+    put(writers, at, number)
+    put(rest, at, cotangent.dtype.type(0))
+    won = record.call("equal", record.gather(writers._read(), at), number)
+    return rest, new(record.where(won, record.gather(cotangent._read(), at), 0))
+
+
+def take_along(array: Handle, indices: Mapping[int, Node], shape: Shape) -> Node:
+    """Index some axes by nodes that are in range and broadcast to `shape`; keep the others."""
+    extents, strides, offset = array._layout()
+    kept = tuple(
+        0 if axis in indices or extents[axis] == 1 else stride
+        for axis, stride in enumerate(strides)
+    )
+    pairs = [(index, strides[axis]) for axis, index in indices.items()]
+    return pick(array, View(shape, kept, offset), pairs)

@@ -1,0 +1,150 @@
+"""Views, writes and shared memory."""
+
+import numpy as np
+import pytest
+from checks import assert_same, counted, like_numpy
+
+import fuse
+
+HOST = np.arange(400.0 * 300).reshape(400, 300)
+
+
+def address(array):
+    fuse.evaluate(array)
+    return array._read().data.buffer.pointer
+
+
+def test_whole_array_updates_stay_lazy():
+    x = fuse.asarray(HOST)
+    with counted() as moved:
+        x += 1
+        x[...] *= 2
+        x[:] = x - 3
+        fuse.multiply(x, x, out=x)
+        assert_same(x, ((HOST + 1) * 2 - 3) ** 2)
+    assert moved.launches == 1
+
+
+def test_a_write_to_a_slice_is_one_launch_in_place():
+    x, want = fuse.asarray(HOST), HOST.copy()
+    home = address(x)
+    with counted() as moved:
+        for a in (x, want):
+            for i in range(1, 5):
+                a[i] = a[i - 1] * 2 + 1
+                a[10:20, ::2] += 1
+    assert (moved.launches, address(x)) == (8, home)
+    assert_same(x, want)
+
+
+def test_readers_of_a_small_part_do_not_move_the_array():
+    x, want = fuse.asarray(HOST), HOST.copy()
+    home, rows = address(x), {}
+    for a in (x, want):
+        for i in range(50):
+            rows.setdefault(type(a), []).append(a[i] * 2)
+            a[i] = 0
+    assert address(x) == home
+    assert_same([x, *rows[fuse.Array]], [want, *rows[np.ndarray]])
+
+
+def test_a_stencil_in_place():
+    def program(xp):
+        u = xp.asarray(HOST.copy())
+        for _ in range(3):
+            u[1:-1, 1:-1] = u[:-2, 1:-1] + u[2:, 1:-1] - u[1:-1, 2:]
+            old = u.copy()
+            u[:, 1:] = old[:, :-1] * 0.5
+        return u, old
+
+    like_numpy(program)
+
+
+def test_values_used_in_a_write_keep_their_own():
+    def program(xp):
+        a = xp.asarray(HOST.copy())
+        inner = a[1:] * 2
+        a[1:] = inner + 1
+        outer = a[2:] * 3
+        a[2:] = outer
+        a[2] = -1
+        outer[1] = -2
+        return a, inner, outer
+
+    like_numpy(program)
+
+
+def test_elements_are_values_and_zero_dimensional_arrays_are_not():
+    def program(xp):
+        a, cell = xp.arange(4.0), xp.asarray(1.0)
+        element, total, alias, part = a[1], a.sum(), cell, a[2, ...]
+        kept = element, total
+        element += 1
+        total += 1
+        cell += 1
+        part += 10
+        a[1] = 50
+        return a, element, total, *kept, alias
+
+    like_numpy(program)
+
+
+def test_parts_of_elements():
+    def program(xp):
+        z, x = xp.arange(6) * (1 + 2j), xp.ones(6, np.float32)
+        z.real[1:3] = 9
+        z.imag += 1
+        x.view(np.int32)[::2] += 1 << 23
+        return z, x
+
+    like_numpy(program)
+
+
+def test_out_and_where():
+    def program(xp):
+        a, out = xp.arange(6.0), xp.full((2, 6), 7, np.float32)
+        assert xp.add(a, 1, out=out, where=a > 2) is out
+        quotient, rest = xp.zeros(6), a
+        xp.divmod(a + 5, 4, quotient, rest)
+        return out, quotient, rest
+
+    like_numpy(program)
+
+
+@pytest.mark.cpu
+def test_a_snapshot_is_free_read_only_and_unchanging():
+    x = fuse.asarray(HOST)
+    snapshot, copy = np.asarray(x)[1:], np.array(x)
+    assert np.shares_memory(snapshot, np.asarray(x)) and not snapshot.flags.writeable
+    copy[...] = 0
+    x[1, 0], x[2] = -1, -1
+    assert_same(snapshot, HOST[1:])
+    assert float(x[1, 0]) == float(x[2, 5]) == -1
+
+
+@pytest.mark.cpu
+def test_shared_memory_is_written_at_once_after_its_readers():
+    host = HOST.copy()
+    x, mirror = fuse.asarray(host, copy=False), fuse.asarray(host.T[::-1], copy=False)
+    pending, other, kept = x + 1, mirror * 2, x.copy()
+    x += x[::-1]
+    assert_same(host, HOST + HOST[::-1])
+    assert_same((pending, other, kept), (HOST + 1, HOST.T[::-1] * 2, HOST))
+    late = x * 1
+    host[0, 0] = -5
+    assert float(late[0, 0]) == float(mirror[-1, 0]) == -5
+
+
+def test_a_failed_write_changes_nothing():
+    x = fuse.arange(6)
+    with pytest.raises(ValueError, match="negative integer powers"):
+        x[1:] = x[1:] ** (x[1:] - 3)
+    with pytest.raises(ValueError, match="read-only"):
+        fuse.broadcast_to(x, (2, 6))[0] = 1
+    with pytest.raises(ValueError, match="could not broadcast"):
+        x[:2] = x
+    with pytest.raises(TypeError, match="Cannot cast ufunc 'add' output"):
+        x += 0.5
+    with pytest.raises(OverflowError):
+        x[0] = 2**70
+    assert_same(x, np.arange(6))
