@@ -91,7 +91,11 @@ FUSE_FN V cosh(const V& x) {
 
 template <class V>
 FUSE_FN V tanh(const V& x) {
-  V e = bounded_expm1(at_most(fabs(x + x), by_type<V>(20, 40)));
+  V size = at_most(fabs(x + x), by_type<V>(20, 40));
+  auto [rounded, r] = exp_parts(size);
+  // The error of a one-step reduction grows with n, but its effect on tanh shrinks faster.
+  if constexpr (FUSE_HAS_FMA) r = fma(rounded - rounder<V>, -ln2, size);
+  V scale = scaled(like<V>(1), rounded), e = fma(small_expm1(r), scale, scale - 1);
   return flip(e / (e + 2), sign_of(x));
 }
 

@@ -39,12 +39,15 @@ template <int N>
 FUSE_NOINLINE Vec<f32, N> wide_power(Vec<f32, N> x, Vec<f32, N> y) {
   using V = Vec<f32, N>;
   using W = Vec<f64, N>;
-  auto [k, f] = log_parts(cast<f64>(fabs(x)));
-  W s = f / (f + 2), exponent = fma(s, short_log2_series(s * s), k) * cast<f64>(y);
-  exponent = at_least(at_most(exponent, 200), -200);
+  auto parts = log_parts(x);
+  bool usual = !any(not_positive_normal(x) | beyond(y * (fabs(parts.k) + 1), 1000));
+  if (!usual) parts = careful_log_parts(fabs(x));
+  W f = cast<f64>(parts.f), s = f / (f + 2);
+  W exponent = fma(s, short_log2_series(s * s), cast<f64>(parts.k)) * cast<f64>(y);
+  if (!usual) exponent = at_least(at_most(exponent, 200), -200);
   W rounded = exponent + rounder<W>, r = exponent - (rounded - rounder<W>);
   V size = cast<f32>(scaled(fma(short_exp2_series(r), r, 1), rounded));
-  if (all((x > 0) & (x < inf<V>)&(fabs(y) < inf<V>))) return size;
+  if (usual) return size;
   return signed_power(x, y, size);
 }
 
@@ -58,14 +61,14 @@ FUSE_FN Vec<f32, N> power(const Vec<f32, N>& x, const Vec<f32, N>& y) {
   if (FUSE_HAS_FMA && !all(wide)) {
     auto [k, f] = log_parts(x);
     auto [s, u] = log_term(f);
-    V high = y * log2_e, low = fma(y, log2_e_low<V>, fma(y, log2_e, -high)), rest = s * u;
-    V exponent = fma(high, f - rest, y * k), rounded = exponent + rounder<V>;
-    V r = fma(high, f, fma(y, k, rounder<V> - rounded));
-    r = fma(-high, rest, fma(low, f, r));
+    // The whole part comes from a rough logarithm, and need not wait for the division.
+    V rounded = fma(y, fma(f, fma(f, -0.6991, 1.4831), k), rounder<V>), n = rounded - rounder<V>;
+    V high = y * log2_e, low = fma(y, log2_e_low<V>, fma(y, log2_e, -high));
+    V r = fma(-high * s, u, fma(low, f, fma(high, f, fma(y, k, -n))));
     auto zero = x == 0;
     result = scaled(fma(exp2_series(r), r, 1), rounded);
     result = where(zero, where(y < 0, inf<V>, 0), result);
-    wide = wide | (~zero & (not_positive_normal(x) | beyond(exponent, 125)));
+    wide = wide | (~zero & (not_positive_normal(x) | beyond(n, 125)));
     if (!FUSE_RARELY(wide)) return result;
     return where(wide, wide_power(x, y), result);
   }

@@ -17,12 +17,12 @@ FUSE_FN V exp_series(const V& x) {
   }
 }
 
-// (2^x - 1) / x, for |x| <= 1/2.
+// (2^x - 1) / x, for |x| <= 1/2, and up to 0.55 in f32.
 template <class V>
 FUSE_FN V exp2_series(const V& x) {
   if constexpr (is_single<V>) {
-    return polynomial(x, 0.6931472f, 0.24022648f, 0.055503327f, 0.00961845f, 0.0013398826f,
-                      0.00015349891f);
+    return polynomial(x, 0.69314724f, 0.24022646f, 0.055502973f, 0.009618593f, 0.0013412321f,
+                      0.00015339602f);
   } else {
     return polynomial(x, 0.6931471805599453, 0.2402265069591013, 0.05550410866482008,
                       0.009618129107594117, 0.0013333558146775273, 0.00015403530457115024,
