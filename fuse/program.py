@@ -48,6 +48,7 @@ class Program:
         self.loads = [term for term in self.terms if term.op is LOAD]
         self.checks = [term for term in self.terms if term.op is CHECK]
         pending = [term for term in self.terms if term.op is not LOAD]
+        self.placed = [term for term in pending if term.line]
         self.size = max(
             (t.sources[0].size if t.op in (REDUCE, SCATTER) else t.size) for t in pending
         )
@@ -215,6 +216,8 @@ class _Cache:
             self.weight += program.weight
             while self.weight > MAX_CACHED_NODES and len(self.programs) > 1:
                 self.weight -= self.programs.popitem(last=False)[1].weight
+        for term in program.placed:  # the same structure may come from another line this time
+            term.line = getattr(walk.nodes[term.positions[0]], "line", "")
         return program
 
 

@@ -1,0 +1,130 @@
+"""The command line: `python -m fuse {info,demo,cache}`."""
+
+import argparse
+import platform
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from textwrap import fill
+from typing import Any
+
+import numpy as np
+
+from . import __version__, demo
+from .backend import MODULES, load_backend
+from .errors import CompileError, DeviceError
+from .placement import get_device
+from .settings import current
+from .tables import amount, plural
+
+
+def _line(label: str, text: str) -> None:
+    for paragraph in text.splitlines():
+        print(
+            fill(
+                paragraph,
+                100,
+                initial_indent=f"  {label:10}",
+                subsequent_indent=" " * 12,
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        )
+        label = ""
+
+
+def _describe_backend(kind: str) -> None:
+    backend = load_backend(kind)
+    print(f"\n{kind}")
+    try:
+        for index in range(backend.device_count()):
+            device = get_device(f"{kind}:{index}")
+            _line("device", f"{device.name}: {device.description}")
+    except DeviceError as error:
+        _line("device", f"missing: {error}")
+    try:
+        _line("compiler", backend.compiler_version())
+    except CompileError as error:
+        _line("compiler", f"missing: {error}")
+
+
+def _cache() -> Any:
+    return import_module("fuse_backends.cache")
+
+
+def _describe_cache() -> None:
+    entries, nbytes = _cache().cache_info()
+    print("cache")
+    _line("folder", str(_cache().cache_dir()))
+    _line("contents", f"{plural(entries, 'file')}, {amount(nbytes)}")
+
+
+def info() -> None:
+    print(f"fuse {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
+    try:
+        print(f"default device: {current().target().name}")
+    except (DeviceError, ValueError) as error:
+        print(f"default device: FUSE_DEVICE is not usable: {error}")
+    for kind in sorted(MODULES):
+        _describe_backend(kind)
+    print()
+    _describe_cache()
+
+
+def clear_cache() -> None:
+    entries, nbytes = _cache().cache_info()
+    _cache().clear_cache()
+    print(f"Removed {plural(entries, 'file')} ({amount(nbytes)}) from {_cache().cache_dir()}")
+
+
+def _size(text: str) -> int:
+    try:
+        value = float(text.replace(",", ""))
+    except ValueError:
+        value = 0.0
+    if value < 1 or not value.is_integer():
+        raise argparse.ArgumentTypeError(
+            f"give a whole number such as 1000000 or 1e6, not {text!r}"
+        )
+    return int(value)
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        "python -m fuse", description="Lazy arrays that run each chain as one generated kernel."
+    )
+    commands = parser.add_subparsers(dest="command", title="commands")
+    commands.add_parser("info", help="list devices, compilers, the cache and what is missing")
+    show = commands.add_parser("demo", help="price options in one kernel, and time it")
+    show.add_argument("--size", type=_size, default=10**7, help="how many options (default: 1e7)")
+    show.add_argument(
+        "--device", help="cpu, cuda, cuda:1, rocm... (default: a GPU if there is one)"
+    )
+    cache = commands.add_parser("cache", help="show or empty the cache of compiled kernels")
+    cache.add_argument("action", choices=["info", "clear"], nargs="?", default="info")
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    parser = _parser()
+    args = parser.parse_args(argv)
+    try:
+        if args.command == "demo":
+            return 0 if demo.run(args.size, args.device) else 1
+        if args.command == "cache":
+            (clear_cache if args.action == "clear" else _describe_cache)()
+        else:
+            (info if args.command == "info" else parser.print_help)()
+    except BrokenPipeError:  # a pager or `head` has seen enough
+        sys.stdout = None
+    except MemoryError as error:
+        print(f"error: {error}. Try a smaller --size.", file=sys.stderr)
+        return 1
+    except (CompileError, DeviceError, OSError, ValueError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(main())
