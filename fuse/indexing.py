@@ -2,6 +2,7 @@
 
 import sys
 import warnings
+from contextvars import copy_context
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,17 @@ from .dtypes import DType
 from .graph import HISTORIES, LOCK, Node
 from .handle import Handle, independent
 from .layout import index, is_basic
+from .ops import Op
 from .primitives import COPY, LOAD
+from .settings import current
 from .transfer import as_host, from_host
 
 _NUMBERS = (int, float, complex, bool, np.generic)
+
+# Arithmetic on single elements, as in a Python loop, goes straight through NumPy up to this depth.
+FOLD_DEPTH = 6
+with np.errstate(all="ignore"):
+    _QUIET = copy_context()  # running in a copy of this is much quicker than entering errstate
 
 
 def _items(key: Any) -> tuple[tuple[Any, ...], bool]:
@@ -66,16 +74,35 @@ def getitem(array: Any, key: Any) -> Any:
 
 
 def known_scalar(node: Node) -> Any:
-    """The NumPy scalar that a 0-d node stands for, if that takes no work; else None."""
-    args = node.args
-    return args[0] if node.op is COPY and not node.shape and type(args[0]) is not Node else None
+    """The NumPy scalar that a 0-d node stands for, if that takes next to no work; else None."""
+    return _folded(node, FOLD_DEPTH if current().min_kernel_size else 0)
+
+
+def _folded(node: Node, depth: int) -> Any:
+    args, op = node.args, node.op
+    if node.shape:
+        return None
+    if op is COPY and type(args[0]) is not Node:
+        return args[0]
+    if op is LOAD:
+        return node.data.host[()] if _in_host_memory(node) else None
+    if not depth or type(op) is not Op or node.device.name != "cpu":
+        return None
+    values = []
+    for arg in args:
+        if type(arg) is Node and (arg := _folded(arg, depth - 1)) is None:
+            return None
+        values.append(arg)
+    return _QUIET.copy().run(op.reference, *values)
 
 
 def setitem(array: Any, key: Any, value: Any) -> None:
-    if isinstance(value, Handle) and value._node and not value._node.shape:
-        scalar = known_scalar(value._node)
-        if scalar is not None and value._node.device is array._device:
-            value = np.array(scalar)
+    node = value._node if isinstance(value, Handle) else None
+    if node and not node.shape and node.device is array._device and not HISTORIES:
+        scalar = _folded(node, FOLD_DEPTH)
+        if scalar is not None:  # an array is cast where a scalar of another type may be refused
+            value = scalar if scalar.dtype == array.dtype else np.array(scalar)
+    del node
     if _set_element(array, key, value):
         return
     items, basic = _items(key)
