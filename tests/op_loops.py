@@ -1,4 +1,4 @@
-"""Every loop of every op in the table, with awkward inputs, grouped into a few kernels."""
+"""Every loop of every op in the table, with awkward inputs."""
 
 from collections.abc import Callable
 from functools import cache
@@ -14,7 +14,6 @@ FLOATS = [np.dtype(name) for name in ("f2", "f4", "f8")]
 COMPLEXES = [np.dtype("c8"), np.dtype("c16")]
 DTYPES = [np.dtype(bool), *INTEGERS, *FLOATS, *COMPLEXES]
 
-CALLS_PER_KERNEL = 40
 COSTLY_BUT_EXACT = {"floor_divide", "remainder", "fmod"}
 ROUNDED_IF_COMPLEX = {"multiply", "divide", "square", "reciprocal", "sqrt", "absolute", "sign"}
 
@@ -128,11 +127,8 @@ def cast_calls(dtype):
         yield Call(f"{dtype} to {target}", function, (_in_range(values, target),))
 
 
-def recorded(calls):
-    """Lists of (call, lazy result), each small enough for one kernel."""
-    calls = list(calls)
-    for start in range(0, len(calls), CALLS_PER_KERNEL):
-        batch = calls[start : start + CALLS_PER_KERNEL]
-        hosts = {id(arg): arg for call in batch for arg in call.args}
-        arrays = {key: fuse.asarray(host) for key, host in hosts.items()}
-        yield [(call, call.function(fuse, *(arrays[id(a)] for a in call.args))) for call in batch]
+def record(calls):
+    """Each call with its lazy result. Calls that share an operand share its array."""
+    hosts = {id(arg): arg for call in calls for arg in call.args}
+    arrays = {key: fuse.asarray(host) for key, host in hosts.items()}
+    return [(call, call.function(fuse, *(arrays[id(arg)] for arg in call.args))) for call in calls]

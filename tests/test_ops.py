@@ -12,13 +12,14 @@ from op_loops import (
     cast_calls,
     complex_grid,
     op_calls,
-    recorded,
+    record,
     samples,
 )
 
 import fuse
 
 ULPS = 4
+CALLS_PER_KERNEL = 40
 WIDER = {"e": "d", "f": "d", "d": "g", "F": "D", "D": "G"}
 # Where NumPy's own choice between zeros of two signs varies with the processor.
 EITHER_ZERO = ("maximum", "minimum", "fmax", "fmin")
@@ -72,8 +73,10 @@ def faults(call, result):
 
 
 def check(calls):
-    found = []
-    for batch in recorded(calls):
+    calls, found = list(calls), []
+    assert calls
+    for start in range(0, len(calls), CALLS_PER_KERNEL):
+        batch = record(calls[start : start + CALLS_PER_KERNEL])
         with counted() as moved:
             fuse.evaluate(*(result for _, result in batch))
         assert moved.fallbacks == 0
