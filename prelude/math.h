@@ -77,8 +77,10 @@ FUSE_MATH_FN Vec<T, N> log_of_sum(const Vec<T, N>& x, const Vec<T, N>& y) {
   lost = where(fabs(lost) < 1, lost, 0);
   if constexpr (Binary) {
     auto ratio = real_math::exp2(gap);
-    auto rest = real_math::log1p(fma(ratio, lost * ln2, ratio)) * 1.4426950408889634;
-    return large + where(x == y, 1, rest);
+    constexpr T log2_e = 1.4426950408889634,
+                log2_e_low = sizeof(T) == 4 ? 1.925963e-8 : 2.03553e-17;
+    auto rest = real_math::log1p(fma(ratio, lost * ln2, ratio));
+    return large + where(x == y, 1, fma(rest, log2_e, rest * log2_e_low));
   } else {
     auto ratio = real_math::exp(gap);
     return large + where(x == y, ln2, real_math::log1p(fma(ratio, lost, ratio)));

@@ -36,7 +36,7 @@ FUSE_FN Vec<f64, N> power(const Vec<f64, N>& x, const Vec<f64, N>& y) {
 
 // Works in f64, so a result that f32 can hold is exact.
 template <int N>
-FUSE_NOINLINE Vec<f32, N> wide_power(Vec<f32, N> x, Vec<f32, N> y) {
+FUSE_FN Vec<f32, N> wide_power(const Vec<f32, N>& x, const Vec<f32, N>& y) {
   using V = Vec<f32, N>;
   using W = Vec<f64, N>;
   auto parts = log_parts(x);
@@ -57,22 +57,19 @@ template <int N>
 FUSE_FN Vec<f32, N> power(const Vec<f32, N>& x, const Vec<f32, N>& y) {
   using V = Vec<f32, N>;
   auto wide = beyond(y, 8) | (bits_of(y) << 20 == 0);
-  V result = x;
-  if (FUSE_HAS_FMA && !all(wide)) {
-    auto [k, f] = log_parts(x);
-    auto [s, u] = log_term(f);
-    // The whole part comes from a rough logarithm, and need not wait for the division.
-    V rounded = fma(y, fma(f, fma(f, -0.6991, 1.4831), k), rounder<V>), n = rounded - rounder<V>;
-    V high = y * log2_e, low = fma(y, log2_e_low<V>, fma(y, log2_e, -high));
-    V r = fma(-high * s, u, fma(low, f, fma(high, f, fma(y, k, -n))));
-    auto zero = x == 0;
-    result = scaled(fma(exp2_series(r), r, 1), rounded);
-    result = where(zero, where(y < 0, inf<V>, 0), result);
-    wide = wide | (~zero & (not_positive_normal(x) | beyond(n, 125)));
-    if (!FUSE_RARELY(wide)) return result;
-    return where(wide, wide_power(x, y), result);
-  }
-  return wide_power(x, y);
+  auto widely = [](const V& a, const V& b) FUSE_INLINE { return wide_power(a, b); };
+  if (!FUSE_HAS_FMA || all(wide)) return out_of_line(widely, x, y);
+  auto [k, f] = log_parts(x);
+  auto [s, u] = log_term(f);
+  // The whole part comes from a rough logarithm, and need not wait for the division.
+  V rounded = fma(y, fma(f, fma(f, -0.6991, 1.4831), k), rounder<V>), n = rounded - rounder<V>;
+  V high = y * log2_e, low = fma(y, log2_e_low<V>, fma(y, log2_e, -high));
+  V r = fma(-high * s, u, fma(low, f, fma(high, f, fma(y, k, -n))));
+  auto zero = x == 0;
+  V result = scaled(fma(exp2_series(r), r, 1), rounded);
+  result = where(zero, where(y < 0, inf<V>, 0), result);
+  wide = wide | (~zero & (not_positive_normal(x) | beyond(n, 125)));
+  return patched(result, wide, widely, x, y);
 }
 
 // For zero, and sizes well inside the normal range.

@@ -140,8 +140,15 @@ FUSE_FN Long<V> long_product(const V& a, const V& b) {
 }
 
 template <class F, class... V>
-FUSE_NOINLINE auto out_of_line(F f, V... x) {
+FUSE_NOINLINE auto call(F f, const V&... x) {
   return f(x...);
+}
+
+// Passing copies leaves the originals in registers. They are made part by part, because GCC copies
+// a whole struct in narrower pieces, which stalls the loads that follow.
+template <class F, class... V>
+FUSE_FN auto out_of_line(F f, const V&... x) {
+  return call(f, map_parts<V>([](auto part) FUSE_INLINE { return part; }, x)...);
 }
 
 // `result`, with `f(x...)` in the lanes that are `rare`. The call is kept off the hot path.
