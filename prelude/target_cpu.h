@@ -292,10 +292,10 @@ FUSE_FN To extend(From x) {
 #undef FUSE_EXTEND
 #endif
     // Doubling a whole register is the one form that GCC does not take apart.
-    if constexpr (sizeof(R) == 2 * sizeof(T)) {
-      auto wide = __builtin_convertvector(in, Part<R, sizeof(in) / sizeof(T)>);
-      return resized<To>(__builtin_bit_cast(Pair<Part<R, sizeof(in) / sizeof(R)>>, wide).low);
-    } else {
+    if constexpr (sizeof(R) == 2 * sizeof(T) && bytes < 16) {
+      auto wide = __builtin_convertvector(in, Part<R, 16 / sizeof(T)>);
+      return resized<To>(__builtin_bit_cast(Pair<Part<R, 16 / sizeof(R)>>, wide).low);
+    } else if constexpr (sizeof(R) > 2 * sizeof(T)) {
       using Twice = decltype(twice(T{}));
       return extend<To, 0>(extend<Part<Twice, lanes>, 0>(in));
     }
