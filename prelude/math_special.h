@@ -54,7 +54,8 @@ FUSE_FN V gammaln(const V& x) {
     near = near + flip(logarithm.high, sign);
     V inverse = 1 / x, rest = fma(inverse, stirling_series(inverse * inverse), 0.4189385332046727);
     V stirling = fma(x - 0.5, logarithm.high - 1, fma(x - 0.5, logarithm.low, rest));
-    return FUSE_PATCHED_BY_LIBM(lgamma, where(far, stirling, near), not_positive_normal(x), x);
+    // The C library's double version is up to 5 units off for negative x.
+    return FUSE_PATCHED_BY_LIBM(lgammal, where(far, stirling, near), not_positive_normal(x), x);
   }
 }
 
