@@ -1,6 +1,6 @@
 """Each library's way to run a workload.
 
-An engine takes a workload and its NumPy inputs. It moves the inputs into its own arrays, and returns
+An engine takes a workload and its NumPy inputs. It moves the inputs into its own arrays, and gives
 a function that computes the results in full and returns them as a tuple.
 """
 

@@ -41,6 +41,14 @@ FUSE_FN void write(T* pointer, const V& x, bool stream) {
   }
 }
 
+// Starts to load the vector that lies `distance` bytes on, which need not exist.
+template <class T>
+FUSE_FN void fetch(const T* pointer, i64 distance) {
+  _Pragma("GCC unroll 16") for (unsigned byte = 0; byte < N * sizeof(T); byte += 64) {
+    __builtin_prefetch((const void*)(u64(pointer) + distance + byte), 0, 2);
+  }
+}
+
 // Lanes `first` onwards of one line of a tile.
 struct Cursor {
   static constexpr int lanes = N;

@@ -59,7 +59,7 @@ FUSE_FN void scan_lanes(R& r) {
 }
 
 template <class R>
-FUSE_FN R restore(const char* state) {
+FUSE_FN R restore(const char* state, const R&) {
   return *(const R*)state;
 }
 
@@ -70,14 +70,14 @@ FUSE_FN void save(char* state, const R& r) {
 
 template <class R>
 FUSE_NOINLINE void fold_state(char* state) {
-  R r = restore<R>(state);
+  R r = *(R*)state;
   fold_lanes<N / 2>(r);
   save(state, spread<0>(r));
 }
 
 template <class R>
 void merge_states(char* state, const char* later) {
-  ((R*)state)->merge(restore<R>(later));
+  ((R*)state)->merge(*(const R*)later);
 }
 
 template <class R>
@@ -89,6 +89,14 @@ constexpr int saved_bytes(const R&) {
 template <bool TotalsOnly>
 struct PassCursor : Cursor {
   i64 length;
+  i64 step[FUSE_OPERANDS + 1], ahead[FUSE_OPERANDS + 1];
+
+  // Asks for an input's lanes in a later line.
+  template <class T, int Slot>
+  FUSE_FN void prefetch(const In<T, Slot>*) const {
+    if constexpr (!is_uniform<Slot>) fetch((const T*)pointer[Slot] + first, ahead[Slot]);
+  }
+  FUSE_FN void prefetch(const void*) const {}
 
   template <class R, class... V>
   FUSE_FN void add(R& r, const V&... x) const {
@@ -118,24 +126,12 @@ struct PassCursor : Cursor {
   }
 };
 
-// Asks for the operand's lanes in a later line.
-template <class T, int Slot>
-FUSE_FN void prefetch(const In<T, Slot>*, const Cursor& at, const i64* distance) {
-  if constexpr (!is_uniform<Slot>) {
-    u64 address = u64(at.pointer[Slot]) + at.first * sizeof(T) + distance[Slot];
-    _Pragma("GCC unroll 16") for (unsigned byte = 0; byte < N * sizeof(T); byte += 64) {
-      __builtin_prefetch((const void*)(address + byte), 0, 2);
-    }
-  }
-}
-FUSE_FN void prefetch(const void*, const Cursor&, const i64*) {}
-
 // One row, or one for each lane.
 struct Row : Cursor {
   const Grid& grid;
   char* state;
   int passes = 0;
-  i64 state_bytes = 0;
+  i64 earlier_bytes = 0, state_bytes = 0;  // of saved accumulators, without and with this pass's
   bool stopped = false;
 
   FUSE_FN Row(const Grid& tile, i64 index) : grid(tile) {
@@ -149,7 +145,6 @@ struct Row : Cursor {
 
   template <class T, int Slot, class V>
   FUSE_FN void store(const Out<T, Slot>& out, const V& x) const {
-    if (stopped) return;
     if constexpr (across) {
       Cursor::store(out, x);
     } else {
@@ -157,73 +152,97 @@ struct Row : Cursor {
     }
   }
 
+  // The compiler copies a body into each function around it in turn, so the loop is right here.
   template <class... Operands, class Into, class Body>
   FUSE_FN void pass(Uses<Operands...> used, Into into, Body body) {
-    run(used, into, [&]() FUSE_INLINE {
+    if (open(into)) {
       if constexpr (across) {
         sweep<false>(used, body);
       } else {
-        sweep_and_mask(used, into, body);
+        // Whole vectors, and then the same loop once more for a ragged end.
+        auto at = cursor<false>(used);
+        alignas(64) char before[FUSE_ACCUMULATORS * (32 * N + 64) + 1];
+        for (i64 end = at.length & -N;; end = at.length) {
+          for (; at.first < end; at.first += N) {
+            // The second pass finds its row in the cache, which leaves time to fetch the next.
+            if (passes == 2) (at.prefetch((Operands*)nullptr), ...);
+            body(at);
+          }
+          if (end == at.length) break;
+          save_all(into, before);
+          at.first = grid.last;
+        }
+        if (at.length % N) drop_repeats(into, before);
         if (!state) into([](auto& r) FUSE_INLINE { fold(r); });
       }
-    });
+      close(used, into);
+    }
     // Seeing that all lanes are equal, the compiler computes per-row values once.
     if constexpr (!across) into([](auto& r) FUSE_INLINE { r = spread<0>(r); });
   }
 
   template <class... Operands, class Into, class Body>
   FUSE_FN void scan(Uses<Operands...> used, Into into, Body body) {
-    run(used, into, [&]() FUSE_INLINE {
-      if (grid.totals_only) {
-        sweep<true>(used, body);
-      } else {
-        sweep<false>(used, body);
-      }
-    });
+    if (!open(into)) return;
+    if (grid.totals_only) {
+      sweep<true>(used, body);
+    } else {
+      sweep<false>(used, body);
+    }
+    close(used, into);
   }
 
  private:
+  // Restores the next pass's accumulators if they were saved, and returns whether the pass is due.
+  template <class Into>
+  FUSE_FN bool open(Into into) {
+    const bool finished = state && passes < grid.pass;
+    ++passes;
+    earlier_bytes = state_bytes;
+    into([&](auto& r) FUSE_INLINE {
+      if (finished || (state && !grid.describe)) r = restore(state + state_bytes, r);
+      state_bytes += saved_bytes(r);
+    });
+    return !finished;
+  }
+
+  template <class... Operands, class Into>
+  FUSE_FN void close(Uses<Operands...>, Into into) {
+    if (!state) return;
+    stopped = true;
+    save_all(into, state + earlier_bytes);
+    if (Pass* about = grid.describe) {
+      *about = {true, (0ull | ... | (1ull << slot_of<Operands>)), earlier_bytes, 0,
+                about->accumulators};
+      into([&](auto& r) FUSE_INLINE {
+        about->accumulators[about->count++] = described(r, about->state_bytes);
+        about->state_bytes += saved_bytes(r);
+      });
+    }
+  }
+
+  template <class Into>
+  static FUSE_FN void save_all(Into into, char* saved) {
+    into([&](auto& r) FUSE_INLINE {
+      save(saved, r);
+      saved += saved_bytes(r);
+    });
+  }
+
+  // Undoes the last vector in the lanes that overlapped the one before it, or that were padding.
+  template <class Into>
+  FUSE_FN void drop_repeats(Into into, const char* before) const {
+    into([&](auto& r) FUSE_INLINE {
+      r = within((grid.length & -N) - grid.last, grid.length - grid.last, r, restore(before, r));
+      before += saved_bytes(r);
+    });
+  }
+
   template <class R>
   static FUSE_FN void fold(R& r) {
     R copy = r;  // so that `r` can live in registers
     fold_state<R>((char*)&copy);
     r = copy;
-  }
-
-  // Calls `work` if this pass is due, between restoring and saving its accumulators.
-  template <class... Operands, class Into, class Work>
-  FUSE_FN void run(Uses<Operands...>, Into into, Work work) {
-    const int pass = passes++;
-    const i64 base = state_bytes;
-    into([&](auto& r) FUSE_INLINE { state_bytes += saved_bytes(r); });
-    auto each_saved = [&](auto visit) FUSE_INLINE {
-      i64 offset = base;
-      into([&](auto& r) FUSE_INLINE {
-        visit(r, offset);
-        offset += saved_bytes(r);
-      });
-    };
-    if (stopped) return;
-    const bool finished = state && pass < grid.pass;
-    if (finished || (state && !grid.describe)) {
-      each_saved([&](auto& r, i64 offset) FUSE_INLINE { load_state(r, offset); });
-    }
-    if (finished) return;
-    work();
-    if (!state) return;
-    stopped = true;
-    each_saved([&](auto& r, i64 offset) FUSE_INLINE { save(state + offset, r); });
-    if (Pass* about = grid.describe) {
-      *about = {true, (0ull | ... | (1ull << slot_of<Operands>)), state_bytes, 0,
-                about->accumulators};
-      each_saved([&](auto& r, i64 offset)
-                     FUSE_INLINE { about->accumulators[about->count++] = described(r, offset); });
-    }
-  }
-
-  template <class R>
-  FUSE_FN void load_state(R& r, i64 offset) const {
-    r = restore<R>(state + offset);
   }
 
   template <class R>
@@ -235,65 +254,31 @@ struct Row : Cursor {
     }
   }
 
-  template <bool TotalsOnly>
-  FUSE_FN PassCursor<TotalsOnly> cursor() const {
-    PassCursor<TotalsOnly> at{*this, grid.length};
-    at.stream = !across && grid.stream;
+  template <bool TotalsOnly, class... Operands>
+  FUSE_FN PassCursor<TotalsOnly> cursor(Uses<Operands...>) const {
+    PassCursor<TotalsOnly> at;
+    at.first = first, at.length = grid.length, at.stream = !across && grid.stream;
+    auto copy = [&](int slot) FUSE_INLINE {
+      at.pointer[slot] = pointer[slot];
+      at.step[slot] = grid.step[slot];
+      at.ahead[slot] = grid.step[slot] * grid.ahead;
+    };
+    (copy(slot_of<Operands>), ...);
     return at;
   }
 
   template <bool TotalsOnly, class... Operands, class Body>
-  FUSE_FN void sweep(Uses<Operands...>, Body body) const {
-    auto at = cursor<TotalsOnly>();
+  FUSE_FN void sweep(Uses<Operands...> used, Body body) const {
+    auto at = cursor<TotalsOnly>(used);
     if constexpr (across) {
-      i64 step[FUSE_OPERANDS + 1], distance[FUSE_OPERANDS + 1];
-      ((step[slot_of<Operands>] = grid.step[slot_of<Operands>]), ...);
-      ((distance[slot_of<Operands>] = step[slot_of<Operands>] * grid.ahead), ...);
       for (i64 left = grid.lines; left > 0; --left) {
-        (prefetch((Operands*)nullptr, at, distance), ...);
+        (at.prefetch((Operands*)nullptr), ...);
         body(at);
-        ((at.pointer[slot_of<Operands>] += step[slot_of<Operands>]), ...);
+        ((at.pointer[slot_of<Operands>] += at.step[slot_of<Operands>]), ...);
       }
     } else {
       for (; at.first < at.length; at.first += N) body(at);
     }
-  }
-
-  // Whole vectors, and then the same loop once more for a ragged end, of which only the new lanes
-  // count. The body is instantiated once, which keeps compiles short.
-  template <class... Operands, class Into, class Body>
-  FUSE_FN void sweep_and_mask(Uses<Operands...>, Into into, Body body) const {
-    auto at = cursor<false>();
-    const i64 whole = at.length & -N;
-    // Later passes find their row in the cache, which leaves time to fetch the next one.
-    const bool fetches = passes == 2;
-    i64 distance[FUSE_OPERANDS + 1];
-    ((distance[slot_of<Operands>] = grid.step[slot_of<Operands>] * grid.ahead), ...);
-    alignas(64) char before[FUSE_ACCUMULATORS * (32 * N + 64) + 1];
-    auto each_before = [&](auto visit) FUSE_INLINE {
-      char* saved = before;
-      into([&](auto& r) FUSE_INLINE {
-        visit(r, saved);
-        saved += saved_bytes(r);
-      });
-    };
-    for (i64 end = whole;; end = at.length) {
-      for (; at.first < end; at.first += N) {
-        if (fetches) (prefetch((Operands*)nullptr, at, distance), ...);
-        body(at);
-      }
-      if (end == at.length) break;
-      each_before([](auto& r, char* saved) FUSE_INLINE { save(saved, r); });
-      at.first = grid.last;
-    }
-    if (whole == at.length) return;
-    each_before([&](auto& r, char* saved)
-                    FUSE_INLINE { keep_new(r, saved, whole - grid.last, at.length - grid.last); });
-  }
-
-  template <class R>
-  static FUSE_FN void keep_new(R& r, const char* before, int low, int high) {
-    r = within(low, high, r, restore<R>(before));
   }
 };
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 import pytest
+from fuse_backends import cpu, cpu_routines
 from numpy.lib.stride_tricks import as_strided
 
 from fuse.backend import Code, Operand, Problem
-from fuse_backends import cpu, cpu_routines
 
 pytestmark = pytest.mark.cpu
 
@@ -123,7 +123,7 @@ class Case:
         rng = self.rng
         tidy = rng.random() < self.tidy
         shape = [1 if operand.per_row and i in self.axes else n for i, n in enumerate(self.shape)]
-        # Which operands are the same in all rows is a compile-time choice, so few are allowed to be.
+        # Which operands are the same in all rows is a compile-time choice, so few may be.
         fixed = () if not self.reduced or operand.role == "index" else (0,)
         strides, step = [0] * len(shape), 1
         for axis in reversed(
