@@ -43,7 +43,8 @@ class Compiler:
     def build(self, source: str, options: Sequence[str], target: str) -> Compiled:
         files = _gpu_headers()
         texts, names = [text.encode() for text in files.values()], [name.encode() for name in files]
-        program = self.call("CreateProgram", source.encode(), b"fused.cu", len(files), texts, names)
+        unit = bytearray(source.encode() + b"\0")  # hip-python would keep `bytes` for ever
+        program = self.call("CreateProgram", unit, b"fused.cu", len(files), texts, names)
         try:
             encoded = [option.encode() for option in options]
             (status,) = self.function("CompileProgram")(program, len(encoded), encoded)

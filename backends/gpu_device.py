@@ -1,6 +1,7 @@
 """A GPU: its stream, memory, transfers and loaded kernels. All its work goes through one stream."""
 
 import ctypes
+import sys
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -64,7 +65,7 @@ class GpuDevice:
         return self.pool.take(nbytes)
 
     def _allocate(self, nbytes: int) -> int:
-        if nbytes > self.driver.memory_bytes << 8:  # it may not even fit a size_t
+        if nbytes > sys.maxsize:
             raise MemoryError
         with self._current() as call:
             return int(call("allocate", nbytes))

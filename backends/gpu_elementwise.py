@@ -1,6 +1,7 @@
 """The routines for elementwise kernels, which prelude/gpu_elementwise.h carries out."""
 
 from collections import Counter
+from dataclasses import replace
 from math import prod
 
 from fuse.backend import Operand
@@ -99,4 +100,4 @@ def _before_last(task: Task, axis: int) -> Task:
         return (*values[:axis], *values[axis + 1 : -1], values[axis], values[-1])
 
     shape, strides = moved(task.problem.shape), tuple(map(moved, task.problem.strides))
-    return task._replace(problem=task.problem._replace(shape=shape, strides=strides))
+    return replace(task, problem=task.problem._replace(shape=shape, strides=strides))

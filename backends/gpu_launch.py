@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
@@ -65,7 +65,7 @@ def launcher(device: "GpuDevice", code: Code, problem: Problem) -> Launcher:
 
     @cache
     def unaligned() -> Variant:
-        return Variant(device, code, choose(task._replace(aligned=False))[1])
+        return Variant(device, code, choose(replace(task, aligned=False))[1])
 
     def seconds(args: bytes, plan: Plan) -> float | None:
         variant = Variant(device, code, plan)

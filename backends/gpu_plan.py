@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from enum import IntEnum
 from math import prod
 from typing import Literal, NamedTuple
@@ -18,7 +19,8 @@ NARROW_LIMIT = 2**31 - 2**20
 Layout = Literal["flat", "tiles", "along", "resident", "across"]
 
 
-class Task(NamedTuple):
+@dataclass(frozen=True)
+class Task:
     """All that a routine may look at. Without `aligned`, it may assume no more than NumPy does."""
 
     code: Code
@@ -35,7 +37,7 @@ class Task(NamedTuple):
         return len(self.problem.shape) - self.problem.reduced
 
     @property
-    def count(self) -> int:  # type: ignore[override]
+    def count(self) -> int:
         """Of rows, or of elements in an elementwise kernel."""
         return prod(self.problem.shape[: self.kept])
 

@@ -90,7 +90,7 @@ def split_rows(task: Task) -> Plan | Refusal:
     return _split(task, _along(task, task.block), task.block)
 
 
-def columns(task: Task) -> Plan | Refusal:
+def columns(task: Task) -> Plan:
     """Neighbouring threads have neighbouring rows, and each group spans its block."""
     chosen = _across(task)
     group = max(_group_across(task, SECTOR_BYTES), task.block // ceil_power(task.count))
@@ -178,7 +178,7 @@ def _split(task: Task, chosen: Blueprint, group: int) -> Plan | Refusal:
         return Refusal("the kernel has several passes")
     one_piece = _launch(task, chosen, group, Stage.PIECES)
     wanted = 2 * task.hardware.threads // (chosen.block * one_piece.blocks)
-    if wanted < 4:
+    if wanted < (8 if task.code.family == "scan" else 4):  # a split scan reads everything twice
         return Refusal("whole rows already fill the device")
     step = one_piece.group * _lanes(chosen)
     steps = ceil_div(task.length, step)

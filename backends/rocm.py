@@ -2,7 +2,6 @@
 
 import re
 from functools import cache
-from importlib import import_module
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -22,7 +21,7 @@ GET_ROCM = "Install ROCm, and set ROCM_PATH to its folder if that is not /opt/ro
 
 
 def _bindings(name: str) -> Any:
-    return getattr(import_module("hip"), name, None) or import_module(f"hip.{name}")
+    return getattr(__import__("hip", fromlist=[name]), name)
 
 
 class Hiprtc(Compiler):

@@ -65,6 +65,8 @@ struct At : Cursor<At<Batch>> {
   Batch& batch;
   int chunk, lane;
 
+  FUSE_FN At(Batch& batch, int chunk, int lane) : batch(batch), chunk(chunk), lane(lane) {}
+
   template <int Slot>
   FUSE_FN Raw<Slot> get() const {
     return batch.template held<Slot>().chunks[chunk].raw[lane];
@@ -135,7 +137,7 @@ struct Batch<Width, Depth, Slots<Slot...>> : Held<Slot, Width, Depth>... {
     repeat<Depth>([&](int k) FUSE_INLINE {
       if (!exists[k]) return;
       repeat<Width>([&](int lane) FUSE_INLINE {
-        At<Batch> at{{}, *this, k, lane};
+        At<Batch> at(*this, k, lane);
         body(at);
       });
     });

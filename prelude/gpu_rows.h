@@ -24,29 +24,27 @@ FUSE_FN void each_numbered(const Into& into, F f) {
 struct Row : Cursor<Row> {
   Operands memory;
   Group group;
-  Point point;
-  Size number, piece;
+  Point point{};
+  Size number, piece = 0;
   bool is_real;  // a group past the last row repeats that row, and writes nothing
-  bool has_stored;
-  Batch<width, depth> resident;  // the whole row, in Layout::resident
+  bool has_stored = false;
+  Batch<width, depth> resident{};  // the whole row, in Layout::resident
 
-  static FUSE_FN Row of(const Operands& memory) {
+  FUSE_FN explicit Row(const Operands& memory)
+      : memory(memory), group(Group::of(memory.grid.group_log)) {
     const Grid& grid = memory.grid;
-    Row row{{}, memory, Group::of(grid.group_log), {}, 0, 0, false, false, {}};
-    Size rest = block_number(grid), stack = rest;
+    Size stack = block_number(grid);  // which of the stacks of rows that fill a block
     if constexpr (FUSE_SPLITS) {
-      stack = grid.blocks[0].peel(rest);
-      row.piece = rest;
+      piece = stack;
+      stack = grid.blocks[0].peel(piece);
     }
-    Size wanted = stack * (block >> grid.group_log) + row.group.number;
-    row.is_real = wanted < grid.count;
-    row.number = least(wanted, grid.count - 1);
-    row.point.locate<0, kept>(grid, row.number);
+    Size wanted = stack * (block >> grid.group_log) + group.number;
+    is_real = wanted < grid.count;
+    number = least(wanted, grid.count - 1);
+    point.locate<0, kept>(grid, number);
     if constexpr (layout == Layout::resident) {
-      row.resident.place(grid, row.point, row.group.member * width, row.group.size * width,
-                         grid.length);
+      resident.place(grid, point, group.member * width, group.size * width, grid.length);
     }
-    return row;
   }
 
   template <int Slot>
@@ -116,9 +114,7 @@ struct Row : Cursor<Row> {
     if constexpr (layout == Layout::resident) {
       step(resident);
     } else if (in(Stage::merge)) {
-      for (Size other = group.member; other < memory.grid.pieces; other += group.size) {
-        each_numbered(into, [&](auto& r, int n) FUSE_INLINE { r.merge(saved(r, n, other)); });
-      }
+      merge_saved(into);
     } else {
       sweep<false>(step);
     }
@@ -160,6 +156,23 @@ struct Row : Cursor<Row> {
     });
   }
 
+  // Takes this member's share of the pieces' totals, with several loads in flight.
+  template <class Into>
+  FUSE_FN void merge_saved(const Into& into) const {
+    constexpr int together = 4;
+    Size pieces = memory.grid.pieces;
+    FUSE_NO_UNROLL
+    for (Size first = group.member; first < pieces; first += together * group.size) {
+      each_numbered(into, [&](auto& r, int n) FUSE_INLINE {
+        typename Referent<decltype(r)>::type totals[together]{};
+        repeat<together>([&](int k) FUSE_INLINE {
+          if (first + k * group.size < pieces) totals[k] = saved(r, n, first + k * group.size);
+        });
+        repeat<together>([&](int k) FUSE_INLINE { r.merge(totals[k]); });
+      });
+    }
+  }
+
   // Replaces each piece's total by that of the pieces before it.
   template <class Into>
   FUSE_FN void scan_saved(const Into& into) const {
@@ -181,7 +194,7 @@ struct Row : Cursor<Row> {
 
 template <class Args, class Body>
 FUSE_FN void rows(const Args& args, const Grid& grid, Body body) {
-  auto row = gpu::Row::of(gpu::Operands::of(args, grid));
+  gpu::Row row(gpu::Operands::of(args, grid));
   body(args, row);
 }
 

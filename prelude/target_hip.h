@@ -10,7 +10,9 @@
 #define FUSE_SHARED __shared__
 #define FUSE_NO_UNROLL _Pragma("unroll 1")
 
-// The option does the same, but the standalone text is compiled with none.
+// The standalone text is compiled with no options, and HIPRTC 6 then takes it as C++14 with
+// extensions. So the prelude does without aggregates that have bases, and constexpr lambdas.
+#pragma clang diagnostic ignored "-Wc++17-extensions"
 #ifndef FUSE_FAST_MATH
 #pragma clang fp contract(off)
 #endif
@@ -38,10 +40,10 @@ FUSE_FN unsigned shuffle(unsigned x, int source_lane) {
 FUSE_FN float product(float x, float y) { return x * y; }
 FUSE_FN double product(double x, double y) { return x * y; }
 
-// The empty assembly stops the compiler from folding a conversion into the arithmetic beside it,
-// which would round once where NumPy rounds twice.
 FUSE_FN float half_to_float(unsigned short h) { return __builtin_bit_cast(_Float16, h); }
 
+// The empty assembly stops the compiler from folding the conversion into the arithmetic before it,
+// which would round once where NumPy rounds twice.
 FUSE_FN unsigned short float_to_half(float x) {
   asm("" : "+v"(x));
   return __builtin_bit_cast(unsigned short, _Float16(x));
