@@ -1,0 +1,51 @@
+// What the host build of a kernel and the stand-in driver know of each other.
+#pragma once
+
+namespace sim {
+
+using Size = unsigned long;
+
+struct Dim3 {
+  unsigned x, y, z;
+};
+
+struct Position {
+  Dim3 thread, block, block_size, grid_size;
+};
+
+// One kernel of a module. All but `call` and `host_sizes` is read from the real compiler's output.
+struct Entry {
+  const char* name;  // null ends a module's list
+  void (*call)(const char* arguments, const Size* offsets);
+  const Size* host_sizes;  // both lists of sizes end in 0
+  const Size* sizes;
+  const Size* offsets;
+  unsigned max_threads;
+  unsigned shared_bytes;
+};
+
+struct Image {
+  const char* arch;
+  const Entry* entries;
+};
+
+enum class Access { write, read, atomic };
+enum class WarpOp { shuffle, ballot, barrier };
+
+// The place in the source of a barrier or a warp operation.
+struct Site {
+  const char* file;
+  int line;
+};
+
+extern "C" {
+const Position* sim_position();
+void sim_barrier(Site site);
+unsigned long long sim_warp(WarpOp op, unsigned long long mask, unsigned long long value,
+                            unsigned source, Site site);
+float sim_half_to_float(unsigned short bits);
+unsigned short sim_double_to_half(double x);
+double sim_erfinv(double x);
+}
+
+}  // namespace sim
