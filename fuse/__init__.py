@@ -5,23 +5,50 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from . import creation, elementwise, linalg, manipulation, moments, reductions, ufuncs, views
+from . import (
+    creation,
+    elementwise,
+    grids,
+    linalg,
+    manipulation,
+    mirror,
+    moments,
+    products,
+    queries,
+    reductions,
+    sorting,
+    summaries,
+    ufuncs,
+    views,
+)
+from . import dispatch as dispatch
 from .arrays import Array
 from .counters import stats
 from .creation import *
+from .decorator import fused
 from .elementwise import *
 from .errors import CompileError, DeviceError
 from .evaluation import evaluate
+from .exchange import from_dlpack
+from .grids import *
 from .inspection import explain, source
 from .linalg import vecdot
 from .manipulation import *
 from .moments import *
 from .placement import devices, synchronize
+from .products import *
+from .queries import *
 from .reductions import *
 from .settings import options, set_options
+from .sorting import *
+from .summaries import *
 from .views import *
 
 __version__ = "0.1.0"
+__array_api_version__ = "2024.12"
+__array_namespace_info__ = queries.NamespaceInfo
+
+ndarray = Array
 
 # NumPy's own objects: types, constants, and functions that never look at values.
 _NUMPY_NAMES = """
@@ -29,7 +56,7 @@ _NUMPY_NAMES = """
     float16 float32 float64 half single double complex64 complex128 csingle cdouble
     dtype generic number integer signedinteger unsignedinteger inexact floating complexfloating
     e euler_gamma inf nan newaxis pi
-    broadcast_shapes errstate finfo iinfo isdtype issubdtype promote_types
+    broadcast_shapes errstate isdtype issubdtype promote_types
 """.split()
 
 globals().update({name: getattr(_np, name) for name in _NUMPY_NAMES} | ufuncs.BY_NAME)
@@ -41,7 +68,10 @@ __all__ = [
     "devices",
     "evaluate",
     "explain",
+    "from_dlpack",
+    "fused",
     "linalg",
+    "ndarray",
     "options",
     "set_options",
     "source",
@@ -54,21 +84,28 @@ __all__ += elementwise.__all__
 __all__ += manipulation.__all__
 __all__ += moments.__all__
 __all__ += reductions.__all__
+__all__ += grids.__all__
+__all__ += products.__all__
+__all__ += queries.__all__
+__all__ += sorting.__all__
+__all__ += summaries.__all__
 __all__ += views.__all__
 __all__ += [*_NUMPY_NAMES, *ufuncs.BY_NAME]
 
 # Imported on first use, to keep `import fuse` quick.
-_LAZY_MODULES = ["special"]
+_LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
     "compare": "comparison",
     "profile": "profiling",
     "lambdify": "symbolic",
-    "to_sympy": "symbolic",
+    "to_sympy": "formulas",
     "grad": "gradients",
     "value_and_grad": "gradients",
     "vjp": "gradients",
 }
 __all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
+
+_from_numpy, __dir__ = mirror.mirror(globals())
 
 
 def __getattr__(name: str) -> _Any:
@@ -76,4 +113,4 @@ def __getattr__(name: str) -> _Any:
         return _import(f".{name}", __name__)
     if name in _LAZY_NAMES:
         return getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name)
-    raise AttributeError(f"module 'fuse' has no attribute {name!r}")
+    return _from_numpy(name)

@@ -1,19 +1,25 @@
 """The array class. Most methods are the function of the same name."""
 
+import inspect
 from collections.abc import Callable, Iterator
 from math import prod
-from typing import Any
+from types import GenericAlias
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 import fuse
 
-from .dtypes import Host, checked, real_of
+from . import attributes, exchange, pickling
+from .dtypes import C_NAMES, Host, checked, real_of
 from .evaluation import evaluate, result_node
+from .fallback import fallback
+from .graph import HISTORIES, copy_of, remember
 from .handle import Handle, Lens, Link
 from .indexing import assign, getitem, known_scalar, setitem
-from .operators import binary, in_place, unary
-from .primitives import BITCAST, IMAG, REAL
+from .layout import as_shape
+from .operators import _defers_to, binary, in_place, unary
+from .primitives import BITCAST, ESCAPE, IMAG, REAL
 from .runtime import to_host
 
 
@@ -23,6 +29,25 @@ def _method(name: str) -> Callable[..., Any]:
 
     method.__name__ = name
     method.__doc__ = f"See `fuse.{name}`."
+    return method
+
+
+def _by_numpy(name: str) -> Callable[..., Any]:
+    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
+        array = self[...] if self._is_value else self
+        return fallback(getattr(np.ndarray, name), array, *args, **kwargs)
+
+    method.__name__ = name
+    method.__doc__ = f"NumPy's `ndarray.{name}`, through the fallback."
+    return method
+
+
+def _on_values(name: str) -> Callable[..., Any]:
+    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
+        return getattr(self._value(), name)(*args, **kwargs)
+
+    method.__name__ = name
+    method.__doc__ = f"NumPy's `{name}`, on the values."
     return method
 
 
@@ -38,10 +63,33 @@ class Array(Handle):
 
     __slots__ = ()
     __module__ = "fuse"
-    __hash__ = None  # type: ignore[assignment]
+    __class_getitem__: Any = classmethod(GenericAlias)
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
-        raise TypeError("make an array with fuse.asarray, fuse.zeros or their like")
+    def __init__(
+        self,
+        shape: Any,
+        dtype: Any = float,
+        buffer: Any = None,
+        offset: int = 0,
+        strides: Any = None,
+        order: Any = None,
+    ) -> None:
+        """Like `np.ndarray`: unspecified values, or on the CPU a view of `buffer`."""
+        if buffer is None:
+            made = fuse.empty(shape, dtype, order)
+        else:
+            buffer = buffer._on_host() if isinstance(buffer, Array) else buffer
+            host = np.ndarray(as_shape(shape), dtype, buffer, offset, strides, order)
+            made = fuse.asarray(host, device="cpu", copy=False)
+        self._node, self._link = made._node, made._link
+
+    if not TYPE_CHECKING:
+        shape = Handle.shape.setter(attributes.set_shape)
+
+    @property
+    def _is_value(self) -> bool:
+        """Whether NumPy would have had a scalar here."""
+        return self._link is None and not self.shape
 
     @property
     def ndim(self) -> int:
@@ -67,7 +115,37 @@ class Array(Handle):
 
     @property
     def base(self) -> "Handle | None":
-        return self._link.base if isinstance(self._link, Link) else None
+        link = self._link
+        if not isinstance(link, Link) or not (link.writeable or link.base._node):
+            return None  # the base of another library's read-only memory would be writeable
+        return link.base
+
+    @property
+    def strides(self) -> tuple[int, ...]:
+        base, view, *_ = self._linked()
+        return tuple(stride * base.dtype.itemsize for stride in view.strides)
+
+    @property
+    def flags(self) -> attributes.Flags:
+        return attributes.Flags(self)
+
+    def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+        if write is not None:
+            self.flags.writeable = write
+
+    @property
+    def flat(self) -> Any:
+        return attributes.Flat(self)
+
+    @flat.setter
+    def flat(self, value: Any) -> None:
+        self.flat[:] = value
+
+    def resize(self, *shape: Any, refcheck: bool = True) -> None:
+        attributes.resize(self, as_shape(_packed(shape)))
+
+    def __sizeof__(self) -> int:
+        return object.__sizeof__(self) + self.nbytes
 
     def to_device(self, device: str, /, *, stream: None = None) -> "Array":
         """This array on `device`: itself if it is there already, else a copy."""
@@ -91,11 +169,18 @@ class Array(Handle):
         scalar = known_scalar(self._node)
         return self.__array__()[()] if scalar is None else scalar
 
-    def item(self, *index: Any) -> Any:
-        return self._value().item(*index)
+    item, tolist = _on_values("item"), _on_values("tolist")
+    tobytes, tofile = _on_values("tobytes"), _on_values("tofile")
+    is_integer = _on_values("is_integer")
 
-    def tolist(self) -> Any:
-        return self._value().tolist()
+    @property
+    def data(self) -> memoryview:
+        return self.__array__().data
+
+    def __hash__(self) -> int:
+        if not self._is_value:
+            raise TypeError("unhashable type: 'fuse.Array'")
+        return hash(self._value())
 
     def __bool__(self) -> bool:
         return bool(self._value())
@@ -126,6 +211,14 @@ class Array(Handle):
     def __repr__(self) -> str:
         place = "" if self.device == "cpu" else f", device={self.device!r}"
         return f"A{repr(self.__array__())[1:-1]}{place})"
+
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
+        from .formulas import display  # it loads SymPy
+
+        return display(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickling.reduced(self)
 
     def __len__(self) -> int:
         if not self.shape:
@@ -180,17 +273,20 @@ class Array(Handle):
             raise TypeError("array does not have imaginary part to set")
         self.imag[...] = value
 
-    def view(self, dtype: Any = None) -> "Array":
-        """The same elements, with their bits read as another type of the same size."""
-        dtype = self.dtype if dtype is None else checked(dtype)
+    def view(self, dtype: Any = None, type: Any = None) -> Any:
+        """The same memory, read as another type. If fuse lacks that, a NumPy snapshot of it."""
+        if inspect.isclass(dtype) and issubclass(dtype, np.ndarray | Array):
+            dtype, type = None, dtype
+        dtype = self.dtype if dtype is None else np.dtype(dtype)
+        if type not in (None, Array) or dtype not in C_NAMES:
+            return self.__array__().view(dtype, np.ndarray if type in (None, Array) else type)
         if dtype == self.dtype:
             return self._view(self._layout())
-        if dtype.itemsize != self.itemsize or {dtype.kind, self.dtype.kind} & {"b", "c"}:
-            raise ValueError(
-                f"fuse views only integers and floats of one size as each other, not {self.dtype} "
-                f"as {dtype}: use np.asarray(a).view(...)"
-            )
-        return self._through(Lens(BITCAST, dtype))
+        if dtype.itemsize == self.itemsize and not {dtype.kind, self.dtype.kind} & {"b", "c"}:
+            return self._through(Lens(BITCAST, checked(dtype)))
+        if HISTORIES:
+            remember(copy_of(self._read()), ESCAPE, (self._read(),), f"a view as {dtype}")
+        return exchange.adopted(exchange.exposed(self).view(dtype), self._device)
 
     def _through(self, lens: Lens) -> "Array":
         view = self._view(self._layout(), lens=lens)
@@ -203,7 +299,7 @@ class Array(Handle):
         return fuse.transpose(self, _packed(axes) if axes else None)
 
     def flatten(self, order: str = "C") -> "Array":
-        return fuse.reshape(self, -1, order=order, copy=True)
+        return fuse.ravel(self, order).copy()
 
     def astype(
         self,
@@ -213,15 +309,18 @@ class Array(Handle):
         subok: bool = True,
         copy: bool = True,
     ) -> "Array":
-        if not np.can_cast(self.dtype, checked(dtype), casting):
+        if np.dtype(dtype).kind in "OSUMm" or not np.dtype(dtype).isnative:  # these stay NumPy's
+            return self.__array__().astype(dtype, casting=casting)  # type: ignore[return-value]
+        if not np.can_cast(self.dtype, dtype, casting):
             raise TypeError(
                 f"Cannot cast array data from {self.dtype!r} to {np.dtype(dtype)!r} according to "
                 f"the rule {casting!r}"
             )
-        return fuse.astype(self, dtype, copy=copy)
+        result = fuse.astype(self, dtype, copy=copy)
+        return result if order == "K" else fuse.asarray(result, order=order)
 
     def copy(self, order: str = "C") -> "Array":
-        return fuse.astype(self, self.dtype)
+        return fuse.copy(self, order) if order == "F" else fuse.astype(self, self.dtype)
 
     def __copy__(self) -> "Array":
         return self.copy()
@@ -239,6 +338,12 @@ class Array(Handle):
     mean, std, var = _method("mean"), _method("std"), _method("var")
     prod, sum = _method("prod"), _method("sum")
     squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
+    dot, trace = _method("dot"), _method("trace")
+    nonzero, repeat, take = _method("nonzero"), _method("repeat"), _method("take")
+    argsort, argpartition = _method("argsort"), _by_numpy("argpartition")
+    sort, partition = _by_numpy("sort"), _by_numpy("partition")
+    choose, compress, put = _by_numpy("choose"), _by_numpy("compress"), _by_numpy("put")
+    byteswap, searchsorted = _by_numpy("byteswap"), _by_numpy("searchsorted")
 
     # Operators.
 
@@ -266,8 +371,57 @@ class Array(Handle):
     def __rdivmod__(self, other: Any) -> Any:
         return other // self, other % self
 
+    def __matmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers_to(other) else fuse.matmul(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers_to(other) else fuse.matmul(other, self)
+
+    def __imatmul__(self, other: Any) -> Any:
+        return NotImplemented if _defers_to(other) else fuse.matmul(self, other, out=self)
+
+    # Other libraries' protocols.
+
     def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return fuse.ufuncs.dispatch(ufunc, method, inputs, kwargs)
+        return fuse.dispatch.array_ufunc(ufunc, method, inputs, kwargs)
+
+    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        return fuse.dispatch.array_function(func, types, args, kwargs)
+
+    def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
+        if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
+            raise ValueError(f"fuse follows the Array API up to 2024.12, not {api_version!r}")
+        return fuse
+
+    def __dlpack__(
+        self,
+        /,
+        *,
+        stream: int | None = None,
+        max_version: tuple[int, int] | None = None,
+        dl_device: tuple[int, int] | None = None,
+        copy: bool | None = None,
+    ) -> Any:
+        return exchange.to_dlpack(self, stream, max_version, dl_device, copy)
+
+    def __dlpack_device__(self) -> tuple[int, int]:
+        return exchange.dlpack_device(self)
+
+    @property
+    def __cuda_array_interface__(self) -> dict[str, Any]:
+        return exchange.cuda_array_interface(self)
+
+    def _on_host(self) -> Host:
+        """The memory itself, for NumPy or C to write to."""
+        if self.device != "cpu":
+            raise ValueError(f"the array is on {self.device}: move it with .to_device('cpu')")
+        return exchange.exposed(self)
+
+    @property
+    def ctypes(self) -> Any:
+        if self.device != "cpu":
+            raise AttributeError(f"an array on {self.device} has no ctypes")
+        return self._on_host().ctypes
 
 
 def _packed(items: tuple[Any, ...]) -> Any:

@@ -7,17 +7,25 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
+import fuse
+
 from . import record
 from .arrays import Array
+from .backend import Device
 from .dtypes import FLOAT16, FLOAT32, DType, checked
-from .graph import Node, copy_of, view_of
+from .evaluation import evaluate
+from .exchange import adopted, is_on_gpu, is_shareable, shared
+from .fallback import fallback
+from .graph import HISTORIES, Node, copy_of, load, remember, view_of
 from .handle import independent
-from .indexing import unsafe_cast
-from .layout import View, as_shape, broadcast, is_contiguous, whole
-from .primitives import COPY
+from .indexing import known_scalar, unsafe_cast
+from .layout import View, as_shape, broadcast, whole
+from .nesting import found, mapped
+from .primitives import COPY, CUSTOM
 from .runtime import to_host
 from .settings import current
-from .transfer import as_host, from_host, share_host
+from .storage import upload
+from .transfer import as_host, from_host
 
 __all__ = [
     "arange",
@@ -25,6 +33,7 @@ __all__ = [
     "asanyarray",
     "asarray",
     "ascontiguousarray",
+    "asfortranarray",
     "astype",
     "copy",
     "empty",
@@ -52,16 +61,18 @@ def asarray(
     copy: bool | None = None,
 ) -> Array:
     """Convert to an array. Host data is copied, unless `copy=False` asks to share its memory."""
-    if type(a) is Array and dtype is None and device is None and not copy:
+    if type(a) is Array and dtype is None and device is None and not copy and order is None:
         return a
+    if order in ("C", "F") and not (isinstance(a, Array) and a.flags[order]):
+        result = asarray(a, dtype, device=device, copy=copy)
+        if result.flags[order]:
+            return result
+        if copy is False:
+            raise ValueError(f"unable to avoid a copy when the order changes to {order!r}")
+        return _in_order(result, order)
     dtype = None if dtype is None else checked(dtype)
     if not isinstance(a, Array):
-        target = current().target(device)
-        host = as_host(a, dtype, copy=None if copy else copy)
-        if copy is not False:
-            return Array._array(from_host(host, target))
-        stored, view = share_host(host, target)
-        return Array._new(None, stored)._view(view, host.flags.writeable)
+        return _converted(a, dtype, device, copy)
 
     target = a._device if device is None else current().target(device)
     dtype = dtype or a.dtype
@@ -70,7 +81,52 @@ def asarray(
     if copy is False:
         raise ValueError("unable to avoid a copy when the dtype or device changes")
     node = unsafe_cast(a._read(), dtype)
-    return Array._array(node if target is a._device else from_host(to_host(node), target))
+    result = Array._array(node if target is a._device else _moved(node, target))
+    return _in_order(result, order) if order == "F" else result
+
+
+def _converted(a: Any, dtype: DType | None, device: str | None, copy: bool | None) -> Array:
+    if isinstance(a, list | tuple):
+        inside = found(a, Array) if copy is not False else []
+        device = device or next((array.device for array in inside), None)
+        if any(array.shape for array in inside) or (inside and HISTORIES):
+            pieces = [asarray(item, dtype, device=device) for item in a]
+            return asarray(fuse.stack(pieces), dtype)
+        evaluate([array for array in inside if known_scalar(array._read()) is None])
+        a = mapped(Array._value, a, Array) if inside else a
+    elif not isinstance(a, np.ndarray) and is_shareable(a) and (copy is False or is_on_gpu(a)):
+        theirs = shared(a, device)
+        return asarray(theirs, dtype, device=device or theirs.device, copy=copy is not False)
+    target = current().target(device)
+    host = as_host(a, dtype, copy=None if copy else copy)
+    if copy is not False:
+        return Array._array(from_host(host, target))
+    if target.name != "cpu":
+        raise ValueError(
+            f"unable to avoid a copy of the array: host memory cannot be shared with "
+            f"{target.name}. Leave out copy=False"
+        )
+    result: Array = adopted(host, target)
+    return result
+
+
+def _moved(node: Node, target: Device) -> Node:
+    moved = load(upload(target, to_host(node), node.dtype))
+    if HISTORIES:
+        remember(moved, CUSTOM, (node,), lambda g: (g.to_device(node.device.name),))
+    return moved
+
+
+def _in_order(a: Array, order: str | None) -> Array:
+    """A copy. One in Fortran's order is the transpose of one in C's."""
+    return Array._array(a.T._read()).T if order == "F" and a.ndim > 1 else Array._array(a._read())
+
+
+def together(values: Any) -> list[Array]:
+    """Arrays, with host data placed beside those that are arrays already."""
+    values = list(values)
+    device = next((value.device for value in values if isinstance(value, Array)), None)
+    return [v if isinstance(v, Array) else asarray(v, device=device) for v in values]
 
 
 def array(
@@ -79,11 +135,12 @@ def array(
     *,
     copy: bool | None = True,
     order: str | None = "K",
+    subok: bool = False,
     ndmin: int = 0,
     device: str | None = None,
 ) -> Array:
     """Like `asarray`, but copies by default."""
-    result = asarray(object, dtype, device=device, copy=copy)
+    result = asarray(object, dtype, order, device=device, copy=copy)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
@@ -92,13 +149,17 @@ asanyarray = asarray
 
 def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
     """At least one axis, in C order; a copy only if `a` is not that already."""
-    result = array(a, dtype, copy=None, ndmin=1)
-    return result if is_contiguous(result._layout()) else result.copy()
+    return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-def copy(a: Any, order: str = "K") -> Array:
+def asfortranarray(a: Any, dtype: Any = None) -> Array:
+    """At least one axis, in Fortran's order; a copy only if `a` is not that already."""
+    return array(a, dtype, copy=None, order="F", ndmin=1)
+
+
+def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
     """A separate array with the same values. Memory is copied when one of the two is written."""
-    return asarray(a, copy=True)
+    return asarray(a, None, order, copy=True)
 
 
 def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
@@ -114,6 +175,8 @@ def full(
 ) -> Array:
     """An array of `fill_value`, which may itself be an array that broadcasts to `shape`."""
     shape = as_shape(shape)
+    if order == "F":
+        return _in_order(full(shape, fill_value, dtype, device=device), order)
     if isinstance(fill_value, Array) or np.ndim(fill_value):
         node = asarray(fill_value, dtype, device=device)._read()
         broadcast(whole(node.shape), shape)
@@ -124,17 +187,17 @@ def full(
 
 def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Array:
     """An array of zeros."""
-    return full(shape, 0, checked(dtype), device=device)
+    return full(shape, 0, checked(dtype), order, device=device)
 
 
 def ones(shape: Any, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Array:
     """An array of ones."""
-    return full(shape, 1, checked(dtype), device=device)
+    return full(shape, 1, checked(dtype), order, device=device)
 
 
 def empty(shape: Any, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Array:
     """An array whose values are unspecified."""
-    return zeros(shape, dtype, device=device)
+    return zeros(shape, dtype, order, device=device)
 
 
 def full_like(
@@ -153,7 +216,7 @@ def full_like(
     else:
         a = as_host(a)
     dtype = a.dtype if dtype is None else dtype
-    return full(a.shape if shape is None else shape, fill_value, dtype, device=device)
+    return full(a.shape if shape is None else shape, fill_value, dtype, order, device=device)
 
 
 def zeros_like(a: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
@@ -184,6 +247,8 @@ def arange(
     device: str | None = None,
 ) -> Array:
     """Evenly spaced values in [start, stop), with NumPy's own rounding."""
+    if HISTORIES and found((start, stop, step), Array):
+        return asarray(fallback(np.arange, start, stop, step, dtype), device=device)
     if stop is None:
         start, stop = None, start
     if stop is None:
@@ -242,6 +307,8 @@ def linspace(
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
+    if HISTORIES and found((start, stop), Array):
+        return fallback(np.linspace, start, stop, num, endpoint, retstep, dtype, axis)
     device = device or next((end.device for end in (start, stop) if isinstance(end, Array)), None)
     start, stop = _number(start), _number(stop)
     # Two samples give NumPy's working type and its shape for the ends.
@@ -313,7 +380,7 @@ def eye(
     device: str | None = None,
 ) -> Array:
     """Ones on the `k`th diagonal and zeros elsewhere."""
-    return _by_diagonal("equal", N, M, k, dtype, device)
+    return asarray(_by_diagonal("equal", N, M, k, dtype, device), order=order)
 
 
 def identity(n: int, dtype: Any = None, *, device: str | None = None) -> Array:

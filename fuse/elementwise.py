@@ -5,10 +5,13 @@ from typing import Any
 
 import numpy as np
 
+import fuse
+
 from . import record
 from .arrays import Array
 from .creation import asarray
 from .dtypes import checked
+from .fallback import fallback
 from .graph import Node
 from .operators import operands
 from .outputs import deliver
@@ -34,13 +37,21 @@ __all__ = [
     "where",
 ]
 
+_ABSENT: Any = object()
+
 
 def _apply(name: str, *args: Any) -> Any:
     return BY_NAME[name](*args)
 
 
-def where(condition: Any, x: Any, y: Any, /) -> Array:
-    """`x` where `condition` is true, and `y` elsewhere."""
+def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
+    """`x` where `condition` is true, and `y` elsewhere. With neither, `nonzero(condition)`."""
+    if x is _ABSENT:
+        return fuse.nonzero(condition)
+    if y is _ABSENT:
+        raise ValueError("either both or neither of x and y should be given")
+    if isinstance(x, str | None) or isinstance(y, str | None):
+        return fallback(np.where, condition, x, y)
     if not isinstance(condition, Array):
         condition = np.asarray(condition)
     node = record.where(*operands(condition, x, y))

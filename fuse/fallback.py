@@ -19,14 +19,13 @@ from .bounds import user_line
 from .counters import counters
 from .dtypes import C_NAMES, Host, checked
 from .evaluation import evaluate
-from .graph import Node, load
+from .graph import HISTORIES, Node, load, remember
 from .handle import Handle
 from .layout import View, compose, permute
 from .nesting import found, mapped
-from .primitives import COPY
+from .primitives import COPY, OPAQUE
 from .settings import current
-from .storage import adopt
-from .transfer import from_host
+from .storage import adopt, upload
 
 # Each is called with the name and the seconds of every call, without the kernels of its inputs.
 watchers: list[Callable[[str, float], None]] = []
@@ -46,7 +45,7 @@ def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
     title = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
-    call = _Call(args, kwargs)
+    call = _Call(title, args, kwargs)
     counters.fallbacks += 1
     start = perf_counter()
     try:
@@ -84,8 +83,8 @@ def can_hold(value: Any) -> bool:
 
 
 class _Call:
-    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
-        self.args, self.kwargs = args, kwargs
+    def __init__(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.name, self.args, self.kwargs = name, args, kwargs
         given = found((args, kwargs), (Handle, np.ndarray))
         self.arrays: list[Any] = [item for item in given if isinstance(item, Handle)]
         # Memory that a result must not take over.
@@ -94,6 +93,7 @@ class _Call:
         self.copies: list[tuple[Any, Host]] = []
         self.written: list[tuple[Any, Host]] = []
         self.uploaded = False
+        self.inputs = tuple(array._read() for array in self.arrays) if HISTORIES else ()
         evaluate([array for array in self.arrays if array.shape])
 
     def _snapshot(self, array: Any) -> Any:
@@ -149,11 +149,9 @@ class _Call:
             return view
         device = self.arrays[0]._device if self.arrays else current().target()
         if isinstance(host, np.generic):
-            self.uploaded |= device.name != "cpu"
-            return fuse.Array._new(Node(COPY, (host,), (), checked(host.dtype), device))
+            return fuse.Array._new(self._node(host, device))
         if not (host.ndim and _is_fresh(host, self.hosts)):
-            self.uploaded |= device.name != "cpu"
-            return fuse.Array._array(from_host(host, device))
+            return fuse.Array._array(self._node(host, device, fresh=False))
         self.hosts.append(host)
         if host.flags.c_contiguous:
             return fuse.Array._array(self._node(host, device))
@@ -162,13 +160,20 @@ class _Call:
         array = fuse.Array._array(self._node(host.transpose(order), device))
         return array._view(permute(array._layout(), np.argsort(order).tolist()))
 
-    def _node(self, host: Host, device: Device) -> Node:
-        """Take over memory that nothing else uses, if it is fit for kernels."""
+    def _node(self, host: Any, device: Device, fresh: bool = True) -> Node:
+        """Memory that is `fresh`, so that nothing else uses it, is taken over if kernels can."""
         self.uploaded |= device.name != "cpu"
+        dtype = checked(host.dtype)
+        if not (host.ndim or self.inputs):
+            return Node(COPY, (host[()],), (), dtype, device)
         fit = host.flags.c_contiguous and host.flags.aligned and host.dtype.isnative
-        if device.name == "cpu" and fit and host.size and host.ndim:
-            return load(adopt(device, host.view(checked(host.dtype))))
-        return from_host(host, device)
+        if fresh and fit and device.name == "cpu" and host.size and host.ndim:
+            node = load(adopt(device, host.view(dtype)))
+        else:
+            node = load(upload(device, np.asarray(host), dtype))
+        if self.inputs:  # so that a gradient is refused, not lost
+            remember(node, OPAQUE, self.inputs, self.name)
+        return node
 
 
 def _is_fresh(host: Host, others: list[Host]) -> bool:

@@ -1,16 +1,22 @@
-"""Linear algebra that fuses as reductions."""
+"""Linear algebra. Norms, traces and `vecdot` fuse as reductions; the rest is NumPy's."""
 
 from typing import Any
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_tuple
 
-from . import reductions
-from .arrays import Array
-from .creation import asarray
+from . import manipulation, reductions, summaries, views
+from .creation import asarray, together
+from .fallback import fallback
+from .mirror import mirror
 from .outputs import deliver
+from .products import matmul as matmul
+from .products import tensordot as tensordot
+from .views import matrix_transpose as matrix_transpose
 from .views import moveaxis
 
-__all__ = ["vecdot", "vector_norm"]
+__all__ = list(np.linalg.__all__)
+__getattr__, __dir__ = mirror(globals())
 
 
 def vecdot(
@@ -24,9 +30,7 @@ def vecdot(
     dtype: Any = None,
 ) -> Any:
     """The dot product of vectors along `axis`, conjugating `x1`. Other axes broadcast."""
-    device = getattr(x1, "device", None) if isinstance(x1, Array) else None
-    x2 = asarray(x2, device=None if isinstance(x2, Array) else device)
-    x1 = asarray(x1, device=device or x2.device)
+    x1, x2 = together((x1, x2))
     if not (x1.ndim and x2.ndim):
         raise ValueError("vecdot: an operand has no axis to multiply along")
     a, b = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
@@ -59,3 +63,39 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
     if ord == 1:
         return size.sum(axis, keepdims=keepdims)
     return (size ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))
+
+
+def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
+    """A vector norm over one axis or a matrix norm over two; by default, over all of them."""
+    x = asarray(x)
+    axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
+    if (axis is None and ord is None) or (len(axes) == 2 and ord in (None, "fro", "f")):
+        return vector_norm(x, axis=axes, keepdims=keepdims)
+    if len(axes) == 1:
+        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+    if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf) or not x.size:
+        return fallback(np.linalg.norm, x, ord, axis, keepdims)
+    sums = vector_norm(x, axis=axes[abs(ord) != 1], keepdims=True, ord=1)
+    return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
+
+
+def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
+    """The norm of each matrix in the last two axes."""
+    return norm(x, ord, (-2, -1), keepdims)
+
+
+def diagonal(x: Any, /, *, offset: int = 0) -> Any:
+    """A diagonal of each matrix in the last two axes."""
+    return views.diagonal(x, offset, -2, -1)
+
+
+def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
+    """The trace of each matrix in the last two axes."""
+    return summaries.trace(x, offset, -2, -1, dtype)
+
+
+def outer(x1: Any, x2: Any, /) -> Any:
+    """The outer product of two vectors."""
+    if np.ndim(x1) != 1 or np.ndim(x2) != 1:
+        raise ValueError("Input arrays must be one-dimensional")
+    return manipulation.outer(x1, x2)

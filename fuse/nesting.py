@@ -8,10 +8,11 @@ _CONTAINERS = (list, tuple, dict)
 _LONG = 16
 
 
-def mapped(function: Callable[[Any], Any], value: Any, kinds: Any) -> Any:
+def mapped(function: Callable[[Any], Any], value: Any, kinds: Any, copies: Any = None) -> Any:
     """`value`, with `function` applied to each instance of `kinds` in it.
 
     A container in which nothing changes is returned itself, so that it can still be written to.
+    Each of the others is added to the list `copies` with its copy, innermost first.
     """
     if isinstance(value, kinds):
         return function(value)
@@ -20,14 +21,18 @@ def mapped(function: Callable[[Any], Any], value: Any, kinds: Any) -> Any:
     old = value.values() if isinstance(value, dict) else value
     if len(old) > _LONG and not any(issubclass(t, (kinds, _CONTAINERS)) for t in {*map(type, old)}):
         return value
-    new = [mapped(function, item, kinds) for item in old]
+    new = [mapped(function, item, kinds, copies) for item in old]
     if all(map(is_, new, old)):
         return value
+    if isinstance(value, tuple):
+        return value._make(new) if hasattr(value, "_make") else tuple(new)
+    result: Any = new
     if isinstance(value, dict):
-        return dict(zip(value, new))
-    if isinstance(value, list):
-        return new
-    return value._make(new) if hasattr(value, "_make") else tuple(new)
+        result = value.copy()
+        result.update(zip(value, new))
+    if copies is not None:
+        copies.append((value, result))
+    return result
 
 
 def found(value: Any, kinds: Any) -> list[Any]:

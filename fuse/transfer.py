@@ -43,13 +43,12 @@ def share(
 
 
 def share_host(host: Host, device: Device) -> tuple[Stored, View]:
+    """The memory that `host` describes, which is `device`'s."""
     size = host.itemsize
     problem = None
-    if device.name != "cpu":
-        problem = f"host memory cannot be shared with {device.name}"
-    elif not host.dtype.isnative:
+    if not host.dtype.isnative:
         problem = "its bytes are not in this machine's order"
-    elif not host.flags.aligned or any(stride % size for stride in host.strides):
+    elif not host.flags.aligned or any(s % size for n, s in zip(host.shape, host.strides) if n > 1):
         problem = "its elements are not aligned"
     if problem:
         raise ValueError(f"unable to avoid a copy of the array: {problem}. Leave out copy=False")

@@ -6,8 +6,9 @@ import numpy as np
 
 from . import record, reductions
 from .arrays import Array
-from .creation import asarray
+from .creation import together
 from .dtypes import checked
+from .fallback import fallback
 from .operators import binary, operands, unary
 from .ops import OPS, ROWS, Op
 from .outputs import deliver
@@ -16,15 +17,22 @@ from .outputs import deliver
 class Ufunc:
     """An elementwise function with the arguments and methods of NumPy's ufunc of its name."""
 
+    __module__ = "fuse"
+
     def __init__(self, ufunc: np.ufunc, ops: list[Op]) -> None:
         self.__name__ = self.__qualname__ = ufunc.__name__
         self.__doc__ = f"NumPy's `{ufunc.__name__}`, recorded to run in a fused kernel."
         self.nin, self.nout, self.identity = ufunc.nin, ufunc.nout, ufunc.identity
-        self._ops = ops
+        self._ufunc, self._ops = ufunc, ops
         self._quick = (unary if self.nin == 1 else binary)(ops[0].name)
 
     def __repr__(self) -> str:
         return f"<fuse ufunc {self.__name__!r}>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("nargs", "ntypes", "resolve_dtypes", "signature", "types"):
+            raise AttributeError(f"{self!r} has no attribute {name!r}")
+        return getattr(self._ufunc, name)
 
     def __reduce__(self) -> str:
         return self.__name__
@@ -34,6 +42,10 @@ class Ufunc:
             result = self._quick(*args)
             if result is not NotImplemented:
                 return result
+        if any(map(is_foreign, args)):
+            return self._ufunc(*args, **kwargs)
+        if "signature" in kwargs:
+            return fallback(self._ufunc, *args, **kwargs)
         return self._call(*args, **kwargs)
 
     def _call(
@@ -65,21 +77,34 @@ class Ufunc:
 
     def outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
         """Apply to every pair of an element of `a` and an element of `b`."""
-        a, b = asarray(a), asarray(b)
+        a, b = together((a, b))
         return self(a[(...,) + (None,) * b.ndim], b, **kwargs)
 
     def reduce(self, array: Any, axis: Any = 0, *args: Any, **kwargs: Any) -> Any:
-        """Reduce along `axis`, for the ufuncs that have a reduction kernel."""
-        return self._along(reductions.UFUNC_REDUCTIONS, "reduce")(array, axis, *args, **kwargs)
+        """Reduce along `axis`."""
+        if kernel := reductions.UFUNC_REDUCTIONS.get(self.__name__):
+            return kernel(array, axis, *args, **kwargs)
+        return fallback(self._ufunc.reduce, array, axis, *args, **kwargs)
 
     def accumulate(self, array: Any, axis: int = 0, dtype: Any = None, out: Any = None) -> Any:
-        """The running results along `axis`, for the ufuncs that have a scan kernel."""
-        return self._along(reductions.UFUNC_SCANS, "accumulate")(array, axis, dtype, out)
+        """The running results along `axis`."""
+        if kernel := reductions.UFUNC_SCANS.get(self.__name__):
+            return kernel(array, axis, dtype, out)
+        return fallback(self._ufunc.accumulate, array, axis, dtype, out=out)
 
-    def _along(self, table: dict[str, Any], method: str) -> Any:
-        if self.__name__ not in table:
-            raise TypeError(f"fuse has no {self.__name__}.{method}: use it on np.asarray(a)")
-        return table[self.__name__]
+    def reduceat(self, array: Any, indices: Any, *args: Any, **kwargs: Any) -> Any:
+        """Reduce the slices that start at `indices`."""
+        return fallback(self._ufunc.reduceat, array, indices, *args, **kwargs)
+
+    def at(self, a: Any, indices: Any, /, *b: Any) -> None:
+        """Apply in place at `indices`, once for each time that an index occurs."""
+        fallback(self._ufunc.at, a, indices, *b)
+
+
+def is_foreign(value: Any) -> bool:
+    """Whether `value` is another library's array, with ufuncs of its own."""
+    handler = getattr(type(value), "__array_ufunc__", np.ndarray.__array_ufunc__)
+    return handler is not np.ndarray.__array_ufunc__ and not isinstance(value, Array)
 
 
 def _table() -> dict[np.ufunc, Ufunc]:
@@ -99,9 +124,3 @@ BY_NAME = {
     for name, value in vars(np).items()
     if isinstance(value, np.ufunc) and value in BY_UFUNC
 }
-
-
-def dispatch(ufunc: np.ufunc, method: str, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Answer a call of NumPy's own ufunc on fuse arrays."""
-    function = getattr(BY_UFUNC.get(ufunc), method, None)
-    return NotImplemented if function is None else function(*inputs, **kwargs)

@@ -1,0 +1,98 @@
+"""NumPy's own random streams, as fuse arrays. A single draw is a plain number, as in NumPy."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .arrays import Array
+from .fallback import fallback
+from .mirror import mirror
+
+_NOT_DRAWS = {"bit_generator", "get_state", "seed", "set_state", "spawn"}
+
+
+def _draw(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if method.__name__ == "shuffle" and args and isinstance(args[0], list):
+        return method(*args, **kwargs)
+    result = fallback(method, *args, **kwargs)
+    return result._value() if isinstance(result, Array) and result._is_value else result
+
+
+def _function(method: Callable[..., Any]) -> Callable[..., Any]:
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return _draw(method, args, kwargs)
+
+    function.__name__ = function.__qualname__ = method.__name__
+    function.__doc__ = method.__doc__
+    return function
+
+
+def _delegated(name: str, doc: str | None) -> Callable[..., Any]:
+    # To a second object, because NumPy's methods call each other and expect NumPy arrays.
+    def method(self: Any, *args: Any, **kwargs: Any) -> Any:
+        plain = getattr(self._plain, name)
+        return plain(*args, **kwargs) if name in _NOT_DRAWS else _draw(plain, args, kwargs)
+
+    method.__name__, method.__doc__ = name, doc
+    return method
+
+
+def _delegating(cls: Any) -> Any:
+    for name, value in vars(cls.__base__).items():
+        if callable(value) and not name.startswith("_") and name not in vars(cls):
+            setattr(cls, name, _delegated(name, value.__doc__))
+    return cls
+
+
+@_delegating
+class Generator(np.random.Generator):
+    """NumPy's `Generator`, giving fuse arrays."""
+
+    def __init__(self, bit_generator: np.random.BitGenerator) -> None:
+        super().__init__(bit_generator)
+        self._plain = np.random.Generator(bit_generator)
+
+    def spawn(self, n_children: int) -> list[Any]:
+        return [Generator(child) for child in self.bit_generator.spawn(n_children)]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generator, (self.bit_generator,)
+
+
+@_delegating
+class RandomState(np.random.RandomState):
+    """NumPy's legacy `RandomState`, giving fuse arrays."""
+
+    def __init__(self, seed: Any = None) -> None:
+        self._plain = np.random.RandomState(_on_host(seed))
+        super().__init__(self._plain._bit_generator)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return RandomState, (), {"_plain": self._plain}
+
+    def __setstate__(self, state: Any) -> None:
+        self._plain = state["_plain"]
+        super().__init__(self._plain._bit_generator)
+
+
+def _on_host(seed: Any) -> Any:
+    return seed._value() if isinstance(seed, Array) else seed
+
+
+def default_rng(seed: Any = None) -> Any:
+    """A `Generator` with the stream of NumPy's `default_rng(seed)`."""
+    if isinstance(seed, Generator):
+        return seed
+    return Generator(np.random.default_rng(_on_host(seed)).bit_generator)
+
+
+globals().update(
+    (name, _function(getattr(np.random, name)))
+    for name in np.random.__all__
+    if hasattr(np.random.RandomState, name) and name not in _NOT_DRAWS
+)
+get_state = np.random.get_state
+
+__all__ = list(np.random.__all__)
+__getattr__, __dir__ = mirror(globals())
