@@ -3,6 +3,7 @@
 Everything here is pure. The thread count is no input, so it cannot change the order of a sum.
 """
 
+import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -10,13 +11,15 @@ from math import prod
 from typing import NamedTuple
 
 from fuse.backend import Code, Problem
+from fuse.ops import MATH, OPS
 
 STAGING_BYTES = 16 << 10  # for the buffers of one tile: half of a small L1 cache
 ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
 STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the cache
-LONG_RUN = 256  # elements from which a call of the kernel costs less than staging them
+LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
-OUTLINE_COST = 400
+LARGE_BODY = 400  # in adds
+MAX_INLINE_CALLS = 10  # of transcendental functions
 
 # In nanoseconds of one thread's work.
 THREAD_WORTH = 6_000
@@ -86,8 +89,8 @@ def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
 
 def lane_count(code: Code, vector_bytes: int) -> int:
     """Several registers hide the latency of a chain, but each adds to the time to compile."""
-    if code.cost > OUTLINE_COST:
-        registers = 1 if code.cost > 4 * OUTLINE_COST else 2
+    if code.cost > LARGE_BODY:
+        registers = 1 if code.cost > 4 * LARGE_BODY else 2
     elif code.family == "scan" or code.cost <= 6 or code.accumulators > 2:
         registers = 2
     else:
@@ -103,7 +106,8 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
         "OPERANDS": len(code.operands),
         "ACCUMULATORS": code.accumulators,
     }
-    if code.cost > OUTLINE_COST:
+    called = (OPS.get(name) for name in re.findall(r"(\w+)\(", code.source))
+    if sum(op.cost >= MATH for op in called if op) > MAX_INLINE_CALLS:
         values["OUTLINE_MATH"] = 1
     if code.fast_math:
         values["FAST_MATH"] = 1
@@ -185,6 +189,8 @@ class _Planner:
     def run(self, axes: range, weight: int = 1) -> int:
         """Tiles stop at the end of the fastest axis if that leaves them large enough."""
         fastest = self.shape[axes[-1]] if axes else 1
+        if self.reduced:
+            weight *= 4  # such tiles have several lines
         return fastest if fastest * weight >= LONG_RUN else max(1, self.count(axes))
 
     def staged(self, axes: range) -> list[_Field]:
@@ -202,7 +208,7 @@ class _Planner:
         staged = sum(field.size for field in self.staged(axes))
         if not staged:
             return LONG_TILE
-        tile = max(STAGING_BYTES // (staged * lines), LONG_RUN)
+        tile = max(STAGING_BYTES // (staged * lines), LONG_RUN // 4)
         # If tiles start at the same place in a short axis, a broadcast is staged only once.
         period = self.shape[axes[-1]] * self.width
         period //= min(self.width, self.shape[axes[-1]] & -self.shape[axes[-1]]) or 1
@@ -288,13 +294,13 @@ class _Planner:
         staged = self.staged(self.reduced)
         # Rows that lie side by side in memory are staged together.
         beside = any(field.is_contiguous(self.kept) for field in staged)
-        height = min(self.rows, 16) if beside else 1
+        run = self.run(self.reduced)
+        height = min(self.rows, 16 if beside else 8 if run < length else 1)
         block = _multiple(self.block_time / (length * self.each + 10), height)
         piece = self.piece(_ceil_div(self.rows, block), 16 * width, width)
         if length % width and (length < width or not overlap):
             staged = self.fields
         row_bytes = length * sum(field.size for field in staged)
-        run = self.run(self.reduced)
         stepped = (
             piece < length
             or run < length
@@ -303,6 +309,7 @@ class _Planner:
         )
         if stepped:
             tile = self.lane_tile(self.reduced, height)
+            # Later passes should find their rows still in the cache.
             block = height if length >= LONG_RUN and not self.code.splittable else block
         else:
             tile = piece

@@ -193,6 +193,7 @@ class Walker {
     i64 count = min(end - first, plan.lanes.tile);
     if (plan.lanes.run < plan.lanes.extent) {
       const i64 left = plan.lanes.run - first % plan.lanes.run;
+      if (count > left && plan.overlap && !plan.across) return left;
       if (count > left) count = left >= plan.width ? left & -plan.width : min(plan.width, count);
     }
     const bool may_be_ragged = plan.overlap || (plan.accumulators && !plan.stepped && !plan.across);

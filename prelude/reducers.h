@@ -186,7 +186,8 @@ struct Compensated {
 
   static FUSE_FN void two_sum(Real& total, Real& lost, const Real& x) {
     Real sum = total + x, taken = sum - total;
-    lost = lost + ((total - (sum - taken)) + (x - taken));
+    // fma(a, -1, b) is exactly b - a, and runs on units that would be idle.
+    lost = lost + (fma(fma(taken, -1, sum), -1, total) + fma(taken, -1, x));
     total = sum;
   }
 
