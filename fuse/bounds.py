@@ -8,16 +8,19 @@ kernel. So a cut leaves its place in the user's code on the results, and a graph
 those waits, up to a second limit, until the program comes by there again.
 """
 
+import dis
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from pathlib import Path
-from types import FrameType
+from types import CodeType, FrameType
 
 from .graph import LOCK, Chain, Node, held_outside, reachable
 from .primitives import COPY, LOAD, VIEW
-from .runtime import compute, is_inflated
+from .reuse import is_inflated
+from .runtime import compute
 
 LIMIT = 448
 LAST_LIMIT = 1100
@@ -109,13 +112,25 @@ def unbounded() -> Iterator[None]:
 
 
 def _site() -> int:
-    """Where the program is, as a hash of its innermost calls."""
+    """Where the program is in the step of its loop, as a hash of the calls made since."""
     frame: FrameType | None = sys._getframe(2)
     calls: list[tuple[int, int]] = []
     while frame is not None and len(calls) < 10:
-        calls.append((id(frame.f_code), frame.f_lasti))
+        code, place = frame.f_code, frame.f_lasti
+        calls.append((id(code), place))
+        if any(place in loop for loop in _loops(code)):
+            break
         frame = frame.f_back
     return hash(tuple(calls))
+
+
+@lru_cache(maxsize=256)
+def _loops(code: CodeType) -> list[range]:
+    """The bytecode offsets of each of a user's loop statements."""
+    if code.co_filename.startswith(_PACKAGE) or code.co_name.endswith(("comp>", "expr>")):
+        return []
+    jumps = (step for step in dis.get_instructions(code) if "JUMP_BACKWARD" in step.opname)
+    return [range(jump.argval, jump.offset) for jump in jumps]
 
 
 def user_line() -> str:

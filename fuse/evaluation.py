@@ -8,7 +8,8 @@ from .backend import Device
 from .graph import Node
 from .handle import Handle, Link
 from .primitives import LOAD
-from .runtime import compute, is_inflated
+from .reuse import is_inflated
+from .runtime import compute
 
 
 def flatten(arrays: Any, caller: str) -> Iterator[Handle]:

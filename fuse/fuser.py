@@ -137,10 +137,15 @@ class _Fuser:
         # What it takes to compute each term from memory, and the nearest reductions behind it.
         self.work = dict.fromkeys(self.opaque, 0)
         self.reductions: dict[Term, frozenset[Term]] = dict.fromkeys(self.opaque, frozenset())
+        indices: set[Term] = set()
         for term in self.terms:
             if term not in self.opaque:
                 behind = sum(self.work[source] for source in set(term.sources))
                 self.work[term] = min(term.op.cost + behind, MAX_COST)
+                plain = term.dtype.kind in "bi" and term.op not in (REDUCE, SCAN)
+                if plain and indices.issuperset(term.sources):
+                    indices.add(term)  # index arithmetic stays in the kernel that needs it
+                    self.work[term] = 0
                 nearest = frozenset().union(*(self.reductions[s] for s in term.sources))
                 self.reductions[term] = frozenset([term]) if term.op is REDUCE else nearest
 

@@ -122,6 +122,7 @@ def view_of(source: Node, view: View) -> Node:
             # A load of its own, so that only writes to this part of the buffer concern it.
             if composed := compose(view, source.data.view):
                 node = load(source.data.part(composed))
+                node.data.origin = source.data.origin
                 if HISTORIES:
                     remember(node, VIEW, (source,), view)
                 return node

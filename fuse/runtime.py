@@ -9,20 +9,18 @@ import numpy as np
 from .counters import counters
 from .dtypes import Host
 from .errors import MissingCompilerError
-from .fuser import COSTLY
-from .graph import LOCK, SEEN, Node, copy_of, held_outside, reachable
+from .graph import LOCK, Node, copy_of
 from .layout import is_contiguous
-from .primitives import COPY, LOAD, VIEW
+from .loops import stages
+from .primitives import LOAD
 from .program import Program, program_for
+from .reuse import trace_with_reuse
 from .settings import current
 from .storage import Stored, adopt, allocate, download, strided
-from .terms import Trace, trace
-
-# A result this large that dwarfs its inputs, such as all pairs, is stored only on request.
-INFLATED_BYTES = 1 << 26
+from .terms import Trace
 
 
-def compute(nodes: Sequence[Node]) -> None:
+def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
     """Turn each of `nodes`, all on one device, into a load."""
     with LOCK:
         roots = []
@@ -31,23 +29,31 @@ def compute(nodes: Sequence[Node]) -> None:
                 node.become(allocate(node.device, node.shape, node.dtype))
             elif node.op is not LOAD:
                 roots.append(node)
-        if roots:
-            walk = trace_with_reuse(roots)
-            program = program_for(walk)
-            if not try_kernels(program, walk):
-                program.interpret(walk)
+        if not roots:
+            return
+        walk = trace_with_reuse(roots)
+        program = program_for(walk)
+        if _is_small(program, walk):
+            program.interpret(walk)
+        elif in_stages and (positions := stages(program, walk)):
+            groups = [roots] + [[walk.nodes[p] for p in group] for group in reversed(positions)]
+            del walk  # it would keep every stage's results alive
+            while groups:
+                compute(groups.pop(), in_stages=False)
+        elif not try_kernels(program, walk):
+            program.interpret(walk)
+
+
+def _is_small(program: Program, walk: Trace) -> bool:
+    return program.size < current().min_kernel_size and walk.nodes[0].device.name == "cpu"
 
 
 def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> bool:
-    """Run a program's kernels, unless it is one for NumPy."""
-    scope = current()
-    on_cpu = walk.nodes[0].device.name == "cpu"
-    if on_cpu and program.size < scope.min_kernel_size:
-        return False
+    """Run a program's kernels, unless the CPU has no compiler."""
     try:
-        program.launch(walk, scope.threads, target)
+        program.launch(walk, current().threads, target)
     except MissingCompilerError as error:
-        if not on_cpu:
+        if walk.nodes[0].device.name != "cpu":
             raise
         _warn_once(f"{error} Until then, fuse runs through NumPy and fuses nothing.")
         counters.fallbacks += 1
@@ -58,44 +64,6 @@ def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> 
 @cache
 def _warn_once(message: str) -> None:
     warnings.warn(message, RuntimeWarning, stacklevel=2)
-
-
-def trace_with_reuse(roots: list[Node]) -> Trace:
-    """Trace `roots`, and with them whatever is being computed for a second time."""
-    walk = trace(roots)
-    if not walk.seen:
-        return walk
-    del walk
-    again = _worth_storing(roots)
-    return trace(roots + again)
-
-
-def _worth_storing(roots: list[Node]) -> list[Node]:
-    nodes = reachable(roots)
-    held = dict(zip(map(id, nodes), held_outside(nodes)))
-    found: dict[Node, None] = {}
-    stack = [node for node in nodes if not node.flags & SEEN]
-    while stack:
-        for arg in stack.pop().args:
-            if type(arg) is not Node or not arg.flags & SEEN or arg in roots:
-                continue
-            if arg.op in (VIEW, COPY):
-                stack.append(arg)
-            # What no array holds is a loop's earlier state, whose history would grow for ever.
-            elif (not held[id(arg)] or _is_costly(arg)) and not is_inflated(arg):
-                found[arg] = None
-    return list(found)
-
-
-def _is_costly(node: Node) -> bool:
-    return sum(behind.op.cost for behind in reachable([node])) >= COSTLY
-
-
-def is_inflated(node: Node) -> bool:
-    if node.nbytes <= INFLATED_BYTES:
-        return False
-    loads = [behind.size for behind in reachable([node]) if behind.op is LOAD]
-    return node.size > 4 * max(loads, default=INFLATED_BYTES // 8)
 
 
 def to_host(node: Node) -> Host:

@@ -18,6 +18,7 @@ class Trace(NamedTuple):
     nodes: list[Node]  # the roots first
     scalars: list[Any]
     seen: int  # non-zero if an earlier kernel computed any of the nodes
+    continues: bool  # whether any load is the result of an earlier evaluation
 
 
 def trace(roots: Sequence[Node]) -> Trace:
@@ -27,10 +28,11 @@ def trace(roots: Sequence[Node]) -> Trace:
     key: list[Any] = [len(nodes)]
     scalars: list[Any] = []
     loads: dict[Any, int] = {}
-    flags = 0
+    flags, continues = 0, False
     for node in nodes:
         if node.op is LOAD:
             stored = node.data
+            continues |= stored.origin is not None
             twin = loads.setdefault((stored.buffer, stored.view), len(loads))
             key += (LOAD, node.shape, node.dtype, stored.view.strides, twin)
             continue
@@ -46,7 +48,7 @@ def trace(roots: Sequence[Node]) -> Trace:
             else:
                 key.append(type(arg))
                 scalars.append(arg)
-    return Trace(tuple(key), nodes, scalars, flags & SEEN)
+    return Trace(tuple(key), nodes, scalars, flags & SEEN, continues)
 
 
 class Slot(NamedTuple):

@@ -11,7 +11,8 @@ from .graph import Node, copy_of, held_outside, load, reachable
 from .layout import View, surround, whole
 from .primitives import CHECK, COPY, LOAD
 from .program import program_for
-from .runtime import compute, stored_copy, trace_with_reuse, try_kernels
+from .reuse import trace_with_reuse
+from .runtime import compute, stored_copy, try_kernels
 from .settings import current
 from .storage import Stored, allocate
 

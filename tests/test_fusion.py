@@ -131,6 +131,24 @@ def test_a_time_loop_settles(period):
     assert_same(state, run(np, run(np, (HOST, 0), 350), 700))
 
 
+@pytest.mark.parametrize("read", [lambda x: float(x.max()), np.asarray], ids=["total", "all"])
+def test_a_time_loop_read_at_random_settles(read):
+    def run(x, v, gaps):
+        for gap in gaps:
+            for _ in range(gap):
+                v = v * 0.98 - abs(x) * 0.01
+                x = x + v * 0.1
+            read(x)
+        return x, v
+
+    gaps = np.random.default_rng(0).integers(1, 60, 60).tolist()
+    state = run(fuse.asarray(HOST), fuse.asarray(-HOST), gaps[:20])
+    with counted() as moved:
+        state = run(*state, gaps[20:])
+    assert moved.compiles <= 5
+    assert_same(state, run(HOST, -HOST, gaps))
+
+
 def test_a_long_branch_is_bounded_beside_short_ones():
     with fuse.options(device="cpu", min_kernel_size=10**9):
         x = grid = fuse.arange(5.0)

@@ -24,7 +24,7 @@ ONE_LAUNCH = {
     "outer": lambda xp, a, b: xp.outer(a[0], b) + 1,
     "meshgrid": lambda xp, a, b: xp.subtract(*xp.meshgrid(a[0], b[:, 0])),
     "triangles": lambda xp, a, b: xp.triu(a, 1) * 2 + xp.tril(a, -2),
-    "take": lambda xp, a, b: xp.take(a, b - 9, axis=1, mode="wrap") + xp.take(a, b),
+    "take": lambda xp, a, b: xp.take(a, b - 9, mode="wrap") + xp.take(a, b),
     "take along": lambda xp, a, b: xp.take_along_axis(a, b % 5, axis=0),
 }
 OTHERS = {
