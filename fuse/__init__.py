@@ -23,6 +23,7 @@ from . import (
 )
 from . import dispatch as dispatch
 from .arrays import Array
+from .attributes import nditer as nditer
 from .counters import stats
 from .creation import *
 from .decorator import fused

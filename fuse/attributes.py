@@ -13,6 +13,7 @@ from .fallback import fallback
 from .graph import LOCK, Node
 from .handle import Handle, Link, independent
 from .layout import Shape, is_contiguous, permute, whole
+from .nesting import mapped
 
 _LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable"}
 
@@ -124,6 +125,13 @@ def resize(array: Any, shape: Shape) -> None:
     kept = min(resized.size, array.size)
     resized.reshape(-1)[:kept] = array.reshape(-1)[:kept]
     array._node, array._link = resized._node, resized._link
+
+
+def nditer(op: Any, flags: Any = None, op_flags: Any = None, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's iterator. If it may write, it works in the arrays' own memory, on the CPU."""
+    if "write" in str(op_flags):
+        op = mapped(lambda array: array._on_host(), op, Handle)
+    return np.nditer(op, flags, op_flags, *args, **kwargs)
 
 
 class Flat:

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -219,19 +220,26 @@ def full_like(
     return full(a.shape if shape is None else shape, fill_value, dtype, order, device=device)
 
 
-def zeros_like(a: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
-    """Zeros; see `full_like`."""
-    return full_like(a, 0, dtype, *args, **kwargs)
+def _filled_like(value: int, name: str, doc: str) -> Callable[..., Array]:
+    def function(
+        a: Any,
+        dtype: Any = None,
+        order: str = "K",
+        subok: bool = True,
+        shape: Any = None,
+        *,
+        device: str | None = None,
+    ) -> Array:
+        return full_like(a, value, dtype, order, subok, shape, device=device)
+
+    function.__name__ = function.__qualname__ = name
+    function.__doc__ = f"{doc}, with the shape, dtype and device of `a`."
+    return function
 
 
-def ones_like(a: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
-    """Ones; see `full_like`."""
-    return full_like(a, 1, dtype, *args, **kwargs)
-
-
-def empty_like(a: Any, dtype: Any = None, *args: Any, **kwargs: Any) -> Array:
-    """Unspecified values; see `full_like`."""
-    return full_like(a, 0, dtype, *args, **kwargs)
+zeros_like = _filled_like(0, "zeros_like", "Zeros")
+ones_like = _filled_like(1, "ones_like", "Ones")
+empty_like = _filled_like(0, "empty_like", "Unspecified values")
 
 
 def _number(value: Any) -> Any:

@@ -60,17 +60,20 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
 
 def clip(
     a: Any,
-    a_min: Any = None,
-    a_max: Any = None,
-    out: Any = None,
-    *,
     min: Any = None,
     max: Any = None,
+    out: Any = None,
+    *,
+    a_min: Any = None,
+    a_max: Any = None,
+    **options: Any,
 ) -> Any:
     """Limit the values to [min, max]. Either bound may be None."""
-    if not (a_min is None and a_max is None) and not (min is None and max is None):
+    if not (a_min is None or min is None) or not (a_max is None or max is None):
         raise ValueError("pass either `a_min` and `a_max`, or `min` and `max`")
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
+    if options:
+        return fallback(np.clip, a, low, high, out=out, **options)
     a = asarray(a, device=next((b.device for b in (a, low, high) if isinstance(b, Array)), None))
     if a.dtype.kind in "iu":  # a Python integer beyond the type's range limits nothing
         info = np.iinfo(a.dtype)

@@ -10,13 +10,14 @@ from .backend import Device
 from .dtypes import DType, Host, checked
 from .graph import Node, load
 from .layout import View, span, whole
+from .nesting import found
 from .storage import SHARED_READERS, Buffer, Stored, upload
 
 
 def as_host(value: Any, dtype: DType | None = None, copy: bool | None = None) -> Host:
     """`value` as a NumPy array that kernels can take, copied only if it has to be."""
     masked = sys.modules.get("numpy.ma")
-    if masked and isinstance(value, masked.MaskedArray):
+    if masked and found(value, masked.MaskedArray):
         raise TypeError(
             "fuse has no masked arrays, and would ignore the mask: pass a.filled(value) instead"
         )
