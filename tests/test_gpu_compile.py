@@ -17,7 +17,7 @@ TARGETS = {"sm_80": "cuda", "sm_90": "cuda", "gfx942": "rocm", "gfx1100": "rocm"
 
 
 def kernel_of(dtype):
-    """One kernel with all of a type's ops. Results are merged, as each output is slow to compile."""
+    """One kernel with all of a type's ops. Results are merged, as outputs compile slowly."""
     calls = list(op_calls(dtype))
     x = fuse.asarray(calls[0].args[0])
     results = [result for _, result in record(calls)]
