@@ -29,15 +29,10 @@ __attribute__((noinline)) inline void check_slowly(Address address, size_t size,
   if (inside(address, size, Address(&grid.position), sizeof(Position))) return;
   const char* verb = access_names[int(access)];
   Block* block = memory.near(address);
-  if (!block && shared.size && inside(address, size, shared.begin - 4096, shared.size + 8192)) {
-    grid.fail(illegal_address,
-              format("%s %s of shared memory", verb,
-                     out_of_bounds(address, size, shared.begin, shared.size).c_str()));
-  }
   if (!block) {
-    grid.fail(illegal_address,
-              format("%s of %zu bytes at %#llx, which is %s", verb, size, address,
-                     memory.owns(address) ? "freed or far out of bounds" : "not device memory"));
+    grid.fail(illegal_address, format("%s of %zu bytes at %#llx, which is %s", verb, size, address,
+                                      memory.owns(address) ? "freed or far out of bounds"
+                                                           : "not device memory or shared memory"));
   }
   if (block->device != grid.launch->device && block->device != host) {
     grid.fail(illegal_address, format("%s of device %d's memory", verb, block->device));

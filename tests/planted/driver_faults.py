@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from driver_calls import DRIVERS, DriverError
 
-VENDOR = os.environ["PLANTED_VENDOR"]
+VENDOR = os.environ["VENDOR"]
 HERE = Path(__file__).parent
 SOURCE = (HERE / "kernels.cu").read_text()
 POISON = -1

@@ -1,0 +1,119 @@
+"""What the real compilers make of the benchmark kernels, at the benchmark's sizes."""
+
+import os
+import re
+import shutil
+import subprocess
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import pytest
+from toolchain import missing, need_compiler
+from workloads import WORKLOADS
+
+import fuse
+
+pytestmark = pytest.mark.cpu  # what is compiled does not depend on where the arrays are
+
+# How each instruction of interest is spelled in PTX and in AMD's assembly.
+PATTERNS = {
+    "sm_90": {
+        "wide load": r"ld\.global\S*\.(v4\.\w32|v2\.\w64)",
+        "wide store": r"st\.global\S*\.(v4\.\w32|v2\.\w64)",
+        # ptxas may still contract a multiply or an add that names no rounding mode.
+        "contraction": r"\b(fma\.rn|mul|add|sub)(\.ftz)?\.f(32|64)",
+        "long division": r"\b(div|rem)\.[su]64",
+    },
+    "gfx942": {
+        "wide load": r"global_load_dwordx4",
+        "wide store": r"global_store_dwordx4",
+        "contraction": r"v_(pk_)?(fma|mad|mac)\w*_f(32|64)",
+        # AMD has no such instruction. Its expansion scales a reciprocal by nearly 2**64.
+        "long division": r"0x5f7ffffc",
+    },
+}
+
+# These have rows that do not start on 16-byte boundaries, or three-element pixels and points.
+UNALIGNED = {"logsumexp", "stencil", "nbody", "image_blend"}
+# These store one value for each row.
+FEW_STORES = {"squared_error", "kmeans_assign"}
+# Library functions use FMAs of their own, and on AMD so do division and square roots.
+ONLY_PRODUCTS = ["triad", "polynomial", "stencil", "mandelbrot", "lorenz_rk4", "kmeans_assign"]
+WITH_DIVISION = ["adam_step", "equation_of_state", "nbody", "layernorm", "standardize"]
+
+
+@pytest.fixture(params=PATTERNS)
+def target(request):
+    need_compiler("cuda" if request.param == "sm_90" else "rocm")
+    return request.param
+
+
+@cache
+def objdump():
+    for folder in os.get_exec_path():
+        for path in sorted(Path(folder).glob("llvm-objdump*"), reverse=True):
+            if shutil.which(path):
+                return path
+    missing("llvm-objdump is not installed")
+
+
+@cache
+def kernels_of(name, fast_math=False):
+    make, workload = WORKLOADS[name]
+    inputs = make(np.random.default_rng(0), 1.0)
+    with fuse.options(fast_math=fast_math):
+        return fuse.explain(workload(fuse, *map(fuse.asarray, inputs))).kernels
+
+
+@pytest.fixture
+def find(target, tmp_path):
+    """The instructions of one kind in some kernels."""
+
+    def assembly(kernel):
+        compiled = kernel.compile(target)
+        if compiled.assembly:
+            return compiled.assembly
+        (tmp_path / "kernel").write_bytes(compiled.binary)
+        return subprocess.check_output([objdump(), "-d", tmp_path / "kernel"], text=True)
+
+    return lambda kind, kernels: re.findall(PATTERNS[target][kind], "".join(map(assembly, kernels)))
+
+
+@pytest.mark.parametrize("name", sorted(WORKLOADS.keys() - UNALIGNED))
+def test_aligned_accesses_are_128_bits(name, find):
+    assert find("wide load", kernels_of(name))
+    assert name in FEW_STORES or find("wide store", kernels_of(name))
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_nothing_spills(name, target):
+    for kernel in kernels_of(name):
+        resources = kernel.resources(target)
+        assert resources.registers > 0
+        assert resources.spill_bytes == 0
+
+
+@pytest.mark.parametrize("name", WORKLOADS)
+def test_no_64_bit_division(name, find):
+    assert not find("long division", kernels_of(name))
+
+
+def test_a_64_bit_division_would_be_seen(find):
+    x = fuse.asarray(np.arange(1, 1000))
+    assert find("long division", fuse.explain(x // x[::-1]).kernels)
+
+
+@pytest.mark.parametrize("name", ONLY_PRODUCTS)
+def test_products_are_not_contracted(name, find):
+    assert not find("contraction", kernels_of(name))
+
+
+@pytest.mark.parametrize("target", ["sm_90"], indirect=True)
+@pytest.mark.parametrize("name", WITH_DIVISION)
+def test_products_beside_divisions_are_not_contracted(name, find):
+    assert not find("contraction", kernels_of(name))
+
+
+def test_fast_math_contracts(find):
+    assert find("contraction", kernels_of("polynomial", fast_math=True))

@@ -1,0 +1,19 @@
+"""Skipping for want of a GPU compiler or tool, which FUSE_REQUIRE_COMPILERS turns into failing."""
+
+import os
+
+import pytest
+
+from fuse.backend import load_backend
+from fuse.errors import MissingCompilerError
+
+
+def missing(reason):
+    (pytest.fail if os.environ.get("FUSE_REQUIRE_COMPILERS") else pytest.skip)(str(reason))
+
+
+def need_compiler(vendor):
+    try:
+        load_backend(vendor).compiler_version()
+    except MissingCompilerError as error:
+        missing(error)
