@@ -17,7 +17,7 @@ def is_on() -> bool:
     return os.environ.get("FUSE_AUTOTUNE", "").lower() in ("1", "true", "yes", "on")
 
 
-def best_time(elapsed: Callable[[Callable[[], object]], float], run: Callable[[], None]) -> float:
+def best_time(elapsed: Callable[[Callable[[], object]], float], run: Callable[[], object]) -> float:
     run()  # compiles, and warms the caches
     return min(elapsed(lambda: [run() for _ in range(RUNS)]) for _ in range(ROUNDS))
 

@@ -15,7 +15,8 @@ BATCH_COST, BATCH_REGISTERS = 256, 48
 def affordable(task: Task, cost: int, registers: int) -> int:
     """The most elements in a batch that keep its code and its data within these budgets."""
     each = sum(max(1, operand.dtype.itemsize // 4) for operand, _ in task.moving)
-    return floor_power(min(MAX_LANES, cost // task.code.cost, registers // max(each, 1)))
+    copies = 3 if task.code.family == "scan" else 1  # of the body
+    return floor_power(min(MAX_LANES, cost // (copies * task.code.cost), registers // max(each, 1)))
 
 
 def widest(task: Task) -> int:

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 from fuse.errors import DeviceError
 
@@ -38,7 +38,7 @@ class Driver:
     """One device, as its vendor's bindings show it. `names` maps our names for calls to theirs."""
 
     kind: str
-    names: Mapping[str, str]
+    names: ClassVar[Mapping[str, str]]
     end_of_extra: int  # ends the list that hands a launch its packed arguments
 
     index: int
