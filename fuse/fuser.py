@@ -223,8 +223,10 @@ class _Fuser:
         if not self.free:
             return
         extents = space.extents(repeats)
-        short = self.unroll and prod(extents) <= UNROLL and prod(space.shape) >= LARGE
-        if short and not space.unrolled and (reductions or space.reduced):
+        # A join picks each piece by an index along its axis; unrolled, it computes each once.
+        joined = any(t.op is IOTA and t.size == prod(extents) for t in self.terms)
+        worthwhile = joined or (prod(space.shape) >= LARGE and (reductions or space.reduced))
+        if worthwhile and self.unroll and prod(extents) <= UNROLL and not space.unrolled:
             raise _Retry(space._replace(unrolled=repeats))
         fitting = (row_of(r) == extents and rows_stay_in_cache(r) for r in reductions)
         if not space.reduced and not space.unrolled and any(fitting):

@@ -10,7 +10,7 @@ from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from . import advanced, gathers, record, views
 from .arrays import Array
-from .creation import asarray, tri, zeros
+from .creation import asarray, together, tri, zeros
 from .dtypes import BOOL, INT64, checked
 from .elementwise import clip, where
 from .fallback import fallback
@@ -47,13 +47,6 @@ __all__ = [
 MAX_FUSED_PIECES = 6
 
 
-def _together(values: Any) -> list[Array]:
-    """Arrays, with host data placed beside those that are arrays already."""
-    values = list(values)
-    device = next((value.device for value in values if isinstance(value, Array)), None)
-    return [v if isinstance(v, Array) else asarray(v, device=device) for v in values]
-
-
 def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
     return (*shape[:axis], extent, *shape[axis + 1 :])
 
@@ -78,7 +71,7 @@ def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     """Join arrays along an existing axis."""
-    pieces = _together(arrays)
+    pieces = together(arrays)
     if not pieces:
         raise ValueError("need at least one array to concatenate")
     if axis is None:
@@ -124,7 +117,7 @@ concat = concatenate
 
 def stack(arrays: Any, axis: int = 0, out: Any = None, **options: Any) -> Any:
     """Join arrays of one shape along a new axis."""
-    pieces = _together(arrays)
+    pieces = together(arrays)
     if len({piece.shape for piece in pieces}) > 1:
         raise ValueError("all input arrays must have the same shape")
     return concatenate([views.expand_dims(piece, axis) for piece in pieces], axis, out, **options)
@@ -132,23 +125,23 @@ def stack(arrays: Any, axis: int = 0, out: Any = None, **options: Any) -> Any:
 
 def vstack(tup: Any, **options: Any) -> Any:
     """Join as rows."""
-    return concatenate([views.atleast_2d(piece) for piece in _together(tup)], 0, **options)
+    return concatenate([views.atleast_2d(piece) for piece in together(tup)], 0, **options)
 
 
 def hstack(tup: Any, **options: Any) -> Any:
     """Join along the second axis, or along the only one."""
-    pieces = [views.atleast_1d(piece) for piece in _together(tup)]
+    pieces = [views.atleast_1d(piece) for piece in together(tup)]
     return concatenate(pieces, int(bool(pieces) and pieces[0].ndim > 1), **options)
 
 
 def dstack(tup: Any) -> Any:
     """Join along the third axis."""
-    return concatenate([views.atleast_3d(piece) for piece in _together(tup)], 2)
+    return concatenate([views.atleast_3d(piece) for piece in together(tup)], 2)
 
 
 def column_stack(tup: Any) -> Any:
     """Join as columns."""
-    return concatenate([p if p.ndim > 1 else views.atleast_2d(p).T for p in _together(tup)], 1)
+    return concatenate([p if p.ndim > 1 else views.atleast_2d(p).T for p in together(tup)], 1)
 
 
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
@@ -184,7 +177,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
 
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
     """For each line of `arr` along `axis`, the elements at the matching line of `indices`."""
-    a, index = _together([arr, indices])
+    a, index = together([arr, indices])
     if axis is None:
         a, axis = views.reshape(a, a.size), 0
     axis = normalize_axis_index(axis, a.ndim)
@@ -316,7 +309,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     if not a.ndim:
         raise ValueError("diff requires input that is at least one dimensional")
     axis = normalize_axis_index(axis, a.ndim)
-    pieces = _together(piece for piece in (prepend, a, append) if piece is not None)
+    pieces = together(piece for piece in (prepend, a, append) if piece is not None)
     if len(pieces) > 1:
         edge = _replaced(a.shape, axis, 1)
         a = concatenate([p if p.ndim else views.broadcast_to(p, edge) for p in pieces], axis)
@@ -328,7 +321,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     """The product of every element of `a` with every element of `b`."""
-    a, b = _together([a, b])
+    a, b = together([a, b])
     return deliver((a.reshape(a.size, 1) * b.reshape(b.size))._read(), out, "outer")
 
 
@@ -342,7 +335,7 @@ def meshgrid(
     if indexing == "xy":
         axes[:2] = axes[1::-1] if len(axes) > 1 else axes
     grids: Sequence[Array] = [
-        x.reshape(_replaced((1,) * len(xi), axis, x.size)) for x, axis in zip(_together(xi), axes)
+        x.reshape(_replaced((1,) * len(xi), axis, x.size)) for x, axis in zip(together(xi), axes)
     ]
     grids = grids if sparse else views.broadcast_arrays(*grids)
     return tuple(grid.copy() if copy else grid for grid in grids)

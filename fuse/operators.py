@@ -49,6 +49,11 @@ def _defers_to(other: Any) -> bool:
     return hasattr(other, "__array_ufunc__") or not hasattr(other, "__array__")
 
 
+def _repeats(count: Any, sequence: Any) -> bool:
+    """Whether this is `[0] * n`, which repeats the list when `n` is a NumPy scalar."""
+    return isinstance(sequence, list | tuple) and count._is_value and count.dtype.kind in "iu"
+
+
 def unary(name: str) -> Callable[[Any], Any]:
     op = OPS[name]
     results: dict[DType, DType] = {}  # for the types that need no cast
@@ -81,7 +86,7 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     loops: dict[tuple[DType, Any], tuple[DType, Any]] = {}
 
     def general(self: Any, other: Any) -> Any:
-        if _defers_to(other):
+        if _defers_to(other) or (name == "multiply" and _repeats(self, other)):
             return NotImplemented
         x, y = operands(self, other)
         args = (y, x) if reflected else (x, y)

@@ -1,0 +1,34 @@
+"""The package works outside the checkout."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from checks import run_python
+
+ROOT = Path(__file__).parent.parent
+
+
+@pytest.mark.cpu
+def test_a_wheel_runs_beside_a_users_own_backends_module(tmp_path):
+    pytest.importorskip("build")
+    source, work = tmp_path / "source", tmp_path / "work"
+    for name in ("fuse", "backends", "prelude"):
+        shutil.copytree(ROOT / name, source / name)
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, source)
+    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
+    subprocess.run(build, check=True, capture_output=True)
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
+    work.mkdir()
+    for name in ("backends", "prelude"):
+        (work / f"{name}.py").write_text("raise ImportError('this one is the user\\'s')")
+    code = """
+import fuse, fuse_backends, fuse_prelude
+print({module.__file__.split("/")[-3] for module in (fuse, fuse_backends, fuse_prelude)})
+print(fuse.arange(3) * 2, fuse.stats().launches)
+"""
+    settings = {"PYTHONPATH": str(tmp_path / "site"), "FUSE_MIN_KERNEL_SIZE": "0"}
+    assert run_python(code, work, FUSE_DEVICE="cpu", **settings) == "{'site'}\n[0 2 4] 1"
