@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .backend import ENTRY_POINT, Code, Operand
 from .dtypes import C_NAMES, INT32, DType, real_of
-from .ops import SLOW
+from .ops import SLOW, Op
 from .primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
 from .space import Space
 from .tape import Access, Scalar, Table, Value
@@ -19,7 +19,7 @@ _TEMPLATE = """\
 #include "fuse.h"
 
 namespace fuse {{
-
+{definitions}
 struct Args {{
 {fields}
 }};
@@ -62,6 +62,7 @@ def generate(space: Space, results: Sequence[Result], fast_math: bool) -> Unit:
         for slot, field in enumerate([*accesses, *tables, *scalars])
     ]
     source = _TEMPLATE.format(
+        definitions="".join(f"\n{text}\n" for text in writer.definitions),
         fields="\n".join(fields),
         entry=ENTRY_POINT,
         primitive="rows" if space.reduced else "elementwise",
@@ -137,6 +138,7 @@ class _Writer:
         self.accumulators: dict[Value, str] = {}
         self.per_row: set[Access] = set()
         self.dtypes: set[DType] = set()
+        self.definitions: dict[str, None] = {}
         self.cost = self.passes = 0
         self.cursor, self.indent = "row" if space.reduced else "at", 4
 
@@ -182,6 +184,8 @@ class _Writer:
         if not isinstance(op, Reducer) and self.cursor == "at":
             prepared = any(isinstance(arg, Scalar) and arg.divisor for arg in value.args)
             self.cost += SLOW if prepared else op.cost
+        if isinstance(op, Op) and op.definition:
+            self.definitions[op.definition] = None
         self.dtypes.add(value.dtype)
         if op is SCATTER:
             self.emit(f"{text};")

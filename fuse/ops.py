@@ -30,6 +30,7 @@ class Op:
     cost: int = CHEAP
     output: int = 0
     function: Callable[[float], float] | None = None
+    definition: str = ""  # C++ for a functor that the prelude lacks; it goes into each kernel
 
     @property
     def arity(self) -> int:

@@ -28,7 +28,7 @@ def test_a_wheel_runs_beside_a_users_own_backends_module(tmp_path):
     code = """
 import fuse, fuse_backends, fuse_prelude
 print({module.__file__.split("/")[-3] for module in (fuse, fuse_backends, fuse_prelude)})
-print(fuse.arange(3) * 2, fuse.stats().launches)
+print(str(fuse.arange(3) * 2), fuse.stats().launches)
 """
     settings = {"PYTHONPATH": str(tmp_path / "site"), "FUSE_MIN_KERNEL_SIZE": "0"}
     assert run_python(code, work, FUSE_DEVICE="cpu", **settings) == "{'site'}\n[0 2 4] 1"
