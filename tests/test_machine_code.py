@@ -36,8 +36,10 @@ PATTERNS = {
 
 # These have rows that do not start on 16-byte boundaries, or three-element pixels and points.
 UNALIGNED = {"logsumexp", "stencil", "nbody", "image_blend"}
-# These store one value for each row.
-FEW_STORES = {"squared_error", "kmeans_assign"}
+# Its short rows are unrolled into operands of their own, which are strided and stay in cache.
+UNROLLED = {"kmeans_assign"}
+# One stores a single sum, and the other a pair of int32 for each pair of float64 that it loads.
+NARROW_STORES = {"squared_error", "mandelbrot"}
 # Library functions use FMAs of their own, and on AMD so do division and square roots.
 ONLY_PRODUCTS = ["triad", "polynomial", "stencil", "mandelbrot", "lorenz_rk4", "kmeans_assign"]
 WITH_DIVISION = ["adam_step", "equation_of_state", "nbody", "layernorm", "standardize"]
@@ -80,10 +82,10 @@ def find(target, tmp_path):
     return lambda kind, kernels: re.findall(PATTERNS[target][kind], "".join(map(assembly, kernels)))
 
 
-@pytest.mark.parametrize("name", sorted(WORKLOADS.keys() - UNALIGNED))
+@pytest.mark.parametrize("name", sorted(WORKLOADS.keys() - UNALIGNED - UNROLLED))
 def test_aligned_accesses_are_128_bits(name, find):
     assert find("wide load", kernels_of(name))
-    assert name in FEW_STORES or find("wide store", kernels_of(name))
+    assert name in NARROW_STORES or find("wide store", kernels_of(name))
 
 
 @pytest.mark.parametrize("name", WORKLOADS)

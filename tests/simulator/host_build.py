@@ -89,12 +89,38 @@ def _includes(headers: str) -> Path:
     return made("includes", digest(headers, _toolchain()), make)
 
 
+def _preamble(note: Note, includes: Path) -> list[str | Path]:
+    """The options that include language.h. Parsing the prelude is most of a small kernel's build,
+    so all of it that no blueprint changes is precompiled too."""
+    if not re.match(r'(\s*//.*\n)*\s*#include "fuse.h"', note.source):
+        return ["-include", HERE / "kernel/language.h"]
+    text = _fixed_headers(includes)
+    defines = [d for d in _defines(note) if re.split("[=(]", d[2:])[0] in text]
+
+    def make(folder: Path) -> None:
+        prelude = (includes / "fuse.h").read_text().replace('#include "gpu.h"', "")
+        for name, content in texts("kernel").items():  # copies, whose times never change
+            (folder / name).write_text(content)
+        (folder / "fixed.h").write_text(f'#include "language.h"\n{prelude}')
+        header = ["-x", "c++-header", "-fpch-instantiate-templates", folder / "fixed.h"]
+        command = [ZIG, "clang", *FLAGS, *defines, "-I", includes, *header]
+        run([*command, "-o", folder / "fixed.pch"], "precompiling the prelude")
+
+    return ["-include-pch", made("precompiled", digest(includes, defines), make) / "fixed.pch"]
+
+
+@cache
+def _fixed_headers(includes: Path) -> str:
+    return "".join(p.read_text() for p in includes.glob("*.h") if not p.name.startswith("gpu"))
+
+
 def build(note: Note, driver: str) -> Path:
     def make(folder: Path) -> None:
         source, ir, objects = (folder / f"kernel.{kind}" for kind in ("cpp", "ll", "o"))
         source.write_text(note.source + _entries(note.binary))
         clang = [ZIG, "clang", *FLAGS]
-        search = ["-I", _includes(note.headers), "-include", HERE / "kernel/language.h"]
+        includes = _includes(note.headers)
+        search = ["-I", includes, *_preamble(note, includes)]
         front = [*clang, *_defines(note), *search, "-S", "-emit-llvm", source, "-o", ir]
         run(front, "the host build of a kernel")
         ir.write_text(instrument(ir.read_text()))
