@@ -12,6 +12,7 @@ from fuse_backends.gpu_hardware import H100, MI300X
 from fuse_backends.gpu_plan import Plan, Stage, Task, divider
 from fuse_backends.gpu_routines import attempt, choose, routines
 from gpu_cases import GPUS, PROGRAMS, TINY, code_of
+from toolchain import need_compiler
 
 import fuse
 from fuse import backend
@@ -169,10 +170,8 @@ def fresh_compilers():
 
 
 def compiler_of(module):
-    try:
-        return module._compiler()
-    except MissingCompilerError as error:
-        pytest.skip(str(error))
+    need_compiler("cuda" if module is cuda else "rocm")
+    return module._compiler()
 
 
 @pytest.mark.parametrize("program", ["elementwise", "passes", "scan"])
