@@ -4,9 +4,12 @@ import ctypes
 import os
 import platform
 import struct
+import sys
 import threading
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -21,6 +24,8 @@ from .cpu_library import Library
 from .cpu_memory import host_pool
 from .cpu_routines import Blueprint, choose, defines, pack
 
+QUOTA = Path("/sys/fs/cgroup/cpu.max")
+
 # These keep the GIL, which the runtime releases itself, and raise what a signal handler raised.
 _Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
 _Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
@@ -30,9 +35,12 @@ _runtimes: dict[int, Callable[[bytes, bytes, int], int]] = {}
 
 
 def usable_cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+    # Threads beyond a container's quota would only get all of them paused.
+    with suppress(OSError, ValueError):
+        quota, period = map(int, QUOTA.read_text().split())
+        cores = min(cores, -(-quota // period))
+    return cores
 
 
 class Cpu:

@@ -103,15 +103,24 @@ def test_launches_from_several_threads_at_once():
 
 
 @on_linux
+@pytest.mark.parametrize(("quota", "most"), [("50000 100000", 1), ("max 100000", math.inf)])
+def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, quota, most):
+    monkeypatch.setattr(cpu, "QUOTA", tmp_path / "cpu.max")
+    cpu.QUOTA.write_text(quota)
+    assert cpu.usable_cores() == min(most, len(os.sched_getaffinity(0)))
+
+
+@on_linux
 def test_a_forked_child_has_threads_and_arrays_of_its_own():
     printed = run_python("""if True:
         import os, numpy as np, fuse
-        x = fuse.asarray(np.ones(1 << 20))
+        from fuse_backends.cpu import usable_cores
+        x = fuse.asarray(np.ones(1 << 20), device="cpu")
         print(float(x.sum()), flush=True)
         if (child := os.fork()) == 0:
             x[1:] = 2
             total = float(x.sum())
-            threaded = len(os.listdir("/proc/self/task")) > 1 or len(os.sched_getaffinity(0)) == 1
+            threaded = len(os.listdir("/proc/self/task")) > 1 or usable_cores() == 1
             print(total, threaded, flush=True)
             os._exit(0)
         print(os.waitpid(child, 0)[1], float(x.sum()))
