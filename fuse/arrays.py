@@ -309,6 +309,8 @@ class Array(Handle):
         subok: bool = True,
         copy: bool = True,
     ) -> "Array":
+        if casting == "same_value":
+            return fuse.asarray(fallback(np.ndarray.astype, self[...], dtype, casting=casting))
         if np.dtype(dtype).kind in "OSUMm" or not np.dtype(dtype).isnative:  # these stay NumPy's
             return self.__array__().astype(dtype, casting=casting)  # type: ignore[return-value]
         if not np.can_cast(self.dtype, dtype, casting):

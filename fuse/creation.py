@@ -364,6 +364,10 @@ def logspace(
     device: str | None = None,
 ) -> Array:
     """`base` to the power of `linspace(start, stop, num)`."""
+    if np.ndim(base):
+        return asarray(
+            fallback(np.logspace, start, stop, num, endpoint, base, dtype, axis), device=device
+        )
     result: Array = base ** linspace(start, stop, num, endpoint, axis=axis, device=device)
     return result if dtype is None else result.astype(dtype)
 

@@ -31,19 +31,24 @@ def fused(function: Callable[P, Any]) -> Callable[P, Any]:
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> Any:
-        loan = _Loan()
-        inner_args, inner_kwargs = mapped(loan.lend, (args, kwargs), _Foreign, loan.containers)
-        if not loan.arrays:
-            return function(*args, **kwargs)
-        device = loan.arrays[0]._device
-        try:
-            with nullcontext() if current().device == device.name else options(device=device.name):
-                result = function(*inner_args, **inner_kwargs)
-            return loan.settle(result)
-        finally:
-            loan.end()
+        # One call, since Dask pickles this closure with every global that it names.
+        return _run(function, args, kwargs)
 
     return call
+
+
+def _run(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    loan = _Loan()
+    args, kwargs = mapped(loan.lend, (args, kwargs), _Foreign, loan.containers)
+    if not loan.arrays:
+        return function(*args, **kwargs)
+    device = loan.arrays[0].device
+    try:
+        with nullcontext() if current().device == device else options(device=device):
+            result = function(*args, **kwargs)
+        return loan.settle(result)
+    finally:
+        loan.end()
 
 
 class _ForeignType(type):

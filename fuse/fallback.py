@@ -178,9 +178,9 @@ class _Call:
 
 def _is_fresh(host: Host, others: list[Host]) -> bool:
     root = host if host.base is None else host.base
-    if not (type(root) is np.ndarray and root.flags.owndata and host.flags.writeable):
+    if type(root) is not np.ndarray or any(root is other or root is other.base for other in others):
         return False
-    return not any(root is other or root is other.base for other in others)
+    return root.flags.owndata and host.nbytes <= root.nbytes and host.flags.writeable
 
 
 def _as_view(host: Host, array: Any, snapshot: Host) -> Any:

@@ -1,23 +1,31 @@
 """NumPy's Fourier transforms, which go through the fallback."""
 
-import operator
 from typing import Any
 
 import numpy as np
 
 from .arrays import Array
-from .creation import asarray
+from .creation import arange
+from .elementwise import where
 from .mirror import mirror
 
 
 def fftfreq(n: int, d: Any = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
     """The frequencies of `fft`'s results, for `n` samples that are `d` apart."""
-    return asarray(np.fft.fftfreq(operator.index(n), np.asarray(d)), dtype, device=device)
+    k = arange(n, device=device)
+    return _scaled(where(k < (n + 1) // 2, k, k - n), n, d, dtype)
 
 
 def rfftfreq(n: int, d: Any = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
     """The frequencies of `rfft`'s results, for `n` samples that are `d` apart."""
-    return asarray(np.fft.rfftfreq(operator.index(n), np.asarray(d)), dtype, device=device)
+    return _scaled(arange(n // 2 + 1, device=device), n, d, dtype)
+
+
+def _scaled(k: Any, n: int, d: Any, dtype: Any) -> Array:
+    if k.dtype.kind != "i":
+        raise ValueError("n should be an integer")
+    frequencies: Array = k * (1.0 / (n * d))
+    return frequencies if dtype is None else frequencies.astype(dtype)
 
 
 __all__ = list(np.fft.__all__)
