@@ -26,7 +26,8 @@ FLAGS = (
     "-fno-stack-protector -fno-strict-aliasing -fno-fast-math -fno-math-errno -fno-trapping-math"
 )
 # The prelude is vectorised by hand, and GCC's vectoriser contracts multiplies whatever it is told.
-GCC_FLAGS = "-fno-tree-vectorize"
+# Its expression replacement would run each register's chain in turn, rather than side by side.
+GCC_FLAGS = "-fno-tree-vectorize -fno-tree-ter"
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
 INSTALL = "Install g++ or clang++, or run: pip install 'fuse-array[cc]'."
 
