@@ -68,6 +68,14 @@ def kernels_of(name, fast_math=False):
         return fuse.explain(workload(fuse, *map(fuse.asarray, inputs))).kernels
 
 
+def without_exact_fmas(ptx):
+    """A compensated sum subtracts with an explicit FMA by -1.0, which contracts nothing."""
+    minus_one = "0dBFF0000000000000"
+    for factor in [minus_one, *re.findall(rf"mov\.f64\s+(%\w+), {minus_one};", ptx)]:
+        ptx = re.sub(rf"fma\.rn\.f64\s+%\w+, %\w+, {factor},.*", "", ptx)
+    return ptx
+
+
 @pytest.fixture
 def find(target, tmp_path):
     """The instructions of one kind in some kernels."""
@@ -75,7 +83,7 @@ def find(target, tmp_path):
     def assembly(kernel):
         compiled = kernel.compile(target)
         if compiled.assembly:
-            return compiled.assembly
+            return without_exact_fmas(compiled.assembly)
         (tmp_path / "kernel").write_bytes(compiled.binary)
         return subprocess.check_output([objdump(), "-d", tmp_path / "kernel"], text=True)
 
