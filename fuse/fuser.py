@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from math import prod
 
 from .backend import GRID_BYTES, GRID_BYTES_PER_AXIS, MAX_ARGUMENT_BYTES, MAX_OPERANDS
+from .dtypes import BOOL, INT64
 from .layout import Shape, View, broadcast, compose, is_contiguous, whole
 from .ops import MATH
 from .primitives import CHECK, GATHER, IOTA, LOAD, REDUCE, SCAN, SCATTER, VIEW
@@ -22,6 +23,7 @@ COSTLY = MATH  # storing anything cheaper costs more than computing it again
 UNROLL = 16  # extents up to this are written out...
 LARGE = 4096  # ...in arrays that are worth a kernel for each extent
 MAX_ACCUMULATORS = 16
+INDEX_DEPTH = 10  # this much arithmetic on positions alone stays in the kernel that needs it
 
 TOO_BIG = "the kernel would be too large"
 LAYOUT = "no strides express this reshape"
@@ -137,15 +139,15 @@ class _Fuser:
         # What it takes to compute each term from memory, and the nearest reductions behind it.
         self.work = dict.fromkeys(self.opaque, 0)
         self.reductions: dict[Term, frozenset[Term]] = dict.fromkeys(self.opaque, frozenset())
-        indices: set[Term] = set()
+        indices: dict[Term, int] = {}
         for term in self.terms:
             if term not in self.opaque:
                 behind = sum(self.work[source] for source in set(term.sources))
                 self.work[term] = min(term.op.cost + behind, MAX_COST)
-                plain = term.dtype.kind in "bi" and term.op not in (REDUCE, SCAN)
-                if plain and indices.issuperset(term.sources):
-                    indices.add(term)  # index arithmetic stays in the kernel that needs it
-                    self.work[term] = 0
+                if term.dtype in (INT64, BOOL) and term.op not in (REDUCE, SCAN):
+                    steps = [indices.get(source, INDEX_DEPTH) for source in term.sources]
+                    if (depth := max(steps, default=0) + 1) <= INDEX_DEPTH:
+                        indices[term], self.work[term] = depth, 0
                 nearest = frozenset().union(*(self.reductions[s] for s in term.sources))
                 self.reductions[term] = frozenset([term]) if term.op is REDUCE else nearest
 

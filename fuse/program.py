@@ -107,6 +107,8 @@ class Program:
             run = launch.launcher
             if watching:
                 run = watching.launcher(launch.step, device, run)
+            if target and launch is launches[-1] and device.name == "cpu":
+                target.origin = self  # from here the write is sure to happen
             run(pointers, launch.pack(walk.scalars), threads)
             for term, stored in outputs.items():
                 data[term] = stored

@@ -43,7 +43,12 @@ def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | No
         return fresh
     if in_step:
         detach(survivors)
-        _store(target, value)
+        try:
+            _store(target, value)
+        except KeyboardInterrupt:
+            if target.origin:  # heard only after the kernel, which cannot be stopped
+                value.become(target)
+            raise
         value.become(target)  # what it was computed from is gone
     else:
         if in_graph:

@@ -1,0 +1,163 @@
+"""Threads, processes, faults and long runs."""
+
+import gc
+import multiprocessing
+import sys
+import tracemalloc
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from checks import assert_same, counted, run_python
+
+import fuse
+from fuse import program, storage
+
+HOST = np.arange(30_000.0).reshape(100, 300)
+
+
+def test_eight_threads_on_shared_inputs_and_cold_kernels(monkeypatch, tmp_path):
+    monkeypatch.setenv("FUSE_CACHE_DIR", str(tmp_path))
+    shared = fuse.asarray(HOST)
+    pending = fuse.copysign(shared, 7.0) * 3
+
+    def work(number, xp=fuse, shared=shared, pending=pending):
+        results = []
+        for step in range(1, 20):
+            own = shared.copy()
+            own[step] = xp.fmin(own[step - 1], number) - pending[step]
+            results += [np.array(own), np.array(xp.fmax(pending, own) - step)]
+        return results
+
+    fuse.evaluate(pending)
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-5)
+    try:
+        with counted() as moved, ThreadPoolExecutor(8) as pool:
+            results = list(pool.map(work, range(8)))
+    finally:
+        sys.setswitchinterval(interval)
+    assert moved.compiles <= 3  # the two expressions, and a copy
+    assert_same(results, [work(number, np, HOST, HOST * 3) for number in range(8)])
+    assert_same(shared, HOST)
+
+
+def test_threads_write_their_own_rows_of_one_array():
+    table = fuse.zeros((8, 300))
+
+    def work(row):
+        for step in range(40):
+            table[row] += step
+            table[row, step] = -table[row, step]
+
+    with ThreadPoolExecutor(8) as pool:
+        list(pool.map(work, range(8)))
+    got, table = table, np.zeros((8, 300))
+    for row in range(8):
+        work(row)
+    assert_same(got, table)
+
+
+@pytest.mark.cpu
+def test_eight_processes_on_one_cold_cache(tmp_path):
+    code = "import fuse; print(int((fuse.arange(10**5) % 7).sum()), fuse.stats().launches)"
+    settings = {"FUSE_CACHE_DIR": str(tmp_path), "FUSE_DEVICE": "cpu"}
+    with ThreadPoolExecutor(8) as pool:
+        printed = set(pool.map(lambda _: run_python(code, **settings), range(8)))
+    assert printed == {f"{(np.arange(10**5) % 7).sum()} 1"}
+
+
+@pytest.mark.cpu
+def test_spawned_processes_take_and_return_arrays():
+    pending = fuse.asarray(HOST[0]) * 2
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        assert_same(pool.submit(fuse.add, pending, 1).result(), HOST[0] * 2 + 1)
+
+
+@pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
+def test_a_failure_at_any_allocation_loses_nothing(monkeypatch, error):
+    def failing_after(count):
+        def allocate(*args):
+            nonlocal count
+            if (count := count - 1) < 0:
+                raise error
+            return storage.allocate(*args)
+
+        return allocate
+
+    for count in range(4):
+        x = fuse.asarray(HOST)
+        centred = x - x.max(0).sum()
+        result, before = centred / centred.min(), x[1:] * 2
+        with monkeypatch.context() as patch, pytest.raises(error):
+            patch.setattr(program, "allocate", failing_after(count))
+            x[1:] = result[1:] + x[:-1]
+        want = HOST - HOST.max(0).sum()
+        assert_same((x, before, result), (HOST, HOST[1:] * 2, want / want.min()))
+
+
+@pytest.mark.cpu
+def test_ctrl_c_during_a_write_in_place_leaves_the_written_value_right(monkeypatch):
+    def interrupted(self, *args):
+        launch(self, *args)
+        raise KeyboardInterrupt  # the signal is handled as soon as the kernel returns
+
+    launch = program.Program.launch
+    x = fuse.asarray(HOST)
+    doubled = x[1:] * 2
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(program.Program, "launch", interrupted)
+        x[1:] = doubled
+    assert_same((doubled, x[1:]), (HOST[1:] * 2, HOST[1:] * 2))
+
+
+def growth(work, warm_up, count):
+    """Bytes that stay allocated after `count` more calls."""
+    for step in range(warm_up):
+        work(step)
+    gc.collect()
+    tracemalloc.start()
+    try:
+        for step in range(warm_up, warm_up + count):
+            work(step)
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.cpu
+def test_a_long_loop_holds_steady_memory():
+    state, constant, table = [fuse.zeros(64)], fuse.asarray(HOST[0, :64]), fuse.zeros((9, 64))
+
+    def step(number):
+        state[0] = state[0] * 0.5 + constant[::-1]
+        if number % 997 == 0:
+            table[number % 9] = state[0]
+
+    assert growth(step, 1000, 10_000) < 2**20
+    assert_same(state[0], HOST[0, 63::-1] * 2)
+
+
+@pytest.mark.cpu
+def test_many_different_expressions_hold_steady_memory(monkeypatch):
+    monkeypatch.setattr(program, "MAX_CACHED_NODES", 5000)
+    x = fuse.asarray(HOST.ravel())
+    assert growth(lambda n: fuse.evaluate(x[: n + 2] * 2 + 1), 150, 1000) < 2**21
+
+
+@pytest.mark.large
+def test_an_array_of_more_than_four_gibibytes():
+    x = fuse.arange(2**29 + 5) * 3
+    fuse.evaluate(x)
+    x[-2:] += 1
+    assert x.nbytes > 2**32
+    assert (int(x[-1]), int(x.argmax())) == (3 * (2**29 + 4) + 1, 2**29 + 4)
+
+
+def test_the_highest_rank():
+    shapes = [(1,) * 52 + tuple(2 if axis % 3 == k else 1 for axis in range(12)) for k in range(3)]
+    hosts = [np.arange(16.0).reshape(shape) * 17**k for k, shape in enumerate(shapes)]
+    assert_same(sum(map(fuse.asarray, hosts)).T * 2, sum(hosts).T * 2)
+    with pytest.raises(ValueError, match="more than 64 axes"):
+        fuse.zeros((1,) * 65)
