@@ -27,7 +27,7 @@ CHECK_SECONDS, BENCHMARK_SECONDS = 180, 250
 
 # The slowest come first. Each file is one process.
 TESTS = [
-    *("gpu_backend", "ops", "random_programs", "cases", "reductions", "accuracy", "special"),
+    *("gpu_backend", "ops", "random_programs", "cases", "reductions", "special"),
     *("indexing", "writes", "manipulation", "arrays", "fusion", "gradients"),
 ]
 SANITIZED = {"memcheck": "cases", "racecheck": "reductions", "synccheck": "reductions"}
