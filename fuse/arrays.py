@@ -1,7 +1,7 @@
 """The array class. Most methods are the function of the same name."""
 
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from math import prod
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
@@ -18,41 +18,10 @@ from .graph import HISTORIES, copy_of, remember
 from .handle import Handle, Lens, Link
 from .indexing import assign, getitem, known_scalar, setitem
 from .layout import as_shape
-from .operators import _defers_to, binary, in_place, unary
+from .methods import arithmetic, by_function, by_numpy, equality, on_values
+from .operators import _defers_to, binary, unary
 from .primitives import BITCAST, ESCAPE, IMAG, REAL
 from .runtime import to_host
-
-
-def _method(name: str) -> Callable[..., Any]:
-    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
-        return getattr(fuse, name)(self, *args, **kwargs)
-
-    method.__name__ = name
-    method.__doc__ = f"See `fuse.{name}`."
-    return method
-
-
-def _by_numpy(name: str) -> Callable[..., Any]:
-    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
-        array = self[...] if self._is_value else self
-        return fallback(getattr(np.ndarray, name), array, *args, **kwargs)
-
-    method.__name__ = name
-    method.__doc__ = f"NumPy's `ndarray.{name}`, through the fallback."
-    return method
-
-
-def _on_values(name: str) -> Callable[..., Any]:
-    def method(self: "Array", *args: Any, **kwargs: Any) -> Any:
-        return getattr(self._value(), name)(*args, **kwargs)
-
-    method.__name__ = name
-    method.__doc__ = f"NumPy's `{name}`, on the values."
-    return method
-
-
-def _arithmetic(name: str) -> tuple[Callable[[Any, Any], Any], ...]:
-    return binary(name), binary(name, reflected=True), in_place(name)
 
 
 class Array(Handle):
@@ -169,9 +138,9 @@ class Array(Handle):
         scalar = known_scalar(self._node)
         return self.__array__()[()] if scalar is None else scalar
 
-    item, tolist = _on_values("item"), _on_values("tolist")
-    tobytes, tofile = _on_values("tobytes"), _on_values("tofile")
-    is_integer = _on_values("is_integer")
+    item, tolist = on_values("item"), on_values("tolist")
+    tobytes, tofile = on_values("tobytes"), on_values("tofile")
+    is_integer = on_values("is_integer")
 
     @property
     def data(self) -> memoryview:
@@ -198,6 +167,12 @@ class Array(Handle):
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
         return int(self._value())
+
+    def __trunc__(self) -> int:
+        return int(self)
+
+    def __bytes__(self) -> bytes:
+        return bytes(self._value())
 
     def __round__(self, ndigits: int | None = None) -> Any:
         return round(self._value()) if ndigits is None else fuse.round(self, ndigits)
@@ -330,38 +305,38 @@ class Array(Handle):
     def __deepcopy__(self, memo: Any) -> "Array":
         return self.copy()
 
-    all, any = _method("all"), _method("any")
-    argmax, argmin = _method("argmax"), _method("argmin")
-    clip, round = _method("clip"), _method("round")
-    conj, conjugate = _method("conj"), _method("conjugate")
-    cumprod, cumsum = _method("cumprod"), _method("cumsum")
-    diagonal, ravel = _method("diagonal"), _method("ravel")
-    max, min = _method("max"), _method("min")
-    mean, std, var = _method("mean"), _method("std"), _method("var")
-    prod, sum = _method("prod"), _method("sum")
-    squeeze, swapaxes = _method("squeeze"), _method("swapaxes")
-    dot, trace = _method("dot"), _method("trace")
-    nonzero, repeat, take = _method("nonzero"), _method("repeat"), _method("take")
-    argsort, argpartition = _method("argsort"), _by_numpy("argpartition")
-    sort, partition = _by_numpy("sort"), _by_numpy("partition")
-    choose, compress, put = _by_numpy("choose"), _by_numpy("compress"), _by_numpy("put")
-    byteswap, searchsorted = _by_numpy("byteswap"), _by_numpy("searchsorted")
+    all, any = by_function("all"), by_function("any")
+    argmax, argmin = by_function("argmax"), by_function("argmin")
+    clip, round = by_function("clip"), by_function("round")
+    conj, conjugate = by_function("conj"), by_function("conjugate")
+    cumprod, cumsum = by_function("cumprod"), by_function("cumsum")
+    diagonal, ravel = by_function("diagonal"), by_function("ravel")
+    max, min = by_function("max"), by_function("min")
+    mean, std, var = by_function("mean"), by_function("std"), by_function("var")
+    prod, sum = by_function("prod"), by_function("sum")
+    squeeze, swapaxes = by_function("squeeze"), by_function("swapaxes")
+    dot, trace = by_function("dot"), by_function("trace")
+    nonzero, repeat, take = by_function("nonzero"), by_function("repeat"), by_function("take")
+    argsort, argpartition = by_function("argsort"), by_numpy("argpartition")
+    sort, partition = by_numpy("sort"), by_numpy("partition")
+    choose, compress, put = by_numpy("choose"), by_numpy("compress"), by_numpy("put")
+    byteswap, searchsorted = by_numpy("byteswap"), by_numpy("searchsorted")
 
     # Operators.
 
-    __add__, __radd__, __iadd__ = _arithmetic("add")
-    __sub__, __rsub__, __isub__ = _arithmetic("subtract")
-    __mul__, __rmul__, __imul__ = _arithmetic("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = _arithmetic("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = _arithmetic("floor_divide")
-    __mod__, __rmod__, __imod__ = _arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = _arithmetic("power")
-    __and__, __rand__, __iand__ = _arithmetic("bitwise_and")
-    __or__, __ror__, __ior__ = _arithmetic("bitwise_or")
-    __xor__, __rxor__, __ixor__ = _arithmetic("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = _arithmetic("left_shift")
-    __rshift__, __rrshift__, __irshift__ = _arithmetic("right_shift")
-    __eq__, __ne__ = binary("equal"), binary("not_equal")
+    __add__, __radd__, __iadd__ = arithmetic("add")
+    __sub__, __rsub__, __isub__ = arithmetic("subtract")
+    __mul__, __rmul__, __imul__ = arithmetic("multiply")
+    __truediv__, __rtruediv__, __itruediv__ = arithmetic("divide")
+    __floordiv__, __rfloordiv__, __ifloordiv__ = arithmetic("floor_divide")
+    __mod__, __rmod__, __imod__ = arithmetic("remainder")
+    __pow__, __rpow__, __ipow__ = arithmetic("power")
+    __and__, __rand__, __iand__ = arithmetic("bitwise_and")
+    __or__, __ror__, __ior__ = arithmetic("bitwise_or")
+    __xor__, __rxor__, __ixor__ = arithmetic("bitwise_xor")
+    __lshift__, __rlshift__, __ilshift__ = arithmetic("left_shift")
+    __rshift__, __rrshift__, __irshift__ = arithmetic("right_shift")
+    __eq__, __ne__ = equality("equal"), equality("not_equal")
     __lt__, __le__ = binary("less"), binary("less_equal")
     __gt__, __ge__ = binary("greater"), binary("greater_equal")
     __neg__, __pos__ = unary("negative"), unary("positive")

@@ -63,7 +63,8 @@ def asarray(
 ) -> Array:
     """Convert to an array. Host data is copied, unless `copy=False` asks to share its memory."""
     if type(a) is Array and dtype is None and device is None and not copy and order is None:
-        return a
+        # A value gets a second handle, so that writes through views of it do not change it.
+        return a if a._node is None or a._node.shape else Array._new(a._node)
     if order in ("C", "F") and not (isinstance(a, Array) and a.flags[order]):
         result = asarray(a, dtype, device=device, copy=copy)
         if result.flags[order]:

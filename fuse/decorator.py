@@ -124,7 +124,8 @@ class _Loan:
         first = self.originals[id(self.arrays[0])]
         if not isinstance(first, np.ndarray):
             convert = _importer(first)
-            return convert(array) if convert else array
+            backwards = any(stride < 0 for stride in array.strides)  # PyTorch aborts on these
+            return convert(array.copy() if backwards else array) if convert else array
         if array._is_value or array.device != "cpu":
             return array._value()
         return exposed(array)

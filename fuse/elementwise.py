@@ -1,7 +1,7 @@
 """Elementwise functions that are not ufuncs in NumPy."""
 
 import operator
-from typing import Any
+from typing import Any, overload
 
 import numpy as np
 
@@ -44,6 +44,10 @@ def _apply(name: str, *args: Any) -> Any:
     return BY_NAME[name](*args)
 
 
+@overload
+def where(condition: Any, /) -> tuple[Array, ...]: ...
+@overload
+def where(condition: Any, x: Any, y: Any, /) -> Array: ...
 def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
     """`x` where `condition` is true, and `y` elsewhere. With neither, `nonzero(condition)`."""
     if x is _ABSENT:

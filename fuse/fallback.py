@@ -85,7 +85,7 @@ def can_hold(value: Any) -> bool:
 class _Call:
     def __init__(self, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.name, self.args, self.kwargs = name, args, kwargs
-        given = found((args, kwargs), (Handle, np.ndarray))
+        given = found((*args, *kwargs.values()), (Handle, np.ndarray))
         self.arrays: list[Any] = [item for item in given if isinstance(item, Handle)]
         # Memory that a result must not take over.
         self.hosts: list[Host] = [item for item in given if not isinstance(item, Handle)]
@@ -94,7 +94,9 @@ class _Call:
         self.written: list[tuple[Any, Host]] = []
         self.uploaded = False
         self.inputs = tuple(array._read() for array in self.arrays) if HISTORIES else ()
-        evaluate([array for array in self.arrays if array.shape])
+        pending = [array for array in self.arrays if _is_pending(array) and array.shape]
+        if len(pending) > 1:  # together, so that they share kernels
+            evaluate(pending)
 
     def _snapshot(self, array: Any) -> Any:
         host = array._value()
@@ -112,11 +114,13 @@ class _Call:
 
     def run(self, function: Callable[..., Any], writes_first: bool) -> Any:
         args, kwargs = self.args, self.kwargs
+        if not self.arrays:
+            return function(*args, **kwargs)
         if writes_first and args:
             args = (mapped(self._copy, args[0], Handle), *args[1:])
         if "out" in kwargs:
             kwargs = kwargs | {"out": mapped(self._copy, kwargs["out"], Handle)}
-        args, kwargs = mapped(self._snapshot, (args, kwargs), Handle)
+        args, kwargs = mapped(self._snapshot, args, Handle), mapped(self._snapshot, kwargs, Handle)
         self.written = self.copies
         return function(*args, **kwargs)
 
@@ -142,7 +146,8 @@ class _Call:
                 return array
         if any(host is given for given in self.hosts):
             return host
-        source = next((pair for pair in self.snapshots if np.may_share_memory(host, pair[1])), None)
+        views = self.snapshots if host.base is not None else ()
+        source = next((pair for pair in views if np.may_share_memory(host, pair[1])), None)
         if not can_hold(host):
             return host.copy() if source else host
         if source and (view := _as_view(host, *source)) is not None:
@@ -174,6 +179,11 @@ class _Call:
         if self.inputs:  # so that a gradient is refused, not lost
             remember(node, OPAQUE, self.inputs, self.name)
         return node
+
+
+def _is_pending(array: Handle) -> bool:
+    source = array._source()
+    return type(source) is Node and bool(source.args)
 
 
 def _is_fresh(host: Host, others: list[Host]) -> bool:

@@ -19,7 +19,7 @@ def mapped(function: Callable[[Any], Any], value: Any, kinds: Any, copies: Any =
     if not isinstance(value, _CONTAINERS):
         return value
     old = value.values() if isinstance(value, dict) else value
-    if len(old) > _LONG and not any(issubclass(t, (kinds, _CONTAINERS)) for t in {*map(type, old)}):
+    if _is_barren(old, kinds):
         return value
     new = [mapped(function, item, kinds, copies) for item in old]
     if all(map(is_, new, old)):
@@ -37,11 +37,18 @@ def mapped(function: Callable[[Any], Any], value: Any, kinds: Any, copies: Any =
 
 def found(value: Any, kinds: Any) -> list[Any]:
     """The instances of `kinds` in `value`."""
-    items: list[Any] = []
+    if isinstance(value, kinds):
+        return [value]
+    if not isinstance(value, _CONTAINERS):
+        return []
+    items = value.values() if isinstance(value, dict) else value
+    if _is_barren(items, kinds):
+        return []
+    return [each for item in items for each in found(item, kinds)]
 
-    def note(item: Any) -> Any:
-        items.append(item)
-        return item
 
-    mapped(note, value, kinds)
-    return items
+def _is_barren(items: Any, kinds: Any) -> bool:
+    """A quick way past long lists of numbers."""
+    if len(items) <= _LONG:
+        return not items
+    return not any(issubclass(kind, (kinds, _CONTAINERS)) for kind in set(map(type, items)))

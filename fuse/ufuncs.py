@@ -25,6 +25,7 @@ class Ufunc:
         self.nin, self.nout, self.identity = ufunc.nin, ufunc.nout, ufunc.identity
         self._ufunc, self._ops = ufunc, ops
         self._quick = (unary if self.nin == 1 else binary)(ops[0].name)
+        self._reflected = binary(ops[0].name, reflected=True)
 
     def __repr__(self) -> str:
         return f"<fuse ufunc {self.__name__!r}>"
@@ -38,8 +39,12 @@ class Ufunc:
         return self.__name__
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        if len(args) == self.nin and type(args[0]) is Array and self.nout == 1 and not kwargs:
-            result = self._quick(*args)
+        if len(args) == self.nin and self.nout == 1 and not kwargs:
+            result = NotImplemented
+            if type(args[0]) is Array:
+                result = self._quick(*args)
+            elif type(args[-1]) is Array:
+                result = self._reflected(args[1], args[0])
             if result is not NotImplemented:
                 return result
         if any(map(is_foreign, args)):

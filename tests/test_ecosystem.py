@@ -151,6 +151,7 @@ def test_pytorch():
     assert type(doubled) is type(total) is torch.Tensor
     assert_same([t.numpy() for t in (tensor, doubled)], [DATA * 2, DATA * 4])
     assert total.item() == pytest.approx(DATA.sum() * 2)
+    assert fuse.fused(np.flip)(torch.arange(3)).tolist() == [2, 1, 0]
     with pytest.raises(BufferError, match="detach"):
         step(tensor.requires_grad_())
     with pytest.raises(BufferError, match="a type that NumPy has"):

@@ -1,6 +1,7 @@
 """NumPy's own functions on fuse arrays, the Array API, and the rest of ndarray."""
 
 import copy
+import math
 import pickle
 from collections import deque
 
@@ -225,7 +226,10 @@ def test_formatting_and_values_as_numbers(no_compiles):
     assert {2: "two"}[x[0, 1]] == "two" and len({*fuse.asarray([1, 1, 2])}) == 2
     with pytest.raises(TypeError, match="unhashable"):
         hash(x)
-    assert x.tobytes() == bytes(x.data) == np.asarray(x).tobytes()
+    total = x.sum()
+    fuse.atleast_1d(total)[0] = 0
+    assert math.trunc(total) == 10 and (x != None).all()  # noqa: E711
+    assert bytes(x) == x.tobytes() == bytes(x.data) == np.asarray(x).tobytes()
 
 
 @pytest.mark.parametrize("protocol", [2, pickle.HIGHEST_PROTOCOL])
