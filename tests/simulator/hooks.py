@@ -1,7 +1,9 @@
 """Wraps the vendors' compilers to note what they compile, and connects the stand-in drivers."""
 
+import _thread
 import ctypes
 import os
+import threading
 from collections.abc import Callable
 from types import ModuleType
 from typing import Any
@@ -84,6 +86,9 @@ def _connect(variable: str) -> bool:
     def find_host_build(image: int) -> int:
         try:
             answer = str(host_build.build(notes.load(binaries.image_at(image)), path))
+        except KeyboardInterrupt:
+            answer = "simulator: interrupted"
+            threading.Timer(0.1, _thread.interrupt_main).start()  # once the driver has returned
         except Exception as error:  # none can pass through the driver
             answer = f"simulator: {error}"
         buffer = ctypes.create_string_buffer(answer.encode())
