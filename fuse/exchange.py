@@ -30,8 +30,10 @@ _KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 11: "cpu", 13: "cuda"}
 _DEFAULT_STREAMS = {"cuda": 1, "rocm": 0}
 _INVALID_STREAMS = {"cuda": (0,), "rocm": (1, 2)}
 _NO_STREAM = -1
+_VERSIONED = b"dltensor_versioned"
 # Where each kind of capsule has its device: after the data pointer, and any versioned header.
-_DEVICE_OFFSETS = {b"dltensor": 8, b"dltensor_versioned": 40}
+_DEVICE_OFFSETS = {b"dltensor": 8, _VERSIONED: 40}
+_FLAGS_OFFSET = 24
 
 _capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
     ("PyCapsule_GetName", ctypes.pythonapi)
@@ -136,6 +138,17 @@ def to_dlpack(array: Any, stream: Any, max_version: Any, dl_device: Any, copy: b
     return capsule
 
 
+def _is_read_only(capsule: Any, source: Any, device: Any) -> bool:
+    if _capsule_name(capsule) == _VERSIONED:
+        flags = ctypes.c_uint64.from_address(_capsule_pointer(capsule, _VERSIONED) + _FLAGS_OFFSET)
+        return bool(flags.value & 1)
+    # An older capsule cannot say, but the other protocols can.
+    if device.name == "cpu":
+        return hasattr(source, "__array__") and not source.__array__().flags.writeable
+    interface = getattr(source, "__cuda_array_interface__", None)
+    return bool(interface and interface["data"][1])
+
+
 def _from_dlpack(source: Any) -> Any:
     device: Any = get_device(_named(source.__dlpack_device__()))
     order = {} if device.name == "cpu" else {"stream": device.stream}
@@ -143,7 +156,7 @@ def _from_dlpack(source: Any) -> Any:
         capsule = source.__dlpack__(**order, max_version=(1, 0))
     except TypeError:  # a producer from before DLPack 1.0
         capsule = source.__dlpack__(**order)
-    field = _device_field(capsule)
+    field, read_only = _device_field(capsule), _is_read_only(capsule, source, device)
     real, field[:] = field[:], _CPU
     try:
         host = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
@@ -151,10 +164,8 @@ def _from_dlpack(source: Any) -> Any:
         raise BufferError(f"{error} Convert the array to a type that NumPy has") from None
     finally:
         field[:] = real
-    # NumPy takes an unversioned capsule to be read-only, where the other interface can tell.
-    if not host.flags.writeable and hasattr(source, "__cuda_array_interface__"):
-        data = host.ctypes.data, source.__cuda_array_interface__["data"][1]
-        host = _described(host.__array_interface__ | {"data": data}, host)
+    data = host.ctypes.data, read_only  # not every NumPy 2 passes this on
+    host = _described(host.__array_interface__ | {"data": data}, host)
     if device.name == "cpu" and not host.flags.aligned:
         return host
     return _borrowed(host, device)

@@ -89,6 +89,7 @@ def test_dlpack_copies_on_request_and_keeps_read_only():
     stretched = fuse.broadcast_to(x, (2, 3, 4))
     assert not fuse.from_dlpack(Tensor(stretched)).flags.writeable
     assert_same(fuse.from_dlpack(OldTensor(stretched)), np.stack([DATA, DATA]))
+    assert fuse.from_dlpack(OldTensor(x)).flags.writeable
     with pytest.raises(BufferError):
         stretched.__dlpack__(copy=False)
     with pytest.raises(ValueError, match="not a stream"):
