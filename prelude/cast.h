@@ -28,6 +28,13 @@ FUSE_FN Vec<To, N> one_where(const Vec<M, N>& mask) {
   }
 }
 
+// A 64-bit integer that f64 holds exactly, and that rounds to a narrower float as `x` does.
+template <class T, int N>
+FUSE_FN Vec<T, N> within_double(const Vec<T, N>& x) {
+  auto large = (bits_of(x) + (is_signed<T> ? 1ull << 52 : 0)) >> 53 != 0;
+  return where(large, round_to_odd<12>(x), x);
+}
+
 template <class To, class T, int N>
 FUSE_FN Vec<To, N> integer_to_float(const Vec<T, N>& x) {
   if constexpr (sizeof(T) < 4) {
@@ -37,8 +44,7 @@ FUSE_FN Vec<To, N> integer_to_float(const Vec<T, N>& x) {
   } else if constexpr (is_same<T, u32>) {
     return convert<To>(convert<i32>(x >> 16)) * 65536 + convert<To>(convert<i32>(x & 0xffff));
   } else if constexpr (is_same<To, f32>) {
-    auto large = (bits_of(x) + (is_signed<T> ? 1ull << 52 : 0)) >> 53 != 0;
-    return convert<f32>(integer_to_float<f64>(where(large, round_to_odd<12>(x), x)));
+    return convert<f32>(integer_to_float<f64>(within_double(x)));
   } else {
     // Each half becomes the mantissa of a float. Only the last add rounds.
     auto bits = bits_of(x) ^ (is_signed<T> ? 1ull << 63 : 0);
@@ -81,6 +87,16 @@ template <class To, class T, int N>
 FUSE_FN auto cast(const Vec<T, N>& x) {
   if constexpr (is_same<To, T>) {
     return x;
+  } else if constexpr (is_narrow<T>) {
+    return cast<To>(narrow::decode(x));
+  } else if constexpr (is_narrow<To> && !is_complex<T>) {
+    if constexpr (is_bool<T> || is_float<T> ? !is_same<T, f64> : sizeof(T) < 4) {
+      return narrow::encode<To>(cast<f32>(x));
+    } else if constexpr (is_integer<T> && sizeof(T) == 8) {
+      return narrow::encode<To>(narrow::shortened(cast<f64>(detail::within_double(x))));
+    } else {
+      return narrow::encode<To>(narrow::shortened(cast<f64>(x)));
+    }
   } else if constexpr (is_bool<To>) {
     if constexpr (is_bool<T>) {
       return to_bools(x);

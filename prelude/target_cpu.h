@@ -44,6 +44,11 @@
 #define FUSE_HAS_HALF 0
 #endif
 
+// Some GPUs have instructions for these; see target_cuda_narrow.h.
+#define FUSE_HAS_DOT4 0
+#define FUSE_HAS_BF16 0
+#define FUSE_HAS_FP8 0
+
 // Clang lowers generic vector code well. GCC needs the instruction named.
 #if defined(__x86_64__) && !defined(__clang__)
 #define FUSE_GCC_X86 1
@@ -202,6 +207,15 @@ FUSE_FN P mul_halves(P a, P b) {
   return (a & 0xffffffff) * (b & 0xffffffff);
 }
 
+// `x`, whose origin GCC must forget. It would otherwise rebuild a repeated scalar at every use.
+template <class P>
+FUSE_FN P opaque(P x) {
+#if FUSE_GCC_X86
+  if constexpr (sizeof(P) >= 16) asm("" : "+v"(x));
+#endif
+  return x;
+}
+
 // The high half of each lane's product, for unsigned lanes of 32 or 64 bits.
 template <class P>
 FUSE_FN P mul_high(P x, P y) {
@@ -214,6 +228,40 @@ FUSE_FN P mul_high(P x, P y) {
     Words second = mul_halves(a, b >> 32) + (first & 0xffffffff);
     return high + (first >> 32) + (second >> 32);
   }
+}
+
+// Whether `saturating` takes a part: a sum or difference that stops at the limits of its lanes.
+template <class P, class = void>
+constexpr bool saturates = false;
+#if FUSE_GCC_X86 || __has_builtin(__builtin_elementwise_add_sat)
+template <class P>
+constexpr bool saturates<P, decltype(void(P{}[0]))> =
+    !FUSE_GCC_X86 || (sizeof(P) >= 16 && sizeof(P{}[0]) <= 2);
+#endif
+
+template <bool Add, class P>
+FUSE_FN P saturating(P x, P y) {
+#if FUSE_GCC_X86
+#ifdef __AVX__
+#define FUSE_SATURATE(name) asm("v" name " %2, %1, %0" : "=x"(x) : "x"(x), "x"(y))
+#else
+#define FUSE_SATURATE(name) asm(name " %1, %0" : "+x"(x) : "x"(y))
+#endif
+#define FUSE_LANE(T, suffix)                          \
+  if constexpr (__is_same(decltype(lane_of(x)), T)) { \
+    if constexpr (Add) FUSE_SATURATE("padd" suffix);  \
+    if constexpr (!Add) FUSE_SATURATE("psub" suffix); \
+  }
+  FUSE_LANE(signed char, "sb")
+  FUSE_LANE(unsigned char, "usb")
+  FUSE_LANE(short, "sw")
+  FUSE_LANE(unsigned short, "usw")
+#undef FUSE_LANE
+#undef FUSE_SATURATE
+#elif __has_builtin(__builtin_elementwise_add_sat)
+  x = Add ? __builtin_elementwise_add_sat(x, y) : __builtin_elementwise_sub_sat(x, y);
+#endif
+  return x;
 }
 
 // Whether any lane of a mask is set.

@@ -26,6 +26,9 @@ FUSE_FN unsigned shuffle(unsigned x, int source_lane) {
   return __shfl_sync(0xffffffffu, x, source_lane);
 }
 
+// A bit for each lane whose `vote` is true. The whole warp must call this.
+FUSE_FN unsigned long long ballot(bool vote) { return __ballot_sync(0xffffffffu, vote); }
+
 // A product that is never contracted with an add. fuse passes --fmad=false, so only
 // the standalone text, compiled with no options, needs this.
 #ifdef FUSE_STANDALONE
@@ -57,3 +60,4 @@ FUSE_FN unsigned short double_to_half(double x) {
 }  // namespace fuse::target
 
 #include "target_gpu.h"
+#include "target_cuda_narrow.h"

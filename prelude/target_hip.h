@@ -37,6 +37,9 @@ FUSE_FN unsigned shuffle(unsigned x, int source_lane) {
   return __builtin_amdgcn_ds_bpermute(source_lane << 2, x);
 }
 
+// A bit for each lane whose `vote` is true. The whole warp must call this.
+FUSE_FN unsigned long long ballot(bool vote) { return __ballot(vote); }
+
 FUSE_FN float product(float x, float y) { return x * y; }
 FUSE_FN double product(double x, double y) { return x * y; }
 
@@ -59,3 +62,4 @@ FUSE_FN unsigned short double_to_half(double x) {
 }  // namespace fuse::target
 
 #include "target_gpu.h"
+#include "target_hip_narrow.h"

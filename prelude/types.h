@@ -18,6 +18,29 @@ struct f16 {
   u16 bits;
 };
 
+// What a number too large for a narrow float becomes, which settles its special codes too.
+enum class Beyond { infinite, nan, nan_for_minus_zero, largest };
+
+// The floats of ml_dtypes, under its names.
+template <int Bits, int Mantissa, int Bias, Beyond Overflow, class Code = u8>
+struct Narrow {
+  static constexpr int mantissa = Mantissa, bias = Bias, sign = 1 << (Bits - 1);
+  static constexpr Beyond beyond = Overflow;
+  Code bits;
+};
+using bfloat16 = Narrow<16, 7, 127, Beyond::infinite, u16>;
+using float8_e3m4 = Narrow<8, 4, 3, Beyond::infinite>;
+using float8_e4m3 = Narrow<8, 3, 7, Beyond::infinite>;
+using float8_e5m2 = Narrow<8, 2, 15, Beyond::infinite>;
+using float8_e4m3fn = Narrow<8, 3, 7, Beyond::nan>;
+using float8_e8m0fnu = Narrow<9, 0, 127, Beyond::nan>;  // its sign would be a ninth bit
+using float8_e4m3fnuz = Narrow<8, 3, 8, Beyond::nan_for_minus_zero>;
+using float8_e4m3b11fnuz = Narrow<8, 3, 11, Beyond::nan_for_minus_zero>;
+using float8_e5m2fnuz = Narrow<8, 2, 16, Beyond::nan_for_minus_zero>;
+using float6_e2m3fn = Narrow<6, 3, 1, Beyond::largest>;
+using float6_e3m2fn = Narrow<6, 2, 3, Beyond::largest>;
+using float4_e2m1fn = Narrow<4, 1, 1, Beyond::largest>;
+
 template <class T>
 struct Complex {
   T re, im;
@@ -74,6 +97,12 @@ template <class T>
 constexpr bool is_integer = is_signed<T> || is_unsigned<T>;
 template <class T>
 constexpr bool is_half = is_same<T, f16>;
+template <class T>
+constexpr bool is_narrow = false;
+template <int Bits, int Mantissa, int Bias, Beyond Overflow, class Code>
+constexpr bool is_narrow<Narrow<Bits, Mantissa, Bias, Overflow, Code>> = true;
+template <class T>
+constexpr bool is_coded = is_half<T> || is_narrow<T>;  // held as its bits
 template <class T>
 constexpr bool is_float = is_same<T, f32> || is_same<T, f64>;  // not f16, which has no arithmetic
 template <class T>

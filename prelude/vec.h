@@ -36,12 +36,13 @@ struct Vec {
   static constexpr int lanes = N;
   static constexpr int width = N < register_lanes<T> ? N : register_lanes<T>;  // lanes in a part
   static constexpr int parts = N / width;
-  // In a SIMD register, true is all ones. A float16 is held as its bits.
-  using Lane =
-      Choose<is_bool<T>, Choose<width == 1, bool, Int<sizeof(T)>>, Choose<is_half<T>, u16, T>>;
+  // In a SIMD register, true is all ones. A float below 32 bits is held as its bits.
+  using Lane = Choose<is_bool<T>, Choose<width == 1, bool, Int<sizeof(T)>>,
+                      Choose<is_coded<T>, UInt<sizeof(T)>, T>>;
   using Part = PartOf<Lane, width>;
 
-  Part part[parts];
+  // HIP's compiler passes a struct of one bool through memory, unless it has padding.
+  alignas(FUSE_GPU && is_same<Part, bool> && N == 1 ? 2 : alignof(Part)) Part part[parts];
 
   FUSE_FN Element operator[](int i) const {
     if constexpr (width == 1) {
@@ -60,7 +61,7 @@ struct Vec {
   }
 
   static FUSE_FN Lane lane(Element x) {
-    if constexpr (is_half<T>) {
+    if constexpr (is_coded<T>) {
       return x.bits;
     } else if constexpr (is_bool<T> && width > 1) {
       return -Lane(x);
@@ -70,7 +71,7 @@ struct Vec {
   }
 
   static FUSE_FN Element element(Lane x) {
-    if constexpr (is_half<T>) {
+    if constexpr (is_coded<T>) {
       return {x};
     } else {
       return x;

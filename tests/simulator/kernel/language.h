@@ -3,6 +3,7 @@
 
 #include "abi.h"
 #include "library.h"
+#include "narrow.h"
 
 #define __global__ __attribute__((visibility("default")))
 #define __device__
