@@ -12,20 +12,38 @@ from .arrays import Array
 from .graph import LOCK, Node, reachable
 from .handle import Link
 from .layout import covers
-from .primitives import CAST, CHECK, CONSTANT, COPY, IOTA, LOAD, REDUCE, SCAN, VIEW
+from .primitives import BITCAST, CAST, CHECK, CONSTANT, COPY, IOTA, LOAD, REDUCE, SCAN, VIEW
 from .summary import op_name, type_name
 
 # A notebook shows formulas of up to this many symbols and operations...
 MAX_SHOWN_TERMS = 150
 # ...and computes a pending array only if all of it fits on the screen and it is quick.
 MAX_SHOWN_VALUES, MAX_WORK = 1000, 1 << 27
+# SymPy multiplies out the cases inside a condition, in time exponential in their number.
+MAX_NESTED_CASES = 3
 
 
 def _trunc(x: Any) -> Any:
     return sympy.sign(x) * sympy.floor(abs(x))
 
 
+def _power(base: Any, exponent: Any) -> Any:
+    """SymPy would work out `(2*x)**10**12` to the last digit."""
+    return base ** (sympy.Float(exponent) if exponent.is_Rational and abs(exponent) > 1000 else exponent)
+
+
+def _bounded(expr: Any) -> Any:
+    """Round an exact coefficient that has outgrown any float, as repeated squaring makes."""
+    if isinstance(expr, sympy.Expr):
+        factor, rest = expr.as_coeff_Mul(rational=True)
+        if max(abs(factor.p), factor.q).bit_length() > 256:
+            return factor.evalf() * rest
+    return expr
+
+
 def _where(condition: Any, x: Any, y: Any) -> Any:
+    if len(condition.atoms(sympy.Piecewise)) > MAX_NESTED_CASES:
+        return sympy.Function("where")(condition, x, y)
     return sympy.Piecewise((x, _truth(condition)), (y, True))
 
 
@@ -38,7 +56,7 @@ def _truth(x: Any) -> Any:
 
 
 def _numeric(x: Any) -> Any:
-    return sympy.Piecewise((1, x), (0, True)) if _is_truth(x) else x
+    return _where(x, 1, 0) if _is_truth(x) else x
 
 
 _SAME_NAME = "exp log sin cos tan sinh cosh tanh sqrt sign floor conjugate erf erfc erfinv"
@@ -54,8 +72,8 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "floor_divide": lambda x, y: sympy.floor(x / y),
     "remainder": sympy.Mod,
     "fmod": lambda x, y: x - y * _trunc(x / y),
-    "power": operator.pow,
-    "float_power": operator.pow,
+    "power": _power,
+    "float_power": _power,
     "negative": operator.neg,
     "positive": operator.pos,
     "absolute": sympy.Abs,
@@ -75,14 +93,14 @@ _FORMULAS: dict[str, Callable[..., Any]] = {
     "modf_whole": _trunc,
     "modf_fraction": lambda x: x - _trunc(x),
     "copysign": lambda x, y: _where(y < 0, -abs(x), abs(x)),
-    "ldexp": lambda x, n: x * 2**n,
-    "exp2": lambda x: 2**x,
+    "ldexp": lambda x, n: x * _power(2, n),
+    "exp2": lambda x: _power(2, x),
     "expm1": lambda x: sympy.exp(x) - 1,
     "log2": lambda x: sympy.log(x, 2),
     "log10": lambda x: sympy.log(x, 10),
     "log1p": lambda x: sympy.log(1 + x),
     "logaddexp": lambda x, y: sympy.log(sympy.exp(x) + sympy.exp(y)),
-    "logaddexp2": lambda x, y: sympy.log(2**x + 2**y, 2),
+    "logaddexp2": lambda x, y: sympy.log(_power(2, x) + _power(2, y), 2),
     "gammaln": sympy.loggamma,
     "deg2rad": lambda x: x * sympy.pi / 180,
     "rad2deg": lambda x: x * 180 / sympy.pi,
@@ -107,14 +125,31 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 }
 
 
-def _number(value: Any) -> Any:
+def _number(value: Any, digits: int) -> Any:
     if value.dtype.kind == "b":
         return sympy.true if value else sympy.false
     if value.dtype.kind == "c":
-        return _number(value.real) + sympy.I * _number(value.imag)
+        return _number(value.real, digits) + sympy.I * _number(value.imag, digits)
     if value.dtype.kind != "f" or (value.is_integer() and abs(float(value)) < 2**53):
         return sympy.Integer(int(value))
-    return sympy.Float(float(str(value)))  # a float32's 0.1 is 0.1
+    return sympy.Float(float(str(value)), digits)  # a float32's 0.1 is 0.1
+
+
+def _pointwise(node: Node, args: list[Any]) -> Any:
+    """The formula of an elementwise operation, or None if SymPy has none."""
+    name, kind = node.op.name, node.dtype.kind
+    if kind == "b" and name in _LOGIC:
+        return _LOGIC[name](*map(_truth, args))
+    if name == "where":
+        return _where(*args)
+    args = list(map(_numeric, args))
+    if node.op is CAST:
+        source = node.args[0].dtype.kind
+        value = sympy.re(args[0]) if source == "c" and kind != "c" else args[0]
+        return _trunc(value) if source in "fc" and kind in "iu" else value
+    if name not in _FORMULAS or (name == "reciprocal" and kind in "iu"):
+        return None
+    return _bounded(_FORMULAS[name](*args))
 
 
 def _identity(node: Node) -> Any:
@@ -125,8 +160,8 @@ def _identity(node: Node) -> Any:
 
 
 class _Converter:
-    def __init__(self, named: dict[Any, Any]) -> None:
-        self.symbols = named
+    def __init__(self, named: dict[Any, Any], digits: int = 15) -> None:
+        self.symbols, self.digits = named, digits
         taken = set(map(str, named.values()))
         self.fresh = (sympy.Symbol(f"x{n}") for n in count() if f"x{n}" not in taken)
         self.variants: dict[str, list[Any]] = {}
@@ -155,38 +190,30 @@ class _Converter:
 
     def opaque(self, name: str, variant: Any, args: list[Any]) -> Any:
         """An undefined function, for what SymPy has no pointwise form of."""
-        return sympy.Function(self.name(name, variant))(*map(_numeric, args))
+        return sympy.Function(self.name(name, variant))(*args)
 
     def formula(self, node: Node) -> Any:
-        op, kind = node.op, node.dtype.kind
+        op = node.op
         if op is LOAD:
             return self.symbols.setdefault(_identity(node), next(self.fresh))
         if op is IOTA:
             return sympy.Symbol(self.name("i", node.shape), integer=True)
         if op is CONSTANT:
-            return _number(node.dtype.type(node.data))
-        args = [self.done[arg] if type(arg) is Node else _number(arg) for arg in node.args]
+            return _number(node.dtype.type(node.data), self.digits)
+        args = [self.done[arg] if type(arg) is Node else _number(arg, self.digits) for arg in node.args]
         if op in (COPY, CHECK):
             return args[0]
         if op in (REDUCE, SCAN):
             return self.opaque(op_name(node), (node.data, node.args[0].shape), args)
         if op is VIEW:
             return self.view(node, args[0])
-        if kind == "b" and op.name in _LOGIC:
-            return _LOGIC[op.name](*map(_truth, args))
-        if op.name == "where":
-            return _where(*args)
-        args = list(map(_numeric, args))
-        if op is CAST:
-            source = node.args[0].dtype.kind
-            value = sympy.re(args[0]) if source == "c" and kind != "c" else args[0]
-            return _trunc(value) if source in "fc" and kind in "iu" else value
-        if op.name in _FORMULAS:
-            try:
-                return _FORMULAS[op.name](*args)
-            except (TypeError, ValueError, ZeroDivisionError):
-                pass  # SymPy does not order NaNs or complex numbers, nor take `x % 0`
-        return self.opaque(op.name, node.dtype if op.name == "bitcast" else None, args)
+        try:
+            result = _pointwise(node, args)
+        except (TypeError, ValueError, ZeroDivisionError):
+            result = None  # SymPy does not order NaNs or complex numbers, nor take `x % 0`
+        if result is None:
+            return self.opaque(op.name, node.dtype if op is BITCAST else node.data, args)
+        return result
 
     def view(self, node: Node, value: Any) -> Any:
         source = node.args[0]
@@ -194,7 +221,7 @@ class _Converter:
             reshaped = covers(node.data, source.size)
             # A reduction that drops its axes is still that reduction.
             if reshaped and source.op is REDUCE and _identity(source) not in self.symbols:
-                variant = source.data, source.args[0].shape
+                variant: Any = source.data, source.args[0].shape
                 dropped = source.shape[len(source.shape) - len(node.shape) :] != node.shape
                 variant = (*variant, node.shape) if dropped and node.shape else variant
                 return self.opaque(op_name(source), variant, [self.done[source.args[0]]])
@@ -241,7 +268,8 @@ def display(array: Array) -> dict[str, str]:
         base = array._link.base._read() if isinstance(array._link, Link) else node
         pending = [behind for behind in reachable([node, base]) if behind.op.cost]
         work = max((n.args[0].size if n.op is REDUCE else n.size for n in pending), default=0)
-        formula = _Converter({}).convert(node) if _written_size(node) <= MAX_SHOWN_TERMS else None
+        short = _written_size(node) <= MAX_SHOWN_TERMS
+        formula = _Converter({}, digits=6).convert(node) if short else None
         title = f"{type_name(node)} on {array.device}, pending: print() or np.asarray() computes it"
     quick = array.size <= MAX_SHOWN_VALUES and work <= MAX_WORK
     if base.op is LOAD and (quick or not pending):
@@ -249,9 +277,12 @@ def display(array: Array) -> dict[str, str]:
     text = repr(array) if quick else f"<fuse.Array {title}>"
     if formula is None or (quick and formula.is_Atom):
         return {"text/plain": text}
-    formula = formula.xreplace({f: sympy.Float(f, 6) for f in formula.atoms(sympy.Float)})
+    try:
+        plain, latex = sympy.sstr(formula, full_prec=False), sympy.latex(formula)
+    except TypeError:  # its printers sort terms, and fail on some NaNs
+        return {"text/plain": text}
     caption = f"```\n{text}\n```" if quick else f"`{title}`"
     return {
-        "text/plain": text if quick else f"{text}\n{sympy.sstr(formula, full_prec=False)}",
-        "text/markdown": f"$\\displaystyle {sympy.latex(formula)}$\n\n{caption}",
+        "text/plain": text if quick else f"{text}\n{plain}",
+        "text/markdown": f"$\\displaystyle {latex}$\n\n{caption}",
     }
