@@ -83,7 +83,7 @@ class _Runner:
     ) -> None:
         """With no `device`, `fn` gets NumPy arrays."""
         self.fn, self.hosts, self.device = fn, hosts, device
-        self.settings = settings | {"device": device.name if device else "cpu"}
+        self.settings: dict[str, Any] = settings | {"device": device.name if device else "cpu"}
         self.written: list[int] = []  # the arguments that `fn` writes to
         self.batch = 1
 
@@ -145,17 +145,23 @@ class _Runner:
         return found
 
 
-def _baseline(fn: Callable[..., Any], hosts: Sequence[Any], replay: bool) -> tuple[_Runner, bool]:
-    """A runner for NumPy, and whether `fn` made fuse arrays even so."""
-    runner = _Runner(fn, hosts, current().target("cpu") if replay else None, _THROUGH_NUMPY)
-    with runner.active(), profile() as seen:
-        results = runner.call()
-    used_fuse = seen.small.calls or any(isinstance(result, Array) for result in results)
-    if used_fuse and not replay:
-        return _baseline(fn, hosts, replay=True)
+def _baseline(
+    fn: Callable[..., Any], hosts: Sequence[Any], device: Device | None = None
+) -> tuple[_Runner, list[Host]]:
+    """A runner for NumPy, and its results.
+
+    A function that calls fuse makes fuse arrays even from NumPy's. It gets fuse arrays on the CPU
+    instead, with every expression counted as small, so that NumPy runs each operation.
+    """
+    runner = _Runner(fn, hosts, device, _THROUGH_NUMPY)
     with runner.active():
+        with profile() as seen:
+            results = runner.call()
+        if not device and (seen.small.calls or any(type(result) is Array for result in results)):
+            return _baseline(fn, hosts, current().target("cpu"))
         runner.written = runner.find_writes()
-    return runner, replay
+        results += [runner.args[place] for place in runner.written]
+        return runner, [np.array(result) for result in results]
 
 
 def _measure(
@@ -167,10 +173,7 @@ def _measure(
     seconds: float,
     rtol: float | None,
 ) -> tuple[list[Timing], bool]:
-    numpy, replayed = _baseline(reference, hosts, replay=False)
-    with numpy.active():
-        numpy.restore()
-        expected = [np.array(result) for result in numpy.call()]
+    numpy, expected = _baseline(reference, hosts)
     if not expected:
         raise ValueError("the function returns nothing and changes no argument: return its results")
 
@@ -200,7 +203,7 @@ def _measure(
     for _ in range(ROUNDS):
         for name, runner in runners.items():
             rows[name].samples += runner.samples(seconds / ROUNDS)
-    return list(rows.values()), replayed
+    return list(rows.values()), numpy.device is not None
 
 
 def _resized(hosts: Sequence[Any], size: int) -> list[Any]:

@@ -25,7 +25,8 @@ def normal_cdf(x: Any) -> Any:
     return np.where(x < 0, tail, 1 - tail)
 
 
-def black_scholes(spot: Any, strike: Any, years: Any, vol: Any, rate: float = 0.03) -> Any:
+def black_scholes(spot: Any, strike: Any, years: Any, vol: Any) -> Any:
+    rate = 0.03
     width = vol * np.sqrt(years)
     d1 = (np.log(spot / strike) + (rate + 0.5 * vol**2) * years) / width
     return spot * normal_cdf(d1) - strike * np.exp(-rate * years) * normal_cdf(d1 - width)
@@ -51,8 +52,8 @@ def run(size: int, device_name: str | None) -> bool:
     print(f"on {place}")
 
     _heading("1. The code is plain NumPy. There is no decorator, and nothing to annotate.")
-    code = "\n".join(map(inspect.getsource, (normal_cdf, black_scholes)))
-    _show(code.replace(": Any", "").replace(" -> Any", "").replace(": float = ", "="))
+    code = f"{inspect.getsource(normal_cdf)}\n{inspect.getsource(black_scholes)}"
+    _show(code.replace(": Any", "").replace(" -> Any", ""))
 
     rng = np.random.default_rng(0)
     ranges = [(50, 150), (50, 150), (0.1, 3), (0.1, 0.6)]
@@ -89,7 +90,8 @@ def run(size: int, device_name: str | None) -> bool:
         _heading(result.verdict())
         return False
     _heading(
-        f"Fused takes {duration(fused.median)}: {number(result.speedup())}x the speed of NumPy, "
+        f"On {device.description}, fused takes {duration(fused.median)}:\n"
+        f"{number(result.speedup())}x the speed of NumPy, "
         f"and {number(result.speedup(UNFUSED))}x that of unfused.\nIt moves "
         f"{amount(fused.bytes_moved)} instead of {amount(unfused.bytes_moved)}, because "
         "intermediate values never go to memory."

@@ -29,7 +29,9 @@ def _trunc(x: Any) -> Any:
 
 def _power(base: Any, exponent: Any) -> Any:
     """SymPy would work out `(2*x)**10**12` to the last digit."""
-    return base ** (sympy.Float(exponent) if exponent.is_Rational and abs(exponent) > 1000 else exponent)
+    return base ** (
+        sympy.Float(exponent) if exponent.is_Rational and abs(exponent) > 1000 else exponent
+    )
 
 
 def _bounded(expr: Any) -> Any:
@@ -200,7 +202,9 @@ class _Converter:
             return sympy.Symbol(self.name("i", node.shape), integer=True)
         if op is CONSTANT:
             return _number(node.dtype.type(node.data), self.digits)
-        args = [self.done[arg] if type(arg) is Node else _number(arg, self.digits) for arg in node.args]
+        args = [
+            self.done[arg] if type(arg) is Node else _number(arg, self.digits) for arg in node.args
+        ]
         if op in (COPY, CHECK):
             return args[0]
         if op in (REDUCE, SCAN):

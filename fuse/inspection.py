@@ -11,7 +11,7 @@ from .graph import LOCK, Node
 from .planner import ASKED, Step
 from .primitives import LOAD
 from .program import Program, program_for
-from .runtime import trace_with_reuse
+from .reuse import trace_with_reuse
 from .summary import bytes_moved, bytes_unfused, kernel_name, op_name, operations, type_name
 from .terms import Trace
 

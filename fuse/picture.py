@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 MAX_BOXES = 600  # later kernels are left out
 MAX_RUN = 26  # characters in a box that holds several operations in a row
-CHARACTER, HEIGHT, PITCH, TITLE, MARGIN = 7.3, 20, 34, 36, 14
+CHARACTER, HEIGHT, PITCH, TITLE, MARGIN = 7.3, 20, 37, 36, 14
+MONOSPACE = "ui-monospace,Menlo,Consolas,monospace"
 GREY, BLUE, ORANGE, INK = "#8b949e", "#3b86e0", "#d9730d", "#1c2128"
 FILLS = {"load": "#cdeedd", "apply": "#e3ecfa", "reduce": "#e6d7fa", "store": "#fddcb5"}
 
@@ -45,6 +46,9 @@ _SIGNS = {
     "left_shift": "<<",
     "right_shift": ">>",
 }
+_SHORT = {"subtract": "sub", "multiply": "mul", "divide": "div", "absolute": "abs"}
+_SHORT |= {"negative": "neg", "iota": "index", "copy": "full"}
+_THEN = " \N{BOX DRAWINGS LIGHT VERTICAL} "  # between the operations of one box
 
 
 class Picture(NamedTuple):
@@ -77,10 +81,11 @@ def _label(term: Term, scalars: Sequence[Any] | None) -> str:
         _scalar(arg, scalars) if isinstance(arg, Slot) or arg.op is CONSTANT else ""
         for arg in term.args
     ]
-    if sign := _SIGNS.get(term.op.name):
-        return f"{texts[0]} {sign} {texts[1]}".strip()
     name = op_name(term)
-    name = {"cast": str(term.dtype), "iota": "index", "copy": "full"}.get(name, name)
+    if name in _SIGNS and any(texts):
+        left, right = texts[::-1] if name in ("add", "multiply") and texts[0] else texts
+        return f"{left} {_SIGNS[name]} {'·' if left and not right else right}".strip()
+    name = str(term.dtype) if name == "cast" else _SHORT.get(name, name)
     return f"{name}({', '.join(text or '·' for text in texts)})" if any(texts) else name
 
 
@@ -109,12 +114,12 @@ def _boxes(kernel: "Kernel", stores: dict[Term, _Box]) -> list[_Box]:
         label, note = _label(term, kernel.scalars), f"{op_name(term)}: {type_name(term)}"
         kind = "reduce" if term.op in (REDUCE, SCAN) else "apply"
         inputs = [of[source] for source in sources[term]]
-        if len(term.sources) == 2 and term.sources[0] is term.sources[1]:
-            label += " itself"
+        if len(term.args) == 2 and term.args[0] is term.args[1]:
+            label += " self"
         only = len(inputs) == 1 and uses[sources[term][0]] == 1
         if only and inputs[0].kind == kind == "apply" and len(inputs[0].label + label) <= MAX_RUN:
             of[term] = inputs[0]
-            of[term].label += f" \N{RIGHTWARDS ARROW} {label}"
+            of[term].label += _THEN + label
             of[term].note += f"\n{note}"
         else:
             of[term] = _Box(kind, label, note, inputs)
@@ -179,9 +184,10 @@ def draw(kernels: "Sequence[Kernel]") -> Picture:
         edges = [(spots[source], spots[box]) for box in spots for source in box.inputs]
         rows = place(list(spots.values()), edges)
     everything = [spot for row in rows for spot in row]
+    used = max((spot.x + spot.width / 2 for spot in everything), default=0)
+    width = max(used + 2 * MARGIN, 230)
     for spot in everything:
-        spot.x += MARGIN
-    width = max([spot.x + spot.width / 2 + MARGIN for spot in everything] + [230])
+        spot.x += (width - used) / 2
 
     parts = []
     for title, top, end in bands:
@@ -211,5 +217,5 @@ def draw(kernels: "Sequence[Kernel]") -> Picture:
     size = f'width="{width:.0f}" height="{bottom + 2:.0f}"'
     return Picture(
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" {size} style="max-width:none" '
-        f'font-family="ui-monospace,Menlo,Consolas,monospace" font-size="12">{"".join(parts)}</svg>'
+        f'font-family="{MONOSPACE}" font-size="12">{"".join(parts)}</svg>'
     )

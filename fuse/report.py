@@ -11,6 +11,7 @@ from textwrap import fill
 from .errors import CompileError, DeviceError
 from .highlight import as_html
 from .inspection import Cut, Kernel, Plan
+from .picture import MONOSPACE
 from .summary import op_name, operations, type_name
 from .tables import amount, number, paragraph, plural
 
@@ -18,7 +19,7 @@ from .tables import amount, number, paragraph, plural
 MAX_KERNELS = 24
 
 _NOTHING = "No kernel: there is nothing to compute."
-_SCROLL = "overflow:auto;max-height:46em"
+_SCROLL = "overflow:auto;max-height:64em"
 
 
 def _counted(items: Iterable[str]) -> str:
@@ -119,7 +120,7 @@ def plan_text(plan: Plan) -> str:
 
 def source_html(source: str) -> str:
     style = f"{_SCROLL};margin:0.4em 0;padding:0.7em 1em;background:#8882;border-radius:6px"
-    return f'<pre style="{style};font-size:12px;line-height:1.4">{as_html(source)}</pre>'
+    return f'<pre style="{style};font:12px/1.4 {MONOSPACE}">{as_html(source)}</pre>'
 
 
 def plan_html(plan: Plan) -> str:

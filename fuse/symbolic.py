@@ -1,6 +1,6 @@
 """From SymPy to functions over arrays. `formulas` goes the other way."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,12 +10,11 @@ import fuse
 
 from . import bounds
 from .arrays import Array
-from .translation import Call, Constant, Translation
+from .translation import NUMBERS, Call, Constant, Translation, on_host
 
 # Every element of a fused matrix chooses among all the entries, so larger ones are stacked.
 MAX_FUSED_ENTRIES = 16
 
-_NUMBERS = (bool, int, float, complex)
 _NESTED = (list, tuple, sympy.Tuple)
 
 
@@ -27,7 +26,7 @@ class _Matrix(NamedTuple):
 def _expression(value: Any) -> Any:
     if isinstance(value, sympy.Basic):
         return value
-    if isinstance(value, (*_NUMBERS, np.number)):
+    if isinstance(value, (*NUMBERS, np.number)):
         return sympy.sympify(value, strict=True)
     # SymPy would parse text with eval.
     raise TypeError(
@@ -81,7 +80,7 @@ def _needed(translation: Translation, results: list[int]) -> dict[int, Call | Co
 
 
 def _argument(value: Any, device: str | None) -> Any:
-    if isinstance(value, (*_NUMBERS, np.generic)):
+    if isinstance(value, (*NUMBERS, np.generic)):
         return value
     if not isinstance(value, Array):
         return fuse.asarray(value, device=device)
@@ -90,13 +89,6 @@ def _argument(value: Any, device: str | None) -> Any:
     if node.chain and node.chain.cost > bounds.LIMIT:
         bounds.enforce(node, node.chain)
     return value
-
-
-def _on_host(function: Callable[..., Any], args: Sequence[Any]) -> Any:
-    """A step on numbers alone is done now. Python numbers stay so, and widen no array."""
-    with fuse.options(device="cpu", min_kernel_size=2):
-        result = np.asarray(function(*args))
-    return result.item() if all(type(arg) in _NUMBERS for arg in args) else result[()]
 
 
 class Lambdified:
@@ -137,7 +129,7 @@ class Lambdified:
         device = next((value.device for value in given if isinstance(value, Array)), None)
         given = [_argument(value, device) for value in given]
         values = dict(enumerate(given))
-        with bounds.unbounded(), np.errstate(all="ignore"):
+        with bounds.unbounded():
             for place, step in self._steps.items():
                 if isinstance(step, Constant):
                     values[place] = step.value
@@ -146,7 +138,7 @@ class Lambdified:
                 if any(type(operand) is Array for operand in operands):
                     values[place] = step.function(*operands)
                 else:
-                    values[place] = _on_host(step.function, operands)
+                    values[place] = on_host(step.function, operands)
             return _Results(values, given, device, _leaves(self._outline)).build(self._outline)
 
 

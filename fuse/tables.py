@@ -18,7 +18,7 @@ def number(value: float) -> str:
 
 
 def duration(seconds: float) -> str:
-    return _scaled(seconds * 1e6, ("us", "ms", "s"))
+    return _scaled(seconds * 1e6, ("µs", "ms", "s"))
 
 
 def amount(nbytes: float) -> str:

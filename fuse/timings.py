@@ -99,7 +99,7 @@ class Comparison(Report):
         rows = [self.timing(variant, size) for variant in (FUSED, UNFUSED, NUMPY)]
         return [
             f"{size:,}",
-            *(f"{duration(row.median)} {_spread(row):>6}" for row in rows),
+            *(f"{duration(row.median)} {_spread(row):>4}" for row in rows),
             *(f"{number(self.speedup(over, size))}x" for over in (UNFUSED, NUMPY)),
             number(rows[0].gb_per_second),
         ]
@@ -113,22 +113,14 @@ class Comparison(Report):
             return f"RESULTS DISAGREE: {worst.variant} differs from NumPy {how} {where}."
         if not worst.error:
             return "The results equal NumPy's exactly."
-        return (
-            f"The results agree with NumPy's: the largest relative difference is {worst.error:.1e}."
-        )
+        return f"The results agree with NumPy's, to a relative difference of {worst.error:.1e}."
 
     def _parts(self) -> list[str | Table]:
         notes = [self.verdict()]
         title = f"{self.name} on {self.device}: {self.hardware}"
         if len(self.sizes) > 1:
-            spent = [
-                sum(r.compile_seconds for r in self.rows if r.variant == v)
-                for v in (FUSED, UNFUSED)
-            ]
-            notes.append(
-                f"Compiling is not in the times: {duration(spent[0])} fused, "
-                f"{duration(spent[1])} unfused."
-            )
+            if spent := sum(row.compile_seconds for row in self.rows):
+                notes.append(f"Compiling took {duration(spent)}, and is not in the times.")
         else:
             title = f"{self.name}, size {self.sizes[0]:,}, on {self.device}: {self.hardware}"
         if self.replayed:
@@ -138,7 +130,7 @@ class Comparison(Report):
 
 def _spread(row: Timing) -> str:
     low, high = row.quartiles
-    return f"+-{(high - low) / 2 / row.median:.0%}"
+    return f"±{(high - low) / 2 / row.median:.0%}"
 
 
 def notebook_extra(package: str, feature: str) -> Any:

@@ -18,6 +18,8 @@ from . import special
 # Repeated squaring gives the exact power of a base that is off by half a unit in its last place.
 MAX_SQUARED_POWER = 64
 
+NUMBERS = (bool, int, float, complex)
+
 
 class Call(NamedTuple):
     """One step. Values are numbered: the arguments, then the result of each step."""
@@ -28,6 +30,23 @@ class Call(NamedTuple):
 
 class Constant(NamedTuple):
     value: Any
+
+
+@np.errstate(all="ignore")
+def on_host(function: Callable[..., Any], args: Sequence[Any]) -> Any:
+    """A step on numbers alone. Python numbers stay so, and so widen no array."""
+    if function in _CAN_OVERFLOW and all(type(arg) is int for arg in args):
+        rough = float(function(*map(float, args)))
+        return int(rough) if rough.is_integer() and abs(rough) < 2**53 else rough
+    if isinstance(function, np.ufunc):
+        result = function(*args)
+    else:
+        with fuse.options(device="cpu", min_kernel_size=2):
+            result = np.asarray(function(*args))[()]
+    return result.item() if all(type(arg) in NUMBERS for arg in args) else result
+
+
+_CAN_OVERFLOW = (np.add, np.subtract, np.multiply, np.square, np.power)
 
 
 def _floating(x: Any) -> Any:
@@ -152,6 +171,7 @@ class Translation:
         self.steps: list[Call | Constant] = []
         self._values: dict[Any, int] = {symbol: place for place, symbol in enumerate(parameters)}
         self._known: dict[Any, int] = {}
+        self._constants: dict[int, Any] = {}
 
     def value(self, root: Any) -> int:
         """The number of `root`'s value. Subexpressions come first, so depth costs no recursion."""
@@ -173,10 +193,14 @@ class Translation:
         return self._known[key]
 
     def _call(self, function: Callable[..., Any], *args: int) -> int:
+        if all(arg in self._constants for arg in args):
+            return self._constant(on_host(function, [self._constants[arg] for arg in args]))
         return self._add((function, args), Call(function, args))
 
     def _constant(self, value: Any) -> int:
-        return self._add(repr(value), Constant(value))
+        place = self._add(repr(value), Constant(value))
+        self._constants[place] = value
+        return place
 
     def _translate(self, expr: Any) -> int:
         if _is_number(expr):
