@@ -46,7 +46,7 @@ def on_host(function: Callable[..., Any], args: Sequence[Any]) -> Any:
     return result.item() if all(type(arg) in NUMBERS for arg in args) else result
 
 
-_CAN_OVERFLOW = (np.add, np.subtract, np.multiply, np.square, np.power)
+_CAN_OVERFLOW: tuple[Any, ...] = (np.add, np.subtract, np.multiply, np.square, np.power)
 
 
 def _floating(x: Any) -> Any:
