@@ -27,7 +27,8 @@ FLAGS = (
 )
 # The prelude is vectorised by hand, and GCC's vectoriser contracts multiplies whatever it is told.
 # Its expression replacement would run each register's chain in turn, rather than side by side.
-GCC_FLAGS = "-fno-tree-vectorize -fno-tree-ter"
+# Scheduling before register allocation saves long bodies many spills.
+GCC_FLAGS = "-fno-tree-vectorize -fno-tree-ter -fschedule-insns -fsched-pressure"
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
 INSTALL = "Install g++ or clang++, or run: pip install 'fuse-array[cc]'."
 

@@ -83,7 +83,7 @@ class _Field(NamedTuple):
 def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
     planner = _Planner(code, problem, vector_bytes)
     if code.family == "elementwise":
-        return planner.tiled() or planner.flat()
+        return planner.tiled() or planner.lines() or planner.flat()
     return planner.across() if planner.across_cost() < planner.along_cost() else planner.along()
 
 
@@ -228,6 +228,30 @@ class _Planner:
             lines,
             self.nanoseconds,
             stream=self.stream,
+        )
+
+    def lines(self) -> Routine | None:
+        """For slices with short rows, which `flat` would copy together before using them."""
+        inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
+        spared = [
+            field
+            for field in self.staged(self.kept)
+            if field.is_contiguous(inner) and field.moves(outer)
+        ]
+        if len(spared) < 3 or length < 2 * self.width:
+            return None
+        staged = sum(field.size for field in self.fields if not field.is_contiguous(inner))
+        height = _multiple(min(STAGING_BYTES / (staged * length + 1), 16 * LONG_RUN / length), 1)
+        block = _multiple(self.block_time / (length * self.each), height)
+        return Routine(
+            "lines",
+            Blueprint(self.width),
+            inner,
+            outer,
+            Direction(length, length, length, length),
+            Direction(self.count(outer), block, height, self.run(outer, length)),
+            self.nanoseconds,
+            overlap=True,
         )
 
     def tiled(self) -> Routine | None:

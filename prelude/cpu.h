@@ -54,6 +54,7 @@ struct Cursor {
   static constexpr int lanes = N;
 
   char* pointer[FUSE_OPERANDS + 1];
+  const i64* origin;
   i64 first;
   bool stream;
 
@@ -74,7 +75,7 @@ struct Cursor {
   // The runtime writes an index's values out, like any operand that is not contiguous.
   template <int Slot>
   FUSE_FN Vec<i64, N> load(const Index<Slot>&) const {
-    return load(In<i64, Slot>{});
+    return load(In<i64, Slot>{}) + origin[Slot];
   }
 
   template <class T, int Slot, class V>
@@ -83,6 +84,7 @@ struct Cursor {
   }
 
   FUSE_FN void move_to(const Grid& grid, i64 line) {
+    origin = grid.origin;
     _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
       pointer[slot] = grid.pointer[slot] + line * grid.step[slot];
     }
@@ -94,12 +96,15 @@ struct Cursor {
 template <class Args, class Body>
 FUSE_FN void elementwise(const Args& args, const Grid& grid, Body body) {
   const Args a = args;  // a copy, which stores cannot be suspected of changing
-  const i64 length = grid.length;
+  const i64 length = grid.length, last = grid.last;
   cpu::Cursor at;
   at.stream = grid.stream;
   for (i64 line = 0; line < grid.lines; ++line) {
     at.move_to(grid, line);
-    for (at.first = 0; at.first < length; at.first += cpu::N) body(a, at);
+    for (i64 first = 0; first < length; first += cpu::N) {
+      at.first = first < last ? first : last;
+      body(a, at);
+    }
   }
 }
 

@@ -38,7 +38,8 @@ struct Grid {
   bool totals_only;  // a scan only adds up its input
 
   char* pointer[max_operands];
-  i64 step[max_operands];  // bytes from one line to the next
+  i64 step[max_operands];    // bytes from one line to the next
+  i64 origin[max_operands];  // what an index's values are counted from
 };
 
 }  // namespace fuse

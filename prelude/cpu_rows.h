@@ -257,7 +257,7 @@ struct Row : Cursor {
   template <bool TotalsOnly, class... Operands>
   FUSE_FN PassCursor<TotalsOnly> cursor(Uses<Operands...>) const {
     PassCursor<TotalsOnly> at;
-    at.first = first, at.length = grid.length, at.stream = !across && grid.stream;
+    at.origin = origin, at.first = first, at.length = grid.length, at.stream = !across && grid.stream;
     auto copy = [&](int slot) FUSE_INLINE {
       at.pointer[slot] = pointer[slot];
       at.step[slot] = grid.step[slot];

@@ -82,7 +82,7 @@ struct Launch : Job {
   const Plan& plan;
   const u64* args;
   void* gil = nullptr;
-  bool stream, listens = false;
+  bool stream, overlap, listens = false;
   i64 next_check = 0;
   Atomic<Outcome> outcome{success};
 
@@ -91,13 +91,15 @@ struct Launch : Job {
   Pass* pass = nullptr;
 
   Launch(const Plan& launch_plan, const u64* arguments) : plan(launch_plan), args(arguments) {
-    // Bypassing the cache is a loss for lines that have just been read.
-    stream = plan.stream;
+    bool updates = false;  // an output is also an input
     const Operand* operands = plan.operands();
-    for (i64 i = 0; stream && i < plan.operand_count; ++i) {
-      for (i64 j = 0; j < i; ++j)
-        stream &= operands[i].role != Operand::output || args[i] != args[j];
+    for (i64 i = 0; i < plan.operand_count; ++i) {
+      for (i64 j = 0; j < i && operands[i].role == Operand::output; ++j) {
+        updates |= args[i] == args[j];
+      }
     }
+    stream = plan.stream && !updates;  // a loss for lines that have just been read
+    overlap = plan.overlap && !updates;
     waiting = [](Job& job) { ((Launch&)job).listen(); };
   }
 
@@ -193,10 +195,10 @@ class Walker {
     i64 count = min(end - first, plan.lanes.tile);
     if (plan.lanes.run < plan.lanes.extent) {
       const i64 left = plan.lanes.run - first % plan.lanes.run;
-      if (count > left && plan.overlap && !plan.across) return left;
+      if (count > left && launch.overlap && !plan.across) return left;
       if (count > left) count = left >= plan.width ? left & -plan.width : min(plan.width, count);
     }
-    const bool may_be_ragged = plan.overlap || (plan.accumulators && !plan.stepped && !plan.across);
+    const bool may_be_ragged = launch.overlap || (plan.accumulators && !plan.stepped && !plan.across);
     return may_be_ragged || count < plan.width ? count : count & -plan.width;
   }
 
@@ -222,7 +224,7 @@ class Walker {
   }
 
   void run_tile(Range lanes, Range lines, const Task& task) {
-    const bool overlaps = plan.overlap && lanes.count >= plan.width;
+    const bool overlaps = launch.overlap && lanes.count >= plan.width;
     const i64 padded = overlaps ? lanes.count : (lanes.count + plan.width - 1) & -plan.width;
     const bool empty = !lanes.count || !lines.count;
     grid.length = lanes.count, grid.lines = lines.count, grid.last = padded - plan.width;
@@ -240,6 +242,7 @@ class Walker {
       if (!stage.open(lanes, own_lines, padded, grid.pointer[i], grid.step[i])) {
         return launch.outcome.set(out_of_memory);
       }
+      grid.origin[i] = stage.origin;
       if (!is_output) continue;
       outputs |= u64(stage.staged) << i;
       if (operand.per_row) continue;

@@ -86,6 +86,7 @@ class Stage {
 
   const Operand& operand;
   bool staged = false;
+  u64 origin = 0;  // an index is staged less this, so that one tile's values serve the next
 
   // Sets `pointer` and `step` for a tile whose lines are to be `padded` long.
   bool open(Range tile_lanes, Range tile_lines, i64 padded, char*& pointer, i64& step) {
@@ -106,7 +107,8 @@ class Stage {
     if (straight_lines && line_axes.axis->stride == 0) lines.count = 1;
     pitch = padded * operand.size;
     if (pitch % 512 == 0) pitch += 64;  // or a column would fall into few sets of the cache
-    const Contents wanted{address,
+    if (operand.role == Operand::index) origin = address;
+    const Contents wanted{address - origin,
                           straight_lanes ? -1 : lane.phase,
                           straight_lines ? -1 : line.phase,
                           lanes.count,
@@ -138,7 +140,7 @@ class Stage {
         columns = min(left, column.extent - lane.column);
         rows = columns < column.extent ? 1 : min(left / columns, row.extent - lane.row);
         char* near = buffer.data + done_lines * pitch + done * operand.size;
-        const u64 far = base + line.offset + lane.offset;
+        const u64 far = base + line.offset + lane.offset - origin;
         // Of the block's three axes, the shorter outer one is looped over here.
         const i64 row_bytes = columns * operand.size;
         if (rows <= line_count) {

@@ -132,6 +132,7 @@ struct Position {
 
   FUSE_FN void take(const V& x, const Vec<i64, N>& at) {
     auto wins = beats<Greatest>(x, best), loses = beats<Greatest>(best, x);
+    if (!FUSE_GPU && all(loses)) return;  // as nearly always, some way into a long row
     // Ties and NaNs are rare, and comparing positions is slow on a CPU.
     if (FUSE_GPU || any(~(wins | loses))) {
       wins = wins | (has_nan(x) & ~has_nan(best));
