@@ -1,34 +1,42 @@
 """NVIDIA GPUs, through cuda-python's driver and NVRTC bindings."""
 
 import re
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from importlib import import_module
 from typing import Any, ClassVar
 
 from fuse.backend import Code, Compiled, Device, Problem
 from fuse.errors import CompileError, DeviceError, MissingCompilerError
+from fuse.raw_source import RawUnit
 
 from .gpu_compiler import Compiler
 from .gpu_compiler import standalone as standalone
 from .gpu_device import GpuDevice
-from .gpu_driver import Driver, Process
+from .gpu_driver import FORKED, Driver, Process
 from .gpu_hardware import CUDA_GRID_THREADS, H100, Hardware
 from .gpu_plan import Task
+from .gpu_raw import compile_unit
 from .gpu_routines import choose, describe
 
-INSTALL = "Install it with: pip install 'fuse-array[cuda]'"
+INSTALL = 'Install it from the clone of fuse, with: pip install ".[cuda]"'
+# The bindings take the newest NVRTC that is installed, whatever their own version.
+INSTALL_12 = (
+    "change to CUDA 12's packages, from the clone of fuse: "
+    'pip uninstall nvidia-cuda-nvrtc && pip install ".[cuda12]"'
+)
 
 
 class Nvrtc(Compiler):
     def __init__(self) -> None:
         try:
             module = import_module("cuda.bindings.nvrtc")
-            _, self.major, minor = module.nvrtcVersion()
+            _, self.major, self.minor = module.nvrtcVersion()
         except ImportError as error:
             raise MissingCompilerError(f"cuda-python is not installed. {INSTALL}") from error
         except RuntimeError as error:
             raise MissingCompilerError(f"The NVRTC library was not found. {INSTALL}") from error
-        super().__init__(module, "nvrtc", f"NVRTC {self.major}.{minor}")
+        super().__init__(module, "nvrtc", f"NVRTC {self.major}.{self.minor}")
         self.architectures: list[int] = self.call("GetSupportedArchs")
 
     def architecture(self, target: str) -> str:
@@ -37,9 +45,10 @@ class Nvrtc(Compiler):
             raise ValueError(f"{target!r} is not a CUDA target; they look like 'sm_90'.")
         known = [number for number in self.architectures if number <= int(match[1])]
         if not known:
+            cure = INSTALL_12 if self.major > 12 and int(match[1]) >= 50 else "use a newer GPU"
             raise CompileError(
                 f"{self.version} compiles for sm_{min(self.architectures)} and later, not for "
-                f'{target}. Use a newer GPU, or device="cpu".'
+                f'{target}. Use device="cpu", or {cure}'
             )
         return target if int(match[1]) in known else f"compute_{max(known)}"
 
@@ -53,6 +62,8 @@ class Nvrtc(Compiler):
             f"--prec-div={exact}",
             f"--prec-sqrt={exact}",
             "--ptxas-options=-v",
+            # Else NVRTC starts the driver to use its cache, and a hit there has an empty log.
+            *(["--no-cache"] if (self.major, self.minor) >= (12, 9) else []),
         ]
 
     def outputs(self, program: Any, target: str) -> tuple[bytes, str]:
@@ -72,6 +83,7 @@ class Cuda(Driver):
         "to_host": "cuMemcpyDtoHAsync",
         "create_stream": "cuStreamCreate",
         "wait_stream": "cuStreamSynchronize",
+        "wait_device": "cuCtxSynchronize",
         "stream_after_event": "cuStreamWaitEvent",
         "create_event": "cuEventCreate",
         "destroy_event": "cuEventDestroy",
@@ -84,20 +96,26 @@ class Cuda(Driver):
         "launch": "cuLaunchKernel",
     }
 
-    def open(self, index: int) -> None:
-        device = self.call("cuDeviceGet", index)
+    def attribute(self, index: int, name: str) -> int:
+        which = getattr(self.module.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+        return int(self.call("cuDeviceGetAttribute", which, self.call("cuDeviceGet", index)))
 
-        def attribute(name: str) -> int:
-            which = getattr(self.module.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
-            return int(self.call("cuDeviceGetAttribute", which, device))
-
-        self.index, self.compiler = index, _compiler()
-        self.target = f"sm_{attribute('COMPUTE_CAPABILITY_MAJOR')}"
-        self.target += str(attribute("COMPUTE_CAPABILITY_MINOR"))
+    def target_of(self, index: int) -> str:
+        """A device's architecture, if NVRTC can compile for it."""
+        major, minor = (
+            self.attribute(index, f"COMPUTE_CAPABILITY_{n}") for n in ("MAJOR", "MINOR")
+        )
         try:
-            self.compiler.options(self.target, False)
+            _compiler().architecture(target := f"sm_{major}{minor}")
         except CompileError as error:
             raise DeviceError(str(error)) from None
+        return target
+
+    def open(self, index: int) -> None:
+        device, attribute = self.call("cuDeviceGet", index), partial(self.attribute, index)
+        self.index, self.compiler, self.target = index, _compiler(), self.target_of(index)
+        self.max_grid = tuple(attribute(f"MAX_GRID_DIM_{axis}") for axis in "XYZ")
+        self.max_block = tuple(attribute(f"MAX_BLOCK_DIM_{axis}") for axis in "XYZ")
         self.memory_bytes = self.call("cuDeviceTotalMem", device)
         self.hardware = Hardware(
             name=self.call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode(),
@@ -105,7 +123,7 @@ class Cuda(Driver):
             processors=attribute("MULTIPROCESSOR_COUNT"),
             processor_threads=attribute("MAX_THREADS_PER_MULTIPROCESSOR"),
             max_block=attribute("MAX_THREADS_PER_BLOCK"),
-            max_grid=attribute("MAX_GRID_DIM_X"),
+            max_grid=self.max_grid[0],
             max_grid_threads=CUDA_GRID_THREADS,
             shared_bytes=attribute("MAX_SHARED_MEMORY_PER_BLOCK"),
         )
@@ -124,6 +142,20 @@ class Cuda(Driver):
 
     def leave(self, previous: Any) -> None:
         self.call("cuCtxSetCurrent", previous)
+
+    def function_limits(self, function: Any) -> tuple[int, int]:
+        kinds = self.module.CUfunction_attribute
+        return (
+            self.call(
+                "cuFuncGetAttribute", kinds.CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function
+            ),
+            self.call("cuFuncGetAttribute", kinds.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function),
+        )
+
+    def device_of(self, pointer: int) -> int:
+        """The index of the GPU that has this memory."""
+        which = self.module.CUpointer_attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL
+        return int(self.call("cuPointerGetAttribute", which, pointer))
 
     def explain(self, status: Any) -> str:
         failed, text = self.module.cuGetErrorString(status)
@@ -147,6 +179,8 @@ def _start() -> Cuda:
             "NVIDIA's driver (libcuda.so.1) was not found. Install the driver for your GPU; a "
             "container also needs the GPU passed in, as by `docker run --gpus all`."
         ) from error
+    if status.name == "CUDA_ERROR_NOT_INITIALIZED":  # another library started it in a parent
+        raise DeviceError(f"cuInit gave {status.name}. {FORKED}")
     if status:
         raise DeviceError(
             f"NVIDIA's driver has no usable GPU (cuInit gave {status.name}). Check that "
@@ -165,10 +199,16 @@ def device_count() -> int:
     if (major := driver.call("cuDriverGetVersion") // 1000) < compiler.major:
         raise DeviceError(
             f"NVIDIA's driver supports CUDA {major}, which cannot load what {compiler.version} "
-            f"compiles. Update the driver, or install cuda-python {major} and its NVRTC."
+            f"compiles. Update the driver{f', or {INSTALL_12}' if major == 12 else '.'}"
         )
     if not (count := int(driver.call("cuDeviceGetCount"))):
         raise DeviceError("NVIDIA's driver shows no GPU. Check CUDA_VISIBLE_DEVICES.")
+    # With only GPUs that are too old, the default device is the CPU.
+    for index in range(1, count):
+        with suppress(DeviceError):
+            driver.target_of(index)
+            return count
+    driver.target_of(0)
     return count
 
 
@@ -184,6 +224,10 @@ def compiler_version() -> str:
 
 def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     return _compiler().compile(code, choose(Task(code, problem, H100))[1].blueprint, target)
+
+
+def compile_raw(unit: RawUnit, target: str) -> Compiled:
+    return compile_unit(_compiler(), unit, target)
 
 
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:

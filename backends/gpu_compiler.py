@@ -1,7 +1,7 @@
 """Compiling for a GPU. NVRTC and HIPRTC have the same calls, under different prefixes."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from fuse.backend import Code, Compiled, Problem
@@ -14,6 +14,12 @@ from .gpu_routines import choose
 from .headers import headers
 
 _INCLUDE = re.compile(r'^#include "(.+)".*$', re.MULTILINE)
+
+
+class Rejected(CompileError):
+    """The compiler ran, and `log` has its complaints."""
+
+    log = ""
 
 
 class Compiler:
@@ -30,14 +36,19 @@ class Compiler:
         raise NotImplementedError
 
     def compile(self, code: Code, blueprint: Blueprint, target: str) -> Compiled:
-        options = self.options(target, code.fast_math)
-        options += [f"-D{name}={value}" for name, value in blueprint.defines(code).items()]
+        return self.compile_text(code.source, blueprint.defines(code), code.fast_math, target)
+
+    def compile_text(
+        self, source: str, defines: Mapping[str, object], fast_math: bool, target: str
+    ) -> Compiled:
+        options = self.options(target, fast_math)
+        options += [f"-D{name}={value}" for name, value in defines.items()]
 
         def build() -> bytes:
-            binary, assembly, log = self.build(code.source, options, target)
+            binary, assembly, log = self.build(source, options, target)
             return f"{assembly}\0{log}\0".encode() + binary
 
-        assembly, log, binary = cached([self.version, code.source, *options], build).split(b"\0", 2)
+        assembly, log, binary = cached([self.version, source, *options], build).split(b"\0", 2)
         return Compiled(binary, assembly.decode(), log.decode())
 
     def build(self, source: str, options: Sequence[str], target: str) -> Compiled:
@@ -50,11 +61,13 @@ class Compiler:
             (status,) = self.function("CompileProgram")(program, len(encoded), encoded)
             log = self.text(program, "ProgramLog")
             if status:
-                raise CompileError(
+                error = Rejected(
                     f"{self.version} could not compile a kernel for {target} ({status.name}). If "
                     "it does not know that target, install a newer one; otherwise please report "
                     f"this, with the output of fuse.source().\n{log}"
                 )
+                error.log = log
+                raise error
             return Compiled(*self.outputs(program, target), log)
         finally:
             self.destroy(program)

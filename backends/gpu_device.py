@@ -1,27 +1,33 @@
-"""A GPU: its stream, memory, transfers and loaded kernels. All its work goes through one stream."""
+"""A GPU: its stream, memory, transfers and loaded kernels. All its work goes through one stream.
+
+The driver orders that stream with the default one, where PyTorch and CuPy work unless told
+otherwise. So memory that is shared with them needs no waits after it has been handed over.
+"""
 
 import ctypes
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from fuse.backend import ENTRY_POINT, MAX_ARGUMENT_BYTES, Code, Launcher, Memory, Problem
+from fuse.backend import ENTRY_POINT, MAX_ARGUMENT_BYTES, Code, Compiled, Launcher, Memory, Problem
 from fuse.errors import DeviceError
+from fuse.raw_source import RawUnit
 
 from .gpu_driver import Driver, Process
 from .gpu_launch import Kernel, Variant, launcher
-from .gpu_plan import Blueprint
+from .gpu_raw import RawFunction
 from .pool import Pool
 
 MAX_MODULES = 512
 STAGING_BYTES = 4 << 20
 
 # These flags have the same values in CUDA and HIP.
-NON_BLOCKING_STREAM, UNTIMED_EVENT = 1, 2
+BLOCKING_STREAM, UNTIMED_EVENT = 0, 2
 BUFFER_POINTER, BUFFER_SIZE = 1, 2
 
 
@@ -35,12 +41,11 @@ class GpuDevice:
         )
         self.pool = Pool(self._allocate, self._free, driver.memory_bytes // 2)
         self._lock = threading.RLock()  # for all below
-        self._kernels: dict[tuple[str, Blueprint], Kernel] = {}  # oldest first
+        self._kernels: dict[Hashable, Kernel] = {}  # oldest first
         self._staging: list[tuple[int, Any]] = []  # pinned buffers, each with its last copy's event
         with self._current():
-            self._stream = driver.call("create_stream", NON_BLOCKING_STREAM)
+            self._stream = driver.call("create_stream", BLOCKING_STREAM)
             self._event = driver.call("create_event", UNTIMED_EVENT)
-        self.stream = int(self._stream)
 
         # The size of a launch's arguments, then the arguments, which the driver copies at once.
         self._buffer = ctypes.create_string_buffer(8 + MAX_ARGUMENT_BYTES)
@@ -49,6 +54,12 @@ class GpuDevice:
         self._extra = (ctypes.c_void_p * len(extra))(*extra)
         self._extra_address = ctypes.addressof(self._extra)
         self._launch = driver.function("launch")
+
+    @property
+    def stream(self) -> int:
+        """The handle, for another library."""
+        self.driver.check_streams_are_shared()
+        return int(self._stream)
 
     @contextmanager
     def _current(self) -> Iterator[Callable[..., Any]]:
@@ -81,6 +92,11 @@ class GpuDevice:
         with self._current() as call:
             call("wait_stream", self._stream)
 
+    def synchronize_all(self) -> None:
+        """Wait for every stream of the device, other libraries' too."""
+        with self._current() as call:
+            call("wait_device")
+
     def wait_for(self, stream: int) -> None:
         """Make later work here wait for the work that is now in another stream."""
         self._order(stream, self._stream)
@@ -90,6 +106,7 @@ class GpuDevice:
         self._order(self._stream, stream)
 
     def _order(self, earlier: Any, later: Any) -> None:
+        self.driver.check_streams_are_shared()
         with self._current() as call, self._lock:
             call("record", self._event, earlier)
             call("stream_after_event", later, self._event, 0)
@@ -155,24 +172,51 @@ class GpuDevice:
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         return launcher(self, code, problem)
 
-    def _load(self, code: Code, blueprint: Blueprint) -> Kernel:
-        if kernel := self._kernels.get((code.key, blueprint)):
+    def prepare_raw(self, unit: RawUnit) -> RawFunction:
+        return RawFunction(self, unit)
+
+    def _load(self, key: Hashable, name: str, compile_for: Callable[[str], Compiled]) -> Kernel:
+        """Needs the lock, and the device to be current."""
+        if kernel := self._kernels.get(key):
             return kernel
         call = self.driver.call
-        binary = self.driver.compiler.compile(code, blueprint, self.driver.target).binary
+        binary = compile_for(self.driver.target).binary
         if len(self._kernels) >= MAX_MODULES:
             call("wait_stream", self._stream)
             oldest = self._kernels.pop(next(iter(self._kernels)))
             oldest.function = None
             call("unload", oldest.module)
-        try:
+
+        def load() -> Kernel:
             module = call("load", binary)
+            try:  # drivers load lazily, so this too takes memory
+                return Kernel(module, call("get_function", module, name.encode()), binary)
+            except (DeviceError, MemoryError):
+                call("unload", module)
+                raise
+
+        try:
+            kernel = load()
         except MemoryError:
             self.pool.release()
-            module = call("load", binary)
-        kernel = Kernel(module, call("get_function", module, ENTRY_POINT.encode()), binary)
-        self._kernels[code.key, blueprint] = kernel
+            kernel = load()
+        self._kernels[key] = kernel
         return kernel
+
+    @contextmanager
+    def loaded(
+        self, key: Hashable, name: str, compile_for: Callable[[str], Compiled]
+    ) -> Iterator[Any]:
+        """A kernel's function, which stays loaded for the length of the block."""
+        with self._current(), self._lock:
+            yield self._load(key, name, compile_for).function
+
+    def launch(self, function: Any, sizes: tuple[int, ...], arguments: bytes) -> None:
+        """Launch inside `loaded`. `sizes` has the grid's, the block's and the shared bytes."""
+        self._buffer.raw = len(arguments).to_bytes(8, "little") + arguments
+        self.driver.call(
+            "launch", function, *sizes, self._stream, 0, self._extra_address if arguments else 0
+        )
 
     def run(self, variant: Variant, arguments: bytes) -> None:
         """Make a variant's launches. `arguments` is its `Args`, and then the scratch address."""
@@ -184,7 +228,9 @@ class GpuDevice:
             try:
                 function = variant.kernel.function
                 if function is None:
-                    variant.kernel = self._load(variant.code, variant.blueprint)
+                    code, blueprint = variant.code, variant.blueprint
+                    compile_for = partial(driver.compiler.compile, code, blueprint)
+                    variant.kernel = self._load((code.key, blueprint), ENTRY_POINT, compile_for)
                     function = variant.kernel.function
                 block, stream, extra = variant.block, self._stream, self._extra_address
                 for blocks, grid in variant.launches:

@@ -9,7 +9,14 @@ from fuse.errors import DeviceError
 from .gpu_compiler import Compiler
 from .gpu_hardware import Hardware
 
-OUT_OF_MEMORY = 2  # in both
+# These codes are the same in both. After a kernel's fault, every later call fails too.
+OUT_OF_MEMORY = 2
+KERNEL_FAULTS = {700, 702, 710, *range(714, 720)}
+
+FORKED = (
+    "A GPU cannot be used in a process that was forked after its driver started. Use "
+    'multiprocessing\'s "spawn" or "forkserver" start method, or device="cpu".'
+)
 
 
 class Process:
@@ -25,10 +32,7 @@ class Process:
     @classmethod
     def check(cls) -> None:
         if cls.forked:
-            raise DeviceError(
-                "A GPU cannot be used in a process that was forked after its driver started. Use "
-                'multiprocessing\'s "spawn" or "forkserver" start method, or device="cpu".'
-            )
+            raise DeviceError(FORKED)
 
 
 os.register_at_fork(after_in_child=Process.after_fork)
@@ -45,6 +49,8 @@ class Driver:
     hardware: Hardware
     target: str
     memory_bytes: int
+    max_grid: tuple[int, ...]  # blocks along x, y and z
+    max_block: tuple[int, ...]  # threads along each
     compiler: Compiler
 
     def __init__(self, module: Any) -> None:
@@ -61,6 +67,13 @@ class Driver:
         """The vendor's words for a status."""
         raise NotImplementedError
 
+    def function_limits(self, function: Any) -> tuple[int, int]:
+        """The most threads in a block of this kernel, and its static shared memory in bytes."""
+        raise NotImplementedError
+
+    def check_streams_are_shared(self) -> None:
+        """Raise unless a stream's handle means the same to the process's other libraries."""
+
     def function(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(self.module, self.names.get(name, name))
         return function
@@ -73,4 +86,9 @@ class Driver:
 
     def error(self, name: str, status: Any) -> Exception:
         message = f"{self.names.get(name, name)} failed with {status.name}: {self.explain(status)}."
+        if int(status) in KERNEL_FAULTS:
+            message += (
+                " An earlier kernel faulted, perhaps a raw kernel or another library's, and this "
+                "process cannot use the GPU again. Restart it."
+            )
         return MemoryError(message) if status == OUT_OF_MEMORY else DeviceError(message)

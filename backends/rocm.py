@@ -1,12 +1,14 @@
 """AMD GPUs, through hip-python's HIP and HIPRTC bindings."""
 
 import re
-from functools import cache
+import sys
+from functools import cache, lru_cache
 from pathlib import Path
 from typing import Any, ClassVar
 
 from fuse.backend import Code, Compiled, Device, Problem
 from fuse.errors import DeviceError, MissingCompilerError
+from fuse.raw_source import RawUnit
 
 from .gpu_compiler import Compiler
 from .gpu_compiler import standalone as standalone
@@ -14,14 +16,36 @@ from .gpu_device import GpuDevice
 from .gpu_driver import Driver, Process
 from .gpu_hardware import HIP_GRID_THREADS, MI300X, Hardware
 from .gpu_plan import Task
+from .gpu_raw import compile_unit
 from .gpu_routines import choose, describe
 
-NO_BINDINGS = "hip-python is not installed. Install it with: pip install 'fuse-array[rocm]'"
+NO_BINDINGS = (
+    'hip-python is not installed. Install it from the clone of fuse, with: pip install ".[rocm]"'
+)
 GET_ROCM = "Install ROCm, and set ROCM_PATH to its folder if that is not /opt/rocm."
 
 
 def _bindings(name: str) -> Any:
     return getattr(__import__("hip", fromlist=[name]), name)
+
+
+def _not_loaded(what: str, error: Exception) -> str:
+    old = re.search(
+        r"libstdc\+\+\S*: version `(\w[\w.]*)\\?' not found \(required by (.+?)\)", str(error)
+    )
+    if not old:
+        return f"{what} could not be loaded ({error}). {GET_ROCM}"
+    return (
+        f"{what} could not be loaded: {old[2]} needs a newer libstdc++ (with {old[1]}) than the "
+        "one that this process has loaded. Use a ROCm built for this system, or start Python with "
+        f"that ROCm's own: LD_PRELOAD={Path(old[2]).with_name('libstdc++.so.6')}"
+    )
+
+
+def _loaded(library: str) -> set[str]:
+    """The paths of this process's copies of a library."""
+    maps = Path("/proc/self/maps").read_text(errors="replace")
+    return set(re.findall(rf"(?m) (/.*/{library}(?:-\w+)?\.so[^/\n]*)$", maps))
 
 
 class Hiprtc(Compiler):
@@ -32,15 +56,11 @@ class Hiprtc(Compiler):
         except ImportError as error:
             raise MissingCompilerError(NO_BINDINGS) from error
         except RuntimeError as error:
-            raise MissingCompilerError(
-                f"HIPRTC could not be loaded ({error}). {GET_ROCM}"
-            ) from error
+            raise MissingCompilerError(_not_loaded("HIPRTC", error)) from error
         # That version stays the same from one ROCm to the next. The library's file name does not.
-        maps = Path("/proc/self/maps").read_text(errors="replace")
-        release = re.search(r"/libhiprtc\.so\.(\d+\.\S+)", maps)
-        super().__init__(
-            module, "hiprtc", f"HIPRTC {release[1] if release else f'{major}.{minor}'}"
-        )
+        names = "\n".join(sorted(_loaded("libhiprtc")))
+        release = " and ".join(re.findall(r"\.so\.(\d+\.\S+)", names)) or f"{major}.{minor}"
+        super().__init__(module, "hiprtc", f"HIPRTC {release}")
 
     def options(self, target: str, fast_math: bool) -> list[str]:
         if not re.fullmatch(r"gfx[0-9a-f]{3,4}(:[a-z]+[+-])*", target):
@@ -73,6 +93,7 @@ class Hip(Driver):
         "to_host": "hipMemcpyDtoHAsync",
         "create_stream": "hipStreamCreateWithFlags",
         "wait_stream": "hipStreamSynchronize",
+        "wait_device": "hipDeviceSynchronize",
         "stream_after_event": "hipStreamWaitEvent",
         "create_event": "hipEventCreateWithFlags",
         "destroy_event": "hipEventDestroy",
@@ -90,13 +111,14 @@ class Hip(Driver):
         self.index, self.compiler = index, _compiler()
         self.is_alone = self.call("hipGetDeviceCount") == 1
         self.target, self.memory_bytes = _text(found.gcnArchName), found.totalGlobalMem
+        self.max_grid, self.max_block = tuple(found.maxGridSize), tuple(found.maxThreadsDim)
         self.hardware = Hardware(
             name=_text(found.name) or self.target,
             warp_size=found.warpSize,
             processors=found.multiProcessorCount,
             processor_threads=found.maxThreadsPerMultiProcessor,
             max_block=found.maxThreadsPerBlock,
-            max_grid=found.maxGridSize[0],
+            max_grid=self.max_grid[0],
             max_grid_threads=HIP_GRID_THREADS,
             shared_bytes=found.sharedMemPerBlock,
         )
@@ -110,9 +132,30 @@ class Hip(Driver):
     def leave(self, previous: Any) -> None:
         self.call("hipSetDevice", previous)
 
+    def function_limits(self, function: Any) -> tuple[int, int]:
+        kinds, ask = self.module.hipFunction_attribute, "hipFuncGetAttribute"
+        return (
+            self.call(ask, kinds.HIP_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, function),
+            self.call(ask, kinds.HIP_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function),
+        )
+
+    def check_streams_are_shared(self) -> None:
+        _check_one_runtime(len(sys.modules))
+
     def explain(self, status: Any) -> str:
         self.module.hipGetLastError()  # clears it, or the next library to ask would get ours
         return _text(self.module.hipGetErrorString(status)[1])
+
+
+@lru_cache(1)
+def _check_one_runtime(modules: int) -> None:
+    """Looks again only when the count of imported `modules` has changed."""
+    if len(paths := _loaded("libamdhip64")) > 1:
+        raise BufferError(
+            f"This process has several HIP runtimes ({', '.join(sorted(paths))}), and one cannot "
+            "use another's streams or memory. Set ROCM_PATH to the folder above the other "
+            "library's copy, or move the data through NumPy."
+        )
 
 
 def _text(value: Any) -> str:
@@ -131,7 +174,7 @@ def device_count() -> int:
     except ImportError as error:
         raise DeviceError(NO_BINDINGS) from error
     except RuntimeError as error:
-        raise DeviceError(f"HIP's runtime could not be loaded ({error}). {GET_ROCM}") from error
+        raise DeviceError(_not_loaded("HIP's runtime", error)) from error
     if status or not count:
         raise DeviceError(
             f"HIP has no usable GPU (hipGetDeviceCount gave {status.name}). Check that `rocminfo` "
@@ -158,6 +201,10 @@ def compiler_version() -> str:
 
 def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     return _compiler().compile(code, choose(Task(code, problem, MI300X))[1].blueprint, target)
+
+
+def compile_raw(unit: RawUnit, target: str) -> Compiled:
+    return compile_unit(_compiler(), unit, target)
 
 
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:

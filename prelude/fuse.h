@@ -13,7 +13,9 @@
 #include "values.h"
 #include "reducers.h"
 
-#if FUSE_GPU
+#if defined(FUSE_RAW)
+#include "gpu_raw.h"
+#elif FUSE_GPU
 #include "gpu.h"
 #else
 #include "cpu.h"

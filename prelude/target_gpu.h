@@ -60,4 +60,22 @@ FUSE_FN int popcount(unsigned long long x) { return __popcll(x); }
 FUSE_FN int leading_zeros(unsigned x) { return __clz(int(x)); }
 FUSE_FN int leading_zeros(unsigned long long x) { return __clzll((long long)x); }
 
+// Each takes the types that both vendors have it for, and gives the old value.
+#define FUSE_ATOMIC(name, builtin)     \
+  template <class T, class... U>       \
+  FUSE_FN T name(T* address, U... x) { \
+    return ::builtin(address, x...);   \
+  }
+FUSE_ATOMIC(atomic_add, atomicAdd)
+FUSE_ATOMIC(atomic_min, atomicMin)
+FUSE_ATOMIC(atomic_max, atomicMax)
+FUSE_ATOMIC(atomic_and, atomicAnd)
+FUSE_ATOMIC(atomic_or, atomicOr)
+FUSE_ATOMIC(atomic_xor, atomicXor)
+FUSE_ATOMIC(atomic_exchange, atomicExch)
+FUSE_ATOMIC(atomic_compare_exchange, atomicCAS)
+#undef FUSE_ATOMIC
+
+FUSE_FN void fence() { __threadfence(); }
+
 }  // namespace fuse::target

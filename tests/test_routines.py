@@ -209,7 +209,7 @@ def test_a_failed_compile_shows_the_log(module, target):
 def test_missing_bindings_name_the_extra(module, extra, monkeypatch, fresh_compilers):
     for name in ("hip", "cuda.bindings.driver", "cuda.bindings.nvrtc"):
         monkeypatch.setitem(sys.modules, name, None)
-    cure = re.escape(f"pip install 'fuse-array[{extra}]'")
+    cure = re.escape(f'pip install ".[{extra}]"')
     with pytest.raises(DeviceError, match=cure):
         module.device_count()
     with pytest.raises(MissingCompilerError, match=cure):

@@ -31,6 +31,12 @@ FLAGS = [
     "-fno-sanitize-recover=array-bounds",
 ]
 
+# An `extern __shared__` array becomes a pointer to the driver's memory.
+_DYNAMIC_SHARED = re.compile(
+    r"extern +__shared__ +(?:__align__\(\d+\) +)?([\w:<> ]+?) +(\w+) *\[\]"
+)
+_POINTER = r"\1* const \2 = (\1*)::sim::sim_dynamic_shared"
+
 
 @cache
 def _toolchain() -> str:
@@ -50,16 +56,17 @@ def _defines(note: Note) -> list[str]:
     return [f"-D{define}" for define in defines]
 
 
-def _entries(binary: Binary) -> str:
+def _entries(binary: Binary, source: str) -> str:
     """The table of kernels that the driver reads. They may be global or in namespace fuse."""
     lists, rows = [], []
+    scope = "" if re.search(r"namespace fuse\s*\{", source) else "::"
     for i, kernel in enumerate(binary["kernels"]):
         if kernel["name"].startswith("_Z"):  # not extern "C"
             continue
         for field in ("sizes", "offsets"):
             values = "".join(f"{value}, " for value in kernel[field])
             lists.append(f"constexpr ::sim::Size sim_{field}{i}[] = {{{values}0}};")
-        call = f"::sim::Call<{kernel['name']}>"
+        call = f"::sim::Call<{scope}{kernel['name']}>"
         rows.append(
             f'{{"{kernel["name"]}", {call}::call, {call}::sizes, sim_sizes{i}, sim_offsets{i}, '
             f"{kernel['max_threads']}, {kernel['shared_bytes']}}}, "
@@ -117,7 +124,8 @@ def _fixed_headers(includes: Path) -> str:
 def build(note: Note, driver: str) -> Path:
     def make(folder: Path) -> None:
         source, ir, objects = (folder / f"kernel.{kind}" for kind in ("cpp", "ll", "o"))
-        source.write_text(note.source + _entries(note.binary))
+        text = _DYNAMIC_SHARED.sub(_POINTER, note.source)
+        source.write_text(text + _entries(note.binary, text))
         clang = [ZIG, "clang", *FLAGS]
         includes = _includes(note.headers)
         search = ["-I", includes, *_preamble(note, includes)]

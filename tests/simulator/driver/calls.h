@@ -159,7 +159,7 @@ inline void check_limits(const Function& function, Dim3 blocks, Dim3 threads, si
 
 // Copies the arguments now, from `parameters` or else from the packed `buffer`.
 inline void launch(const Function& function, const std::shared_ptr<Stream>& stream, Dim3 blocks,
-                   Dim3 threads, void** parameters, const void* buffer) {
+                   Dim3 threads, size_t shared, void** parameters, const void* buffer) {
   const Entry& entry = *function.entry;
   std::vector<char> arguments(argument_bytes(entry));
   require(!parameters || !buffer, invalid_value, "both kernelParams and extra were given");
@@ -171,7 +171,7 @@ inline void launch(const Function& function, const std::shared_ptr<Stream>& stre
     memcpy(&arguments[entry.offsets[i]], from, entry.sizes[i]);
   }
   Device& device = *stream->device;
-  Launch work{function.loaded().module, &entry,        blocks,          threads,
+  Launch work{function.loaded().module, &entry,        blocks,          threads, shared,
               std::move(arguments),     device.number, device.warp_size};
   enqueue(stream, [work = std::move(work)](size_t ticket) { return run_checked(work, ticket); });
 }

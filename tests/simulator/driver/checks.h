@@ -13,18 +13,24 @@ inline const char* const access_names[] = {"write", "read", "atomic update"};
 inline Range known[256];
 inline size_t running_ticket;
 
-inline void check_shared(Address address, size_t size, Access access) {
-  auto other = grid.races.touch(address - grid.shared.begin, size, access, grid.thread);
+inline void check_shared(Address offset, size_t size, Access access) {
+  auto other = grid.races.touch(offset, size, access, grid.thread);
   if (other.thread < 0) return;
-  grid.fail(launch_failed,
-            format("missing barrier: %s at offset %llu of shared memory races with thread %d's %s",
-                   access_names[int(access)], address - grid.shared.begin, other.thread,
-                   access_names[int(other.access)]));
+  grid.fail(
+      launch_failed,
+      format("missing barrier: %s at offset %llu of shared memory races with thread %d's %s",
+             access_names[int(access)], offset, other.thread, access_names[int(other.access)]));
 }
 
 __attribute__((noinline)) inline void check_slowly(Address address, size_t size, Access access) {
   Range shared = grid.shared, statics = grid.launch->module->statics;
-  if (inside(address, size, shared.begin, shared.size)) return check_shared(address, size, access);
+  if (inside(address, size, shared.begin, shared.size)) {
+    return check_shared(address - shared.begin, size, access);
+  }
+  if (Address dynamic = Address(sim_dynamic_shared);
+      inside(address, size, dynamic, grid.launch->dynamic_shared)) {
+    return check_shared(shared.size + address - dynamic, size, access);
+  }
   if (inside(address, size, statics.begin, statics.size)) return;
   if (inside(address, size, Address(&grid.position), sizeof(Position))) return;
   const char* verb = access_names[int(access)];
@@ -99,6 +105,8 @@ inline Error run_checked(const Launch& launch, size_t ticket) {
 }
 
 extern "C" {
+
+alignas(1024) char sim_dynamic_shared[256 << 10];
 
 void sim_access(Address address, size_t size, size_t alignment, Access access) {
   if (address & (alignment - 1)) report_misaligned(address, size, alignment, access);

@@ -290,6 +290,13 @@ int cuEventElapsedTime(float* milliseconds, void* start, void* end) {
   return in_context([&](Device&) { *milliseconds = elapsed(*events[start], *events[end]); });
 }
 
+int cuPointerGetAttribute(void* value, int which, Address address) {
+  return initialized([&] {
+    require(which == 9, invalid_value, "only DEVICE_ORDINAL is simulated");
+    *static_cast<int*>(value) = locate(address, 0, Side::on_device)->device;
+  });
+}
+
 int cuMemGetInfo(size_t* free, size_t* total) {
   return in_context([&](Device& d) { *free = (*total = d.total_bytes) - memory.used(d.number); });
 }
@@ -402,7 +409,7 @@ int cuLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsigned grid
     if (size && *static_cast<size_t*>(size) != argument_bytes(*function.entry)) {
       throw Error{out_of_resources, wrong_size(*static_cast<size_t*>(size), *function.entry)};
     }
-    launch(function, stream, blocks, threads, parameters, buffer);
+    launch(function, stream, blocks, threads, shared, parameters, buffer);
   });
 }
 

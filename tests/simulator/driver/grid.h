@@ -28,6 +28,7 @@ struct Launch {
   std::shared_ptr<Module> module;
   const Entry* entry;
   Dim3 grid, block;
+  size_t dynamic_shared;
   std::vector<char> arguments;
   int device;
   unsigned warp_size;
@@ -51,7 +52,7 @@ class Grid {
     position.grid_size = work.grid;
     size_ = count(work.block);
     shared = work.module->shared_memory();
-    races.start_launch(shared.size, work.warp_size);
+    races.start_launch(shared.size + work.dynamic_shared, work.warp_size);
     // Hardware promises no order, so blocks run last to first, and odd blocks' threads do too.
     bool reverse = setting("FUSE_SIM_REVERSE", 0);
     for (size_t i = 0, blocks = count(work.grid); i < blocks && !error_.code; i++) {
@@ -165,6 +166,7 @@ class Grid {
     memset(in_warp_op_, 0, sizeof in_warp_op_);
     races.block_barrier();
     if (shared.size) memset(reinterpret_cast<void*>(shared.begin), poison, shared.size);
+    memset(sim_dynamic_shared, poison, launch->dynamic_shared);
     for (size_t used = 0; !error_.code && ended_ < size_;) {
       if (resumed_ < woken_) {
         enter(ready_[resumed_++ % max_threads]);

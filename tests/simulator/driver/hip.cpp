@@ -380,7 +380,7 @@ int hipModuleLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsign
         throw Error{invalid_value, wrong_size(size, *function.entry)};
       }
     }
-    launch(function, stream, blocks, threads, parameters, extra ? extra[1] : nullptr);
+    launch(function, stream, blocks, threads, shared, parameters, extra ? extra[1] : nullptr);
   });
 }
 

@@ -39,6 +39,7 @@ struct Site {
 };
 
 extern "C" {
+alignas(1024) extern char sim_dynamic_shared[];
 const Position* sim_position();
 void sim_barrier(Site site);
 unsigned long long sim_warp(WarpOp op, unsigned long long mask, unsigned long long value,

@@ -21,6 +21,7 @@ FUSE_FN unsigned block_size() { return blockDim.x; }
 FUSE_FN unsigned grid_size() { return gridDim.x; }
 FUSE_FN void barrier(SIM_SITE) { __syncthreads(site); }
 FUSE_FN unsigned shuffle(unsigned x, int lane, SIM_SITE) { return __shfl(x, lane, site); }
+FUSE_FN unsigned long long ballot(bool vote, SIM_SITE) { return __ballot(vote, site); }
 
 FUSE_FN float product(float x, float y) { return x * y; }
 FUSE_FN double product(double x, double y) { return x * y; }

@@ -1,0 +1,180 @@
+// The primitives of raw kernels; docs/prelude.md describes them. They need no blueprint, and take
+// blocks of any shape and size, so the last warp of a block may be short.
+#pragma once
+
+#include "gpu_atomic.h"
+
+namespace fuse {
+
+using target::barrier;
+using target::fence;
+using target::warp_size;
+
+FUSE_FN int block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
+FUSE_FN int thread_rank() {
+  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
+}
+FUSE_FN i64 grid_blocks() { return i64(gridDim.x) * gridDim.y * gridDim.z; }
+FUSE_FN i64 block_rank() {
+  return blockIdx.x + i64(gridDim.x) * (blockIdx.y + i64(gridDim.y) * blockIdx.z);
+}
+FUSE_FN int lane_rank() { return u32(thread_rank()) % warp_size; }
+FUSE_FN int warp_rank() { return u32(thread_rank()) / warp_size; }
+FUSE_FN int warp_lanes() {
+  int left = block_threads() - warp_rank() * warp_size;
+  return left < warp_size ? left : warp_size;
+}
+
+FUSE_FN u64 warp_ballot(bool vote) { return target::ballot(vote); }
+FUSE_FN int count_lanes(u64 votes) { return target::popcount(votes); }
+
+namespace raw {
+
+template <class T>
+struct Same {
+  using type = T;
+};
+
+// A thread's adjacent elements, aligned for the widest access that moves them.
+template <class T, int N>
+struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Run {
+  T at[N];
+
+  static FUSE_FN bool fits(const T* data, i64 left) {
+    return left >= N && u64(data) % alignof(Run) == 0;
+  }
+};
+
+// Any value as 32-bit words, which can be shuffled, and need no constructor in shared memory.
+template <class T>
+struct Words {
+  u32 at[(sizeof(T) + 3) / 4];
+
+  FUSE_FN void set(const T& x) { memcpy(at, &x, sizeof(T)); }
+  FUSE_FN T get(T x) const {
+    memcpy(&x, at, sizeof(T));
+    return x;
+  }
+};
+
+// Each warp's total. The caller ends with a barrier, so that the next call may use them.
+template <class T>
+FUSE_FN Words<T>* totals_after(const T& scanned) {
+  FUSE_SHARED Words<T> totals[1024 / warp_size];
+  if (lane_rank() == warp_lanes() - 1) totals[warp_rank()].set(scanned);
+  barrier();
+  return totals;
+}
+
+template <template <class, int> class Reducer, class T, int N>
+FUSE_FN Reducer<T, 1> accumulator(const Vec<T, N>& x) {
+  Reducer<T, 1> total{};
+  _Pragma("unroll") for (int i = 0; i < N; ++i) total.add(splat<1>(x[i]));
+  return total;
+}
+
+template <template <class, int> class Reducer, class T>
+FUSE_FN Reducer<T, 1> accumulator(const T& x) {
+  return accumulator<Reducer>(splat<1>(x));
+}
+
+struct Merge {
+  template <class R>
+  FUSE_FN R operator()(R earlier, const R& later) const {
+    earlier.merge(later);
+    return earlier;
+  }
+};
+
+}  // namespace raw
+
+// Thread t takes the N elements from `data[t * N]`. Those from `count` on are `fill`.
+template <int N, class T>
+FUSE_FN Vec<T, N> block_read(const T* data, i64 count, typename raw::Same<T>::type fill = {}) {
+  static_assert(N > 0 && (N & (N - 1)) == 0, "N must be a power of two");
+  using Run = raw::Run<T, N>;
+  i64 first = i64(thread_rank()) * N;
+  Run run;
+  if (Run::fits(data, count - first)) {
+    run = *(const Run*)(data + first);
+  } else {
+    _Pragma("unroll") for (int i = 0; i < N; ++i) {
+      run.at[i] = fill;
+      if (first + i < count) run.at[i] = data[first + i];
+    }
+  }
+  return generate<T, N>([&](int i) FUSE_INLINE { return run.at[i]; });
+}
+
+template <int N, class T>
+FUSE_FN void block_write(T* data, i64 count, const Vec<T, N>& x) {
+  using Run = raw::Run<T, N>;
+  i64 first = i64(thread_rank()) * N;
+  Run run;
+  _Pragma("unroll") for (int i = 0; i < N; ++i) run.at[i] = x[i];
+  if (Run::fits(data, count - first)) {
+    *(Run*)(data + first) = run;
+  } else {
+    _Pragma("unroll") for (int i = 0; i < N; ++i) {
+      if (first + i < count) data[first + i] = run.at[i];
+    }
+  }
+}
+
+// `x` as lane `source` holds it.
+template <class T>
+FUSE_FN T shuffle(const T& x, int source) {
+  raw::Words<T> words{};
+  words.set(x);
+  _Pragma("unroll") for (u32& word : words.at) word =
+      target::shuffle(word, source & (warp_size - 1));
+  return words.get(x);
+}
+
+// Scans are inclusive. `op` must be associative, and gets the lower ranks' value first.
+template <class T, class Op>
+FUSE_FN T warp_scan(T x, Op op) {
+  int lane = lane_rank();
+  _Pragma("unroll") for (int distance = 1; distance < warp_size; distance *= 2) {
+    T earlier = fuse::shuffle(x, lane < distance ? lane : lane - distance);
+    if (lane >= distance) x = op(earlier, x);
+  }
+  return x;
+}
+
+template <class T, class Op>
+FUSE_FN T warp_reduce(T x, Op op) {
+  return fuse::shuffle(fuse::warp_scan(x, op), warp_lanes() - 1);
+}
+
+template <class T, class Op>
+FUSE_FN T block_scan(T x, Op op) {
+  x = fuse::warp_scan(x, op);
+  auto* totals = raw::totals_after(x);
+  for (int warp = warp_rank() - 1; warp >= 0; --warp) x = op(totals[warp].get(x), x);
+  barrier();
+  return x;
+}
+
+template <class T, class Op>
+FUSE_FN T block_reduce(T x, Op op) {
+  auto* totals = raw::totals_after(fuse::warp_scan(x, op));
+  x = totals[0].get(x);
+  for (int warp = 1; warp * warp_size < block_threads(); ++warp) x = op(x, totals[warp].get(x));
+  barrier();
+  return x;
+}
+
+// The same with one of reducers.h's accumulators, on a number or on every lane of a Vec.
+#define FUSE_WITH_REDUCER(name)                                                \
+  template <template <class, int> class Reducer, class X>                      \
+  FUSE_FN auto name(const X& x) {                                              \
+    return fuse::name(raw::accumulator<Reducer>(x), raw::Merge{}).result()[0]; \
+  }
+FUSE_WITH_REDUCER(warp_scan)
+FUSE_WITH_REDUCER(warp_reduce)
+FUSE_WITH_REDUCER(block_scan)
+FUSE_WITH_REDUCER(block_reduce)
+#undef FUSE_WITH_REDUCER
+
+}  // namespace fuse
