@@ -57,6 +57,8 @@ class Nvrtc(Compiler):
         return [
             f"--gpu-architecture={self.architecture(target)}",
             "--std=c++17",
+            # Without this, NVRTC 12 and 13.0 take a generic lambda for a host function.
+            "--device-as-default-execution-space",
             f"--fmad={fast}",
             f"--ftz={fast}",
             f"--prec-div={exact}",
