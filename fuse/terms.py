@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from .dtypes import DType
 from .graph import SEEN, Node
 from .layout import Shape, View
+from .ops import Op
 from .primitives import LOAD, SCATTER, AnyOp
 
 
@@ -30,14 +31,18 @@ def trace(roots: Sequence[Node]) -> Trace:
     loads: dict[Any, int] = {}
     flags, continues = 0, False
     for node in nodes:
-        if node.op is LOAD:
+        op = node.op
+        if op is LOAD:
             stored = node.data
             continues |= stored.origin is not None
             twin = loads.setdefault((stored.buffer, stored.view), len(loads))
             key += (LOAD, node.shape, node.dtype, stored.view.strides, twin)
             continue
         flags |= node.flags
-        key += (node.op, node.shape, node.dtype, node.data, node.flags & ~SEEN)
+        if type(op) is Op:  # its shape and type follow from its arguments'
+            key += (op, node.flags & ~SEEN)
+        else:
+            key += (op, node.shape, node.dtype, node.data, node.flags & ~SEEN)
         for arg in node.args:
             if type(arg) is Node:
                 position = positions.get(arg)

@@ -207,7 +207,7 @@ SMALL_LIMITS = {
 @pytest.mark.parametrize(
     ("code", "reference", "reduced", "routines"),
     [
-        pytest.param(COPY, copy, [0], {"flat", "tiled"}, id="elementwise"),
+        pytest.param(COPY, copy, [0], {"flat", "lines", "tiled"}, id="elementwise"),
         pytest.param(ONE_PASS, one_pass, [1, 1, 2, 3], ROW_ROUTINES, id="one pass"),
         pytest.param(THREE_PASSES, three_passes, [1, 1, 2], ROW_ROUTINES, id="three passes"),
         pytest.param(SCAN, scan, [1], ROW_ROUTINES, id="scan"),
@@ -225,7 +225,8 @@ def test_random_layouts(code, reference, reduced, routines, monkeypatch):
             launchers.append(launcher)  # so that its kernel stays loaded
             seen.add(routine)
     assert {name for name, _ in seen} == routines
-    assert {name for name, split in seen if split} == routines - {"along rows", "across rows"}
+    whole = {"lines", "along rows", "across rows"}  # these never split a line
+    assert {name for name, split in seen if split} == routines - whole
 
 
 @pytest.mark.parametrize("rows", [1, 100])
