@@ -28,7 +28,16 @@ CHECK_SECONDS, BENCHMARK_SECONDS = 180, 250
 # The slowest come first. Each file is one process.
 TESTS = [
     *("gpu_backend", "ops", "random_programs", "cases", "reductions", "special"),
-    *("indexing", "writes", "manipulation", "arrays", "fusion", "gradients"),
+    *(
+        "indexing",
+        "writes",
+        "manipulation",
+        "arrays",
+        "fusion",
+        "gradients",
+        "raw_kernel",
+        "exchange",
+    ),
 ]
 SANITIZED = {"memcheck": "cases", "racecheck": "reductions", "synccheck": "reductions"}
 Step = dict[str, Any]

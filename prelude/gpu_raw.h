@@ -43,6 +43,15 @@ struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Run {
   static FUSE_FN bool fits(const T* data, i64 left) {
     return left >= N && u64(data) % alignof(Run) == 0;
   }
+
+  // Moves each element down one place, and gives the one that leaves. Single elements are moved
+  // by a loop around this: were it unrolled, compilers would split the wide access to share code.
+  FUSE_FN T shift_in(T x) {
+    T leaving = at[0];
+    _Pragma("unroll") for (int i = 1; i < N; ++i) at[i - 1] = at[i];
+    at[N - 1] = x;
+    return leaving;
+  }
 };
 
 // Any value as 32-bit words, which can be shuffled, and need no constructor in shared memory.
@@ -94,13 +103,15 @@ FUSE_FN Vec<T, N> block_read(const T* data, i64 count, typename raw::Same<T>::ty
   static_assert(N > 0 && (N & (N - 1)) == 0, "N must be a power of two");
   using Run = raw::Run<T, N>;
   i64 first = i64(thread_rank()) * N;
-  Run run;
+  Run run{};
   if (Run::fits(data, count - first)) {
-    run = *(const Run*)(data + first);
+    run = ((const Run*)data)[thread_rank()];
   } else {
-    _Pragma("unroll") for (int i = 0; i < N; ++i) {
-      run.at[i] = fill;
-      if (first + i < count) run.at[i] = data[first + i];
+    FUSE_NO_UNROLL
+    for (i64 i = first; i < first + N; ++i) {
+      T x = fill;
+      if (i < count) x = data[i];
+      run.shift_in(x);
     }
   }
   return generate<T, N>([&](int i) FUSE_INLINE { return run.at[i]; });
@@ -113,11 +124,10 @@ FUSE_FN void block_write(T* data, i64 count, const Vec<T, N>& x) {
   Run run;
   _Pragma("unroll") for (int i = 0; i < N; ++i) run.at[i] = x[i];
   if (Run::fits(data, count - first)) {
-    *(Run*)(data + first) = run;
+    ((Run*)data)[thread_rank()] = run;
   } else {
-    _Pragma("unroll") for (int i = 0; i < N; ++i) {
-      if (first + i < count) data[first + i] = run.at[i];
-    }
+    FUSE_NO_UNROLL
+    for (i64 i = first; i < first + N && i < count; ++i) data[i] = run.shift_in(T{});
   }
 }
 

@@ -24,6 +24,7 @@ PATTERNS = {
         # ptxas may still contract a multiply or an add that names no rounding mode.
         "contraction": r"\b(fma\.rn|mul|add|sub)(\.ftz)?\.f(32|64)",
         "long division": r"\b(div|rem)\.[su]64",
+        "private memory": r"\b(ld|st)\.local",
     },
     "gfx942": {
         "wide load": r"global_load_dwordx4",
@@ -31,6 +32,7 @@ PATTERNS = {
         "contraction": r"v_(pk_)?(fma|mad|mac)\w*_f(32|64)",
         # AMD has no such instruction. Its expansion scales a reciprocal by nearly 2**64.
         "long division": r"0x5f7ffffc",
+        "private memory": r"scratch_(load|store)",
     },
 }
 
@@ -40,6 +42,8 @@ UNALIGNED = {"logsumexp", "stencil", "nbody", "image_blend"}
 UNROLLED = {"kmeans_assign"}
 # One stores a single sum, and the other a pair of int32 for each pair of float64 that it loads.
 NARROW_STORES = {"squared_error", "mandelbrot"}
+# NVIDIA's sine and cosine keep a small array for their slow path.
+LARGE_ANGLES = {"haversine"}
 # Library functions use FMAs of their own, and on AMD so do division and square roots.
 ONLY_PRODUCTS = ["triad", "polynomial", "stencil", "mandelbrot", "lorenz_rk4", "kmeans_assign"]
 WITH_DIVISION = ["adam_step", "equation_of_state", "nbody", "layernorm", "standardize"]
@@ -102,6 +106,11 @@ def test_nothing_spills(name, target):
         resources = kernel.resources(target)
         assert resources.registers > 0
         assert resources.spill_bytes == 0
+
+
+@pytest.mark.parametrize("name", sorted(WORKLOADS.keys() - LARGE_ANGLES))
+def test_nothing_lives_in_private_memory(name, find):
+    assert not find("private memory", kernels_of(name))
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
