@@ -30,7 +30,7 @@ FLAGS = (
 # Scheduling before register allocation saves long bodies many spills.
 GCC_FLAGS = "-fno-tree-vectorize -fno-tree-ter -fschedule-insns -fsched-pressure"
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
-INSTALL = "Install g++ or clang++, or run: pip install 'fuse-array[cc]'."
+INSTALL = "Install g++ or clang++, or run: pip install ziglang."
 
 
 class Compiler:
@@ -98,7 +98,7 @@ class Compiler:
         raise CompileError(
             f"{shlex.join(self.command)} failed with status {done.returncode}:\n{log[:4000]}\n"
             "fuse needs GCC 12, Clang 14 or newer. Set CXX to choose a compiler, or set it to "
-            "'python -m ziglang c++' after: pip install 'fuse-array[cc]'."
+            "'python -m ziglang c++' after: pip install ziglang."
         )
 
 

@@ -15,7 +15,7 @@ from .layout import index, is_basic
 from .ops import Op
 from .primitives import COPY, LOAD
 from .settings import current
-from .transfer import as_host, from_host
+from .transfer import as_host, from_host, joined
 
 _NUMBERS = (int, float, complex, bool, np.generic)
 
@@ -145,6 +145,7 @@ def assign(target: Handle, value: Any) -> None:
 
 
 def _assignable(target: Handle, value: Any) -> Any:
+    value = joined(value)
     if isinstance(value, Handle):
         return unsafe_cast(value._read(), target.dtype)
     host = as_host(value, target.dtype)

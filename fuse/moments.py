@@ -74,6 +74,8 @@ class _Sample:
             self.mean() if mean is None else asarray(mean, device=self.node.device.name)._read()
         )
         gap = record.step("subtract", self.node, centre)
+        if isinstance(self.where, Array):  # or a NaN that is left out would spoil the gradient
+            gap = record.inner(record.where(self.where._read(), gap, 0))
         parts = [gap]
         if gap.dtype.kind == "c":
             parts = [record.elementwise(op, (gap,), real_of(gap.dtype)) for op in (REAL, IMAG)]
@@ -93,7 +95,9 @@ def _mean(skip_nan: bool, name: str, doc: str) -> Any:
         where: Any = True,
     ) -> Any:
         sample = _Sample(a, axis, dtype, where, skip_nan)
-        return finish(record.cast(sample.mean(), sample.dtype), sample.axes, keepdims, out, name)
+        node = sample.mean()
+        node = record.cast(node, sample.dtype) if out is None else node
+        return finish(node, sample.axes, keepdims, out, name)
 
     return _named(function, name, doc)
 
@@ -118,7 +122,8 @@ def _spread(skip_nan: bool, root: bool, name: str, doc: str) -> Any:
             node = record.where(enough, node, np.nan)
         node = record.call("sqrt", node) if root else node
         result = sample.dtype if dtype is not None else real_of(sample.dtype)
-        return finish(record.cast(node, result), sample.axes, keepdims, out, name)
+        node = record.cast(node, result) if out is None else node
+        return finish(node, sample.axes, keepdims, out, name)
 
     return _named(function, name, doc)
 

@@ -13,7 +13,7 @@ from . import record
 from .arrays import Array
 from .creation import asarray
 from .dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, checked
-from .graph import Node, view_of
+from .graph import Node, copy_of, view_of
 from .indexing import unsafe_cast
 from .layout import broadcast, whole
 from .outputs import deliver, mask_of
@@ -95,7 +95,10 @@ def reduce(
 ) -> Node:
     assert reducer.op is not None
     name = reducer.op.name
-    initial = None if initial is None else np.array(initial, dtype)[()]
+    if isinstance(initial, Array) and not initial.shape:
+        initial = _cast(initial._read(), dtype)
+    elif initial is not None:
+        initial = np.array(initial, dtype)[()]
     identity = dtype.type(_IDENTITIES[reducer]) if reducer in _IDENTITIES else initial
     if where is not True:
         if identity is None:
@@ -108,6 +111,8 @@ def reduce(
         if identity is None:
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(node.shape))
+        if type(initial) is Node:
+            return copy_of(initial, shape)
         return record.full(identity if initial is None else initial, shape, node.device)
     total = _widened(reducer, node, dtype, partial(record.reduce, axes=axes))
     return total if initial is None else record.call(name, initial, record.inner(total))

@@ -138,5 +138,5 @@ def notebook_extra(package: str, feature: str) -> Any:
         return import_module(package)
     except ModuleNotFoundError as error:
         raise ModuleNotFoundError(
-            f"{feature} needs {package}: pip install 'fuse-array[notebook]'", name=package
+            f"{feature} needs {package}: pip install {package}", name=package
         ) from error

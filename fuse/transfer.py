@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+import fuse
+
 from . import record
 from .backend import Device
 from .dtypes import DType, Host, checked
@@ -24,6 +26,12 @@ def as_host(value: Any, dtype: DType | None = None, copy: bool | None = None) ->
     host = np.asarray(value, dtype, copy=copy)
     checked(host.dtype)
     return host
+
+
+def joined(value: Any) -> Any:
+    """A list or tuple with arrays in it as one array, so that they keep their gradients."""
+    inside = isinstance(value, list | tuple) and found(value, fuse.Array)
+    return fuse.asarray(value) if inside else value
 
 
 def from_host(host: Host, device: Device) -> Node:

@@ -9,9 +9,10 @@ from .arrays import Array
 from .creation import together
 from .dtypes import checked
 from .fallback import fallback
+from .graph import Node
 from .operators import binary, operands, unary
 from .ops import OPS, ROWS, Op
-from .outputs import deliver
+from .outputs import deliver, mask_of
 
 
 class Ufunc:
@@ -75,6 +76,9 @@ class Ufunc:
         outs += (None,) * (nout - len(outs))
         dtype = None if dtype is None else checked(dtype)
         inputs = operands(*args[:nin], beside=outs)
+        if name == "power" and where is not True and type(inputs[1]) is Node:
+            # A negative exponent that is left out is no error.
+            inputs[1] = record.inner(record.where(mask_of(where, inputs[1]), inputs[1], np.False_))
         nodes = [record.apply(op, inputs, dtype, casting) for op in self._ops]
         del inputs  # so that a write can tell that nothing else wants the old data
         results = [deliver(nodes.pop(0), target, name, casting, where) for target in outs]

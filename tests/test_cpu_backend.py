@@ -188,7 +188,7 @@ def test_a_missing_compiler_names_the_cure(tmp_path, monkeypatch):
     monkeypatch.delenv("CXX")
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setattr(cpu_compiler, "find_spec", lambda name: None)
-    with pytest.raises(MissingCompilerError, match=r"No C\+\+ compiler.*fuse-array\[cc\]"):
+    with pytest.raises(MissingCompilerError, match=r"No C\+\+ compiler.*pip install ziglang"):
         cpu.compiler_version()
 
 

@@ -132,7 +132,15 @@ def by_position(x):
     return fuse.concatenate([y, x[:2] * 2])
 
 
+def in_lists(x):
+    y = fuse.zeros((2, 2))
+    y[0] = [x[0, 0], x[1, 1] * 2]
+    return y * [x[2, 2], 3.0] + x.max(initial=x[0, 1] * 9)
+
+
 PROGRAMS = {
+    "lists and initial": in_lists,
+    "skipping NaNs": lambda x: fuse.nanstd(fuse.where(np.eye(3, 4), np.nan, x), 1),
     "broadcast": lambda x: x[:, :1] * x[0] + x[1, 1] * fuse.broadcast_to(x[2], (2, 3, 4)),
     "views": lambda x: x.T[::-1].reshape(2, 6) ** 2 + x.diagonal()[1] * x.ravel()[::2],
     "overlapping view": lambda x: x._view(x._layout()._replace(strides=(1, 2))) ** 2,

@@ -104,9 +104,11 @@ def test_out_and_where():
     def program(xp):
         a, out = xp.arange(6.0), xp.full((2, 6), 7, np.float32)
         assert xp.add(a, 1, out=out, where=a > 2) is out
+        powers = xp.arange(6)
+        xp.power(2, powers - 2, out=powers, where=powers >= 2)
         quotient, rest = xp.zeros(6), a
         xp.divmod(a + 5, 4, quotient, rest)
-        return out, quotient, rest
+        return out, powers, quotient, rest
 
     like_numpy(program)
 
