@@ -19,10 +19,12 @@ from fuse.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
 from fuse.counters import counters
 from fuse.errors import DeviceError
 
+from . import cpu_blas, cpu_products
 from .cpu_compiler import Compiler, find_compiler, processor_facts
 from .cpu_library import Library
 from .cpu_memory import host_pool
 from .cpu_routines import Blueprint, choose, defines, pack
+from .gpu_plan import Refusal
 
 QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -30,8 +32,8 @@ QUOTA = Path("/sys/fs/cgroup/cpu.max")
 _Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
 _Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
 
-_kernels: WeakValueDictionary[tuple[Compiler, str, Blueprint], Library] = WeakValueDictionary()
-_runtimes: dict[int, Callable[[bytes, bytes, int], int]] = {}
+_kernels: WeakValueDictionary[tuple[object, ...], Library] = WeakValueDictionary()
+_runtimes: dict[int, Library] = {}
 
 
 def usable_cores() -> int:
@@ -62,6 +64,8 @@ class Cpu:
         ctypes.memmove(host.ctypes.data, pointer, host.nbytes)
 
     def prepare(self, code: Code, problem: Problem) -> Launcher:
+        if code.family == "product":
+            return self.prepare_product(code, problem)
         compiler = find_compiler()
         routine = choose(code, problem, compiler.vector_bytes)
         run = _runtime(compiler)
@@ -79,6 +83,32 @@ class Cpu:
                 raise MemoryError(
                     "Unable to allocate a kernel's working buffers. Free some arrays."
                 )
+
+        return launch
+
+    def prepare_product(self, code: Code, problem: Problem) -> Launcher:
+        if not isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
+            return cpu_blas.launcher(self, code, *matrices)
+        compiler = find_compiler()
+        blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
+        run = _runtime(compiler, "fuse_launch_items")
+        choices = Blueprint(blocking.tile.lanes), *cpu_products.options(code, problem, blocking)
+        if (library := _kernels.get(key := (compiler, code.key, choices))) is None:
+            library = _kernels[key] = Library(_binary(compiler, code, *choices))
+        stages = cpu_products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
+        pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
+        most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes
+        own = cpu_products.workspace_bytes(code)
+
+        def launch(
+            addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
+        ) -> None:
+            threads = min(threads or most, most)
+            memory = self.allocate(threads * own + shared)
+            head = struct.pack("=2q", memory.pointer, threads)
+            counters.launches += 1
+            for stage in stages:
+                run(head + stage, pack_addresses(*addresses) + scalars, threads)
 
         return launch
 
@@ -103,11 +133,21 @@ def compiler_version() -> str:
 
 def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     compiler = find_compiler()
+    if code.family == "product":
+        if not isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
+            return compile_for(*cpu_blas.epilogue(code, matrices[1]), target)
+        blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
+        options = cpu_products.options(code, problem, blocking)
+        return Compiled(_binary(compiler, code, Blueprint(blocking.tile.lanes), *options), "", "")
     routine = choose(code, problem, compiler.vector_bytes)
     return Compiled(_binary(compiler, code, routine.blueprint), "", "")
 
 
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
+    if code.family == "product":
+        if not isinstance(cpu_blas.blas(code, problem), Refusal):
+            return {"routine": "BLAS" if code.plain else "BLAS, then the epilogue"}
+        return cpu_products.packed(code, problem, find_compiler().vector_bytes).settings()
     routine = choose(code, problem, find_compiler().vector_bytes)
     lanes, lines = routine.lanes, routine.lines
     return {
@@ -120,12 +160,13 @@ def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, obje
     }
 
 
-def _binary(compiler: Compiler, code: Code, blueprint: Blueprint) -> bytes:
+def _binary(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> bytes:
     contraction = f"-ffp-contract={'fast' if code.fast_math else 'off'}"
-    return compiler.library(code.source, [contraction, *defines(code, blueprint)], is_kernel=True)
+    options = [contraction, *defines(code, blueprint), *more]
+    return compiler.library(code.source, options, is_kernel=True)
 
 
-def _runtime(compiler: Compiler) -> Callable[[bytes, bytes, int], int]:
+def _runtime(compiler: Compiler, entry: str = "fuse_launch") -> Callable[[bytes, bytes, int], int]:
     """The runtime's launch function. It is never unloaded, because its threads outlive launches."""
     if compiler.vector_bytes not in _runtimes:
         source = '#include "cpu_runtime.cpp"'
@@ -140,5 +181,5 @@ def _runtime(compiler: Compiler) -> Callable[[bytes, bytes, int], int]:
 
         configure()
         os.register_at_fork(after_in_child=configure)
-        _runtimes[compiler.vector_bytes] = _Launch(library.address("fuse_launch"))
-    return _runtimes[compiler.vector_bytes]
+        _runtimes[compiler.vector_bytes] = library
+    return _Launch(_runtimes[compiler.vector_bytes].address(entry))

@@ -7,9 +7,9 @@ otherwise. So memory that is shared with them needs no waits after it has been h
 import ctypes
 import sys
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,7 @@ from fuse.backend import ENTRY_POINT, MAX_ARGUMENT_BYTES, Code, Compiled, Launch
 from fuse.errors import DeviceError
 from fuse.raw_source import RawUnit
 
+from . import gpu_blas
 from .gpu_driver import Driver, Process
 from .gpu_launch import Kernel, Variant, launcher
 from .gpu_raw import RawFunction
@@ -171,6 +172,23 @@ class GpuDevice:
 
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         return launcher(self, code, problem)
+
+    @cached_property
+    def blas_library(self) -> ctypes.CDLL | None:
+        return gpu_blas.load(self.driver.kind)
+
+    @cached_property
+    def _blas(self) -> gpu_blas.Blas:
+        assert self.blas_library is not None
+        return gpu_blas.Blas(self.driver.kind, self.blas_library, int(self._stream))
+
+    def multiply(self, gemm: gpu_blas.Gemm, addresses: Sequence[int]) -> None:
+        with self._current(), self._lock:
+            try:
+                self._blas.multiply(gemm, addresses)
+            except MemoryError:  # the library allocates its own workspace
+                self.pool.release()
+                self._blas.multiply(gemm, addresses)
 
     def prepare_raw(self, unit: RawUnit) -> RawFunction:
         return RawFunction(self, unit)

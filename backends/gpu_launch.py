@@ -10,6 +10,7 @@ from fuse.backend import MAX_ARGUMENT_BYTES, Code, Launcher, Problem
 from fuse.counters import counters
 
 from . import autotune
+from .gpu_blas import Gemm, library
 from .gpu_plan import Plan, Task
 from .gpu_routines import choose
 
@@ -57,10 +58,17 @@ class Variant:
             self.device.run(self, args + _NO_SCRATCH)
 
 
+def _call_library(device: "GpuDevice", gemm: Gemm, pointers: Sequence[int], *_: object) -> None:
+    device.multiply(gemm, pointers)
+    counters.launches += 1
+
+
 def launcher(device: "GpuDevice", code: Code, problem: Problem) -> Launcher:
     pack = struct.Struct(f"{len(code.operands) + code.tables}q").pack
     tunes = autotune.is_on() and not problem.in_place
     task = Task(code, problem, device.hardware)
+    if isinstance(gemm := library(task), Gemm) and device.blas_library:
+        return partial(_call_library, device, gemm)
     aligned = Variant(device, code, choose(task)[1])
 
     @cache

@@ -16,7 +16,7 @@ PACK_BYTES = 16
 # Threads look a little past the end of a space, and that must fit in an index too.
 NARROW_LIMIT = 2**31 - 2**20
 
-Layout = Literal["flat", "tiles", "along", "resident", "across"]
+Layout = Literal["flat", "tiles", "along", "resident", "across", "product"]
 
 
 @dataclass(frozen=True)
@@ -64,9 +64,13 @@ class Blueprint(NamedTuple):
     reduced: int
     index_bytes: int
     tile: int = 0
+    product: tuple[tuple[str, int], ...] = ()  # further choices, by name
+
+    def choices(self) -> dict[str, object]:
+        return dict(zip(self._fields, self[:-1])) | dict(self.product)
 
     def defines(self, code: Code) -> dict[str, object]:
-        defines = {f"FUSE_{name.upper()}": value for name, value in self._asdict().items()}
+        defines = {f"FUSE_{name.upper()}": value for name, value in self.choices().items()}
         defines["FUSE_ROLES"] = "".join(_ROLES[operand.role] for operand in code.operands)
         defines["FUSE_ELEMENTS"] = "".join(map(_element_letter, code.operands))
         defines["FUSE_ACCUMULATORS"] = code.accumulators
@@ -110,6 +114,7 @@ class Plan(NamedTuple):
     pieces: int = 1
     piece_length: int = 0
     scratch_bytes: int = 0
+    more_sizes: tuple[int, ...] = ()  # the rest of a `ProductGrid`
 
     def grid(self, launch: Launch) -> bytes:
         """The `Grid` of one launch, after its first field, which is the scratch address."""
@@ -121,8 +126,10 @@ class Plan(NamedTuple):
             sizes += divider(extent, bits)
         for strides in problem.strides or [(0,) * len(problem.shape)]:
             sizes += [stride % (1 << bits) for stride in strides]
+        more = [size % (1 << bits) for size in self.more_sizes]
+        letter = "I" if bits == 32 else "Q"
         head = launch.stage, launch.group.bit_length() - 1, problem.in_place, self.pieces
-        return struct.pack(f"4I{len(sizes)}{'I' if bits == 32 else 'Q'}0Q", *head, *sizes)
+        return struct.pack(f"4I{len(sizes)}{letter}0Q{len(more)}{letter}0Q", *head, *sizes, *more)
 
 
 class Refusal(NamedTuple):
@@ -142,7 +149,7 @@ def divider(extent: int, bits: int) -> tuple[int, int, int]:
 def blueprint(
     task: Task, layout: Layout, block: int, width: int, depth: int, access: str, tile: int = 0
 ) -> Blueprint:
-    shape, reduced, strides, _ = task.problem
+    shape, reduced, strides, *_ = task.problem
     reaches = [sum(abs(s) * (n - 1) for n, s in zip(shape, each)) for each in strides]
     index_bytes = 4 if max(task.count, task.length, *reaches) < NARROW_LIMIT else 8
     return Blueprint(layout, block, width, depth, access, len(shape), reduced, index_bytes, tile)

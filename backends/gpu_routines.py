@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from .gpu_blas import Gemm, library
 from .gpu_elementwise import elements, packs, tiles
 from .gpu_plan import Plan, Refusal, Routine, Task
+from .gpu_products import product_elements, product_tiles, split_product
 from .gpu_rows import (
     columns,
     lies_across,
@@ -19,6 +21,8 @@ def routines(task: Task) -> list[Routine]:
     """The routines of a task's family, likeliest to be fastest first."""
     if task.code.family == "elementwise":
         return [tiles, packs, elements]
+    if task.code.family == "product":
+        return [split_product, product_tiles, product_elements]
     along: list[Routine] = [resident_rows, split_rows, long_rows, rows]
     if task.code.splittable or task.count * task.block >= task.hardware.threads:
         along = [resident_rows, split_rows, rows, long_rows]
@@ -48,8 +52,10 @@ def choose(task: Task) -> tuple[str, Plan]:
 def describe(task: Task) -> dict[str, object]:
     """What `choose` decides, for people to read."""
     name, plan = choose(task)
-    settings: dict[str, object] = {"routine": name, **plan.blueprint._asdict()}
+    settings: dict[str, object] = {"routine": name, **plan.blueprint.choices()}
     settings["grid"] = [launch.blocks for launch in plan.launches]
     if task.problem.reduced:
         settings |= {"group": plan.launches[0].group, "pieces": plan.pieces}
+    if isinstance(library(task), Gemm):
+        settings["routine"] = f"library where installed, else {name}"
     return settings

@@ -97,9 +97,11 @@ __all__ += [*_NUMPY_NAMES, *ufuncs.BY_NAME]
 _LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
     "compare": "comparison",
+    "conv2d": "convolution",
     "profile": "profiling",
     "lambdify": "symbolic",
     "to_sympy": "formulas",
+    "raw_kernel": "raw",
     "grad": "gradients",
     "value_and_grad": "gradients",
     "vjp": "gradients",

@@ -17,6 +17,7 @@ MAX_OPERANDS = 64
 MAX_ARGUMENT_BYTES = 4096
 GRID_BYTES_PER_AXIS = 32  # allowed for a GPU's Grid, on top of 8 per operand and axis
 GRID_BYTES = 128  # allowed for the rest of it
+MAX_WINDOWS = 4  # of a product
 STATE_BYTES = 32  # the largest accumulator, per lane
 
 
@@ -32,12 +33,13 @@ class Operand(NamedTuple):
 class Code:
     """A generated translation unit, and what a routine needs to know about it.
 
-    `Args` holds 8 bytes for each operand, then 8 for each table, then the scalars.
+    `Args` holds 8 bytes for each operand, then 8 for each table, then the scalars. A product's
+    first two operands are its factors.
     """
 
     source: str
     key: str  # the expression hash; covers the source and `fast_math`
-    family: Literal["elementwise", "reduce", "scan"]
+    family: Literal["elementwise", "reduce", "scan", "product"]
     operands: tuple[Operand, ...]
     tables: int
     scalar_bytes: int  # a multiple of 8
@@ -46,6 +48,17 @@ class Code:
     cost: int  # per element, with an add as 1 and a transcendental function as 8
     widest: int  # bytes in the widest real type that the body computes in
     fast_math: bool
+    plain: bool = False  # a product that is stored as it is
+
+
+class Window(NamedTuple):
+    """A factor of a product is zero, and not read, where a coordinate leaves `range(extent)`."""
+
+    factor: int
+    extent: int
+    step: int  # the factor's stride along this coordinate
+    first: int
+    strides: tuple[int, ...]
 
 
 class Problem(NamedTuple):
@@ -53,6 +66,7 @@ class Problem(NamedTuple):
 
     There is at least one kept axis and none is empty. Kept axes come first and the last `reduced`
     axes run along a row: none in an elementwise kernel, one in a scan, one or more in a reduction.
+    In a product they are the summed axes, along which only the factors move.
     Within each group, axes are merged where possible and sorted with the fastest last.
     """
 
@@ -60,6 +74,7 @@ class Problem(NamedTuple):
     reduced: int
     strides: tuple[tuple[int, ...], ...]  # for each operand, in elements; any sign, or zero
     in_place: bool  # an output overwrites live data, so no element may be run twice
+    windows: tuple[Window, ...] = ()
 
 
 class Compiled(NamedTuple):

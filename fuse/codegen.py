@@ -17,14 +17,14 @@ Result: TypeAlias = tuple[Access | None, Value | Scalar]
 
 _TEMPLATE = """\
 #include "fuse.h"
-
+{include}
 namespace fuse {{
 {definitions}
 struct Args {{
 {fields}
 }};
 
-extern "C" FUSE_KERNEL {entry}(FUSE_PARAM(Args) args, FUSE_PARAM(Grid) grid) {{
+extern "C" FUSE_KERNEL {entry}(FUSE_PARAM(Args) args, FUSE_PARAM({grid}) grid) {{
   {primitive}(args, grid, [](const Args& a, auto& {cursor}) FUSE_INLINE {{
 {body}
   }});
@@ -44,9 +44,23 @@ class Unit(NamedTuple):
     scalars: list[Scalar]
 
 
-def generate(space: Space, results: Sequence[Result], fast_math: bool) -> Unit:
+def generate(
+    space: Space, results: Sequence[Result], fast_math: bool, product: Value | None = None
+) -> Unit:
     writer = _Writer(space)
+    form = {"include": "", "grid": "Grid", "primitive": "elementwise", "cursor": "at"}
+    family = "scan" if space.scan else "reduce" if space.reduced else "elementwise"
+    if product:
+        writer.names |= dict(zip((*product.args, product), ("left", "right", "total")))
+        family = "product"
+        form = {
+            "include": '#include "product.h"\n',
+            "grid": "ProductGrid",
+            "primitive": f"product<{C_NAMES[product.dtype]}>",
+            "cursor": "at, auto total",
+        }
     if space.reduced:
+        form |= {"primitive": "rows", "cursor": "row"}
         writer.rows(results)
     else:
         writer.block(results, [])
@@ -65,14 +79,13 @@ def generate(space: Space, results: Sequence[Result], fast_math: bool) -> Unit:
         definitions="".join(f"\n{text}\n" for text in writer.definitions),
         fields="\n".join(fields),
         entry=ENTRY_POINT,
-        primitive="rows" if space.reduced else "elementwise",
-        cursor="row" if space.reduced else "at",
         body="\n".join(writer.lines),
+        **form,
     )
     dtypes = [*writer.dtypes, *(access.dtype for access in accesses)]
     code = _code(
         source=source,
-        family="scan" if space.scan else "reduce" if space.reduced else "elementwise",
+        family=family,
         operands=tuple(Operand(a.role, a.dtype, a in writer.per_row) for a in accesses),
         tables=len(tables),
         scalar_bytes=-(-sum(scalar.size for scalar in scalars) // 8) * 8,
@@ -81,6 +94,7 @@ def generate(space: Space, results: Sequence[Result], fast_math: bool) -> Unit:
         cost=max(writer.cost, 1),
         widest=max(real_of(dtype).itemsize for dtype in dtypes),
         fast_math=fast_math,
+        plain=[value for _, value in results] == [product],
     )
     return Unit(code, accesses, tables, scalars)
 

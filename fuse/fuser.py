@@ -9,12 +9,13 @@ from collections.abc import Container, Sequence
 from dataclasses import dataclass, field
 from math import prod
 
-from .backend import GRID_BYTES, GRID_BYTES_PER_AXIS, MAX_ARGUMENT_BYTES, MAX_OPERANDS
+from .backend import GRID_BYTES, GRID_BYTES_PER_AXIS, MAX_ARGUMENT_BYTES, MAX_OPERANDS, MAX_WINDOWS
+from .contraction import seen_through
 from .dtypes import BOOL, INT64
-from .layout import Shape, View, broadcast, compose, is_contiguous, whole
+from .layout import Shape, View, broadcast, compose, covers, is_contiguous, whole
 from .ops import MATH
-from .primitives import CHECK, GATHER, IOTA, LOAD, REDUCE, SCAN, SCATTER, VIEW
-from .space import Space, offsets, squeeze
+from .primitives import CHECK, COPY, GATHER, IOTA, LOAD, PRODUCT, REDUCE, SCAN, SCATTER, VIEW
+from .space import Space, offsets, splits, squeeze
 from .tape import Sight, scalar_bytes
 from .terms import Term
 
@@ -34,7 +35,11 @@ LONG_ROWS = (
     "its rows must be finished before they are used, and are too few or long to stay in cache"
 )
 SCATTERED = "it is written by position"
+CHECKED = "all of it must be checked for errors, though only part is used"
 GATHERED = "it is read by position"
+FACTOR = "it is a factor of a product, which reads each element many times"
+NOT_EPILOGUE = "a product fuses only with elementwise work on each of its elements"
+SECOND_PRODUCT = "a kernel computes one product at most"
 
 
 @dataclass
@@ -46,6 +51,7 @@ class Fusion:
     sights: dict[Term, dict[View, Sight]] = field(default_factory=dict)
     cuts: dict[Term, str] = field(default_factory=dict)  # newly in need of storing, and why
     loads: set[Term] = field(default_factory=set)
+    product: Term | None = None
 
 
 class _Retry(Exception):
@@ -73,7 +79,8 @@ def _settle(root: Term, stored: Container[Term], unroll: bool, trim: bool) -> Fu
     plain = space = Space(squeeze(root.domain))
     while True:
         try:
-            fuser = _Fuser([root], stored, space, unroll, trim, free=root.op is not SCATTER)
+            free = root.op is not SCATTER and not space.split
+            fuser = _Fuser([root], stored, space, unroll, trim, free)
             fusion = fuser.run()
         except _Retry as retry:
             space = retry.space
@@ -124,6 +131,8 @@ class _Fuser:
         self.in_pass: set[Term] = set()  # needed while the kernel goes along a row
         self.no_scan: set[Term] = set()  # needed by something that cannot run on a partial scan
         self.cost = self.scalar_bytes = self.accumulators = self.operands = self.waiting = 0
+        self.rank = max(len(space.shape), 1)
+        self.bypassed: list[Term] = []  # views that a product reads through
 
         found, stack = set(roots), list(roots)
         self.opaque: set[Term] = set()
@@ -144,11 +153,12 @@ class _Fuser:
             if term not in self.opaque:
                 behind = sum(self.work[source] for source in set(term.sources))
                 self.work[term] = min(term.op.cost + behind, MAX_COST)
-                if term.dtype in (INT64, BOOL) and term.op not in (REDUCE, SCAN):
+                if term.dtype in (INT64, BOOL) and term.op not in (REDUCE, SCAN, PRODUCT):
                     steps = [indices.get(source, INDEX_DEPTH) for source in term.sources]
                     if (depth := max(steps, default=0) + 1) <= INDEX_DEPTH:
                         indices[term], self.work[term] = depth, 0
-                nearest = frozenset().union(*(self.reductions[s] for s in term.sources))
+                fused = () if term.op is PRODUCT else term.sources
+                nearest = frozenset().union(*(self.reductions[source] for source in fused))
                 self.reductions[term] = frozenset([term]) if term.op is REDUCE else nearest
 
     def run(self) -> Fusion:
@@ -164,6 +174,9 @@ class _Fuser:
                 self.visit(term, views)
                 if not self.trim and self.overflows(self.operands, self.cost, self.scalar_bytes):
                     raise _TooBig
+        if self.bypassed:
+            sights = {term: {} for term in self.bypassed} | self.fusion.sights
+            self.fusion.sights = {t: sights[t] for t in reversed(self.terms) if t in sights}
         return self.fusion
 
     def see(self, term: Term, view: View) -> None:
@@ -171,15 +184,18 @@ class _Fuser:
         self.waiting += view not in views
         views[view] = None
 
-    def overflows(self, operands: int, cost: int, scalars: int) -> bool:
-        rank = max(len(self.space.shape), 1)
+    def overflows(self, operands: int, cost: int, scalars: int, axes: int = 0) -> bool:
+        rank = self.rank + axes
         size = GRID_BYTES + GRID_BYTES_PER_AXIS * rank + operands * 8 * (1 + rank) + scalars
         return operands > MAX_OPERANDS or cost > MAX_COST or size > MAX_ARGUMENT_BYTES
 
     def visit(self, term: Term, views: list[View]) -> None:
         reason = None
         if term not in self.opaque:
-            reason = self.reason_to_cut(term, views) or self.compute(term, views)
+            if term.op is PRODUCT:
+                reason = self.multiply(term, views)
+            else:
+                reason = self.reason_to_cut(term, views) or self.compute(term, views)
             if reason is None:
                 return
         elif term.op is LOAD and not all(compose(view, term.data) for view in views):
@@ -198,6 +214,8 @@ class _Fuser:
         if term.op is SCATTER:
             return None if term in self.fusion.roots else SCATTERED
         space = self.space
+        if term.op is CHECK and sum(map(_elements, views)) != term.size:
+            return CHECKED
         repeats = space.repeats(views[0])
         times = sum(map(space.visits, views)) / term.size
         if times > 1.5 and self.work[term] >= COSTLY and term.op is not VIEW:
@@ -288,6 +306,52 @@ class _Fuser:
             self.load_by_position(term.sources[0])
         return None
 
+    def multiply(self, term: Term, views: list[View]) -> str | None:
+        """Make the rest of the kernel the epilogue of this product, or say why not."""
+        space, fusion, view = self.space, self.fusion, views[0]
+        once = len(views) == 1 and not space.repeats(view) and space.visits(view) <= term.size
+        if not once or space.reduced or space.unrolled or fusion.roots[0].op is SCATTER:
+            return NOT_EPILOGUE
+        if fusion.product:
+            return SECOND_PRODUCT
+        coordinates = seen_through(term.data, view)
+        if coordinates is None:
+            own = squeeze(term.shape)
+            if self.free and covers(view, term.size) and splits(own, space.shape):
+                raise _Retry(Space(own, split=True))
+            return LAYOUT
+        operands, axes = 2 + MAX_WINDOWS, len(term.data.summed) + 2  # two for its larger Grid
+        most = self.operands + self.waiting + operands
+        if self.overflows(most, self.cost, self.scalar_bytes + 16 * most, axes) and (
+            term not in fusion.roots or len(fusion.roots) > 1
+        ):
+            return TOO_BIG
+        self.operands += operands
+        self.rank += axes
+        factors = tuple(map(self.load_factor, term.sources))
+        fusion.sights[term] = {view: Sight("product", factors, None, coordinates)}
+        fusion.product = term
+        return None
+
+    def load_factor(self, factor: Term) -> tuple[Term, View]:
+        """The term to read a factor from, behind any views, and the factor's view of it."""
+        term, view = factor, whole(factor.shape)
+        while term.op in (VIEW, COPY) and term.sources and term not in self.opaque:
+            (source,) = term.sources
+            inner = term.data if term.op is VIEW else broadcast(whole(source.shape), term.shape)
+            deeper = compose(view, inner)
+            if deeper is None or (source.op is LOAD and not compose(deeper, source.data)):
+                break
+            if source.size > 2 * factor.size and self.work[source]:
+                break  # only a small part of it is wanted
+            self.bypassed.append(term)
+            term, view = source, deeper
+        self.fusion.loads.add(term)
+        if term not in self.opaque:
+            self.fusion.cuts[term] = FACTOR
+            self.opaque.add(term)
+        return term, view
+
     def load_by_position(self, table: Term) -> None:
         self.fusion.loads.add(table)
         scattered = table.op is LOAD and not is_contiguous(table.data)
@@ -327,6 +391,10 @@ class _Fuser:
         if term.data.reducer.op is None:
             position = View(view.shape, (0,) * kept + whole(row).strides)
         return Sight("reduce", ((source, along),), position)
+
+
+def _elements(view: View) -> int:
+    return prod(extent for extent, stride in zip(view.shape, view.strides) if stride)
 
 
 def _squeezed_axes(term: Term) -> tuple[int, ...]:

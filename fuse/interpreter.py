@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from .contraction import through_numpy
 from .dtypes import Host
 from .primitives import (
     ARGMAX,
@@ -16,6 +17,7 @@ from .primitives import (
     GATHER,
     IOTA,
     LOAD,
+    PRODUCT,
     REDUCE,
     SCAN,
     SCATTER,
@@ -80,6 +82,8 @@ def _function(term: Term) -> Callable[..., Any]:
         return lambda value, failed: value
     if op is GATHER:
         return np.take
+    if op is PRODUCT:
+        return through_numpy(data, [source.shape for source in term.sources])
     if op is SCATTER:
 
         def scatter(positions: Host, values: Any, mask: Any) -> Host:

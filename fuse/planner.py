@@ -1,21 +1,23 @@
 """Splitting a graph into kernels, and putting them in order."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
-from .backend import Problem
+from .backend import Problem, Window
 from .codegen import Result, Unit, generate
 from .fuser import Fusion, fuse_one, fuse_together
 from .layout import View, compose, whole
 from .primitives import COPY, LOAD, SCATTER, VIEW
 from .settings import FAST_MATH, UNFUSED
-from .space import arrange
+from .space import Space, arrange
 from .tape import Access, Tape
 from .terms import Term
 
 ASKED = "it was asked for"
 NO_FUSION = "fusion is off"
+SHARED = "it is a product that several kernels use"
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +68,8 @@ def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
             for source in (fusion.loads & reasons.keys()) - queued:
                 queued.add(source)
                 heappush(queue, (-source.order, source))
+        products = Counter(fusion.product for fusion in singles.values())
+        reasons |= {t: SHARED for t, n in products.items() if t and n > 1 and t not in reasons}
         # A new cut may be something that a kernel fused before it should load, not compute.
         computed = (t for f in singles.values() for t in f.sights.keys() - f.loads - {*f.roots})
         if not any(term in reasons for term in computed):
@@ -96,6 +100,9 @@ def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | N
     flags = {root.flags for root in roots if root.op not in (COPY, VIEW)}
     if len(flags) > 1 or any(root.flags & UNFUSED or root.op in (LOAD, SCATTER) for root in roots):
         return None
+    # A product takes on only the work that uses it. Other work is faster in a kernel of its own.
+    if single.product or (group.product and single.loads.isdisjoint(group.roots)):
+        return None
     for space in dict.fromkeys((group.space, single.space)):
         if joined := fuse_together(roots, reasons, space):
             return joined
@@ -117,13 +124,37 @@ def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step
     computes = [term for term in reversed(fusion.sights) if term not in fusion.loads]
     # Strict arithmetic is always allowed, so one strict operation makes its kernel strict.
     modes = {term.flags & FAST_MATH for term in computes if term.op.cost and term.args}
-    unit = generate(space, results, fast_math=modes == {FAST_MATH})
+    unit = generate(space, results, modes == {FAST_MATH}, tape.product)
 
     # Walk in the order of the largest operand, preferring an output.
     def rank(access: Access) -> tuple[bool, int, bool]:
         return access.role == "index", access.view.strides.count(0), access.role != "out"
 
-    guides = [access.view for access in sorted(unit.accesses, key=rank)]
-    problem = arrange(space, [access.view for access in unit.accesses], guides, target is not None)
+    if fusion.product:
+        problem = _product_problem(space, unit.accesses, target is not None)
+    else:
+        guides = [access.view for access in sorted(unit.accesses, key=rank)]
+        problem = arrange(space, [a.view for a in unit.accesses], guides, target is not None)
     loads = sorted(fusion.loads, key=lambda term: term.order)
     return Step(unit, problem, fusion.roots, computes, loads)
+
+
+def _product_problem(space: Space, accesses: Sequence[Access], in_place: bool) -> Problem:
+    """Kept axes go in the order of an output, and summed axes in that of the factors."""
+    shape = accesses[0].view.shape
+    still = (0,) * len(shape)
+    views = [View(shape, (access.view.strides + still)[: len(shape)]) for access in accesses]
+    windows = [(side, *window) for side in (0, 1) for window in accesses[side].windows]
+    problem = arrange(
+        Space(shape, tuple(range(len(space.shape), len(shape)))),
+        views + [view for _, view, *_ in windows],
+        [views[-1], *views[:2]],
+        in_place,
+    )
+    return problem._replace(
+        strides=problem.strides[: len(views)],
+        windows=tuple(
+            Window(side, extent, step, view.offset, strides)
+            for (side, view, extent, step), strides in zip(windows, problem.strides[len(views) :])
+        ),
+    )

@@ -48,6 +48,7 @@ GATHER = Primitive("gather", SLOW)  # (source, int64 positions in C order)
 SCATTER = Primitive("scatter", SLOW)  # (positions, values, mask); the other elements are unset
 REDUCE = Primitive("reduce", MATH)  # (source); Along. Reduced axes stay, with extent 1
 SCAN = Primitive("scan", MATH)  # (source); Along
+PRODUCT = Primitive("product", 4 * MATH)  # (left, right); Contraction
 
 # Only in a gradient's history:
 UPDATE = Primitive("update")  # (old, value); the View that was written

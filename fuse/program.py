@@ -3,18 +3,20 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cached_property
+from math import prod
 from typing import Any, Protocol
 
 import numpy as np
 
 from .backend import Device, Launcher
+from .contraction import BLAS_TYPES
 from .divisor import pack_divisor
 from .graph import SEEN, Node
 from .interpreter import Interpreter
 from .layout import View
 from .ops import Op
 from .planner import Schedule, Step, schedule
-from .primitives import CHECK, LOAD, REDUCE, SCATTER
+from .primitives import CHECK, LOAD, PRODUCT, REDUCE, SCATTER
 from .storage import Flag, Stored, adopt, allocate, new_flag
 from .tape import Scalar
 from .terms import Term, Trace, build_terms
@@ -49,9 +51,7 @@ class Program:
         self.checks = [term for term in self.terms if term.op is CHECK]
         pending = [term for term in self.terms if term.op is not LOAD]
         self.placed = [term for term in pending if term.line]
-        self.size = max(
-            (t.sources[0].size if t.op in (REDUCE, SCATTER) else t.size) for t in pending
-        )
+        self.size = max(map(_size, pending))
         self.launches: dict[Device, list[_Launch]] = {}
 
     @cached_property
@@ -74,7 +74,8 @@ class Program:
         flags = self.spread_flags(nodes, own)
         for root in dict.fromkeys(self.roots):
             host = values[root.order]
-            if not (isinstance(root.op, Op) and root.shape and host.flags.c_contiguous):
+            fresh = isinstance(root.op, Op) or root.op is PRODUCT
+            if not (fresh and root.shape and host.flags.c_contiguous):
                 host = np.array(host, order="C")
             self.settle(root, adopt(nodes[0].device, host), nodes, flags)
         _mark_seen(nodes)
@@ -155,6 +156,14 @@ class Program:
                 found = [flag for source in term.sources for flag in flags[source]]
                 flags[term] = tuple(dict.fromkeys(found + ([own[term]] if term in own else [])))
         return flags
+
+
+def _size(term: Term) -> int:
+    """The work of computing a term through NumPy, in elements."""
+    if term.op is PRODUCT:
+        by_blas = term.dtype.char in BLAS_TYPES and len(term.data.summed) == 1
+        return term.size * (1 if by_blas else 1 + prod(term.data.summed) // 16)
+    return term.sources[0].size if term.op in (REDUCE, SCATTER) else term.size
 
 
 def _mark_seen(nodes: Sequence[Node]) -> None:

@@ -23,6 +23,7 @@ from .primitives import (
     GATHER,
     OPAQUE,
     PROD,
+    PRODUCT,
     REDUCE,
     SCAN,
     SCATTER,
@@ -135,6 +136,8 @@ def _parts(node: Node, step: Derivation, g: Any) -> Any:
         return (fuse.broadcast_to(_of_reduction(data, args[0], y, g), args[0].shape),)
     if op is SCAN and data.reducer in (SUM, PROD):
         return (_of_scan(data, args[0], y, g),)
+    if op is PRODUCT:
+        return data.form.pull_back(g, *args)
     if op is GATHER:
         return (_scatter_sum(g, step.args[1], args[0].shape),)
     if op is SCATTER:

@@ -1,8 +1,9 @@
 """The index space of one kernel, and the order in which a launch walks it."""
 
 from collections.abc import Sequence
-from itertools import product
+from itertools import accumulate, product
 from math import prod
+from operator import mul
 from typing import NamedTuple
 
 from .backend import Problem
@@ -13,6 +14,11 @@ def squeeze(shape: Sequence[int]) -> Shape:
     return tuple(extent for extent in shape if extent != 1)
 
 
+def splits(fine: Shape, coarse: Shape) -> bool:
+    """Whether `fine` is `coarse` with some of its axes split."""
+    return prod(fine) == prod(coarse) and {*accumulate(coarse, mul)} <= {*accumulate(fine, mul)}
+
+
 class Space(NamedTuple):
     """Axes of extent 2 or more, and the part each plays. The others are the kept axes."""
 
@@ -20,6 +26,7 @@ class Space(NamedTuple):
     reduced: tuple[int, ...] = ()  # these run along a row
     unrolled: tuple[int, ...] = ()  # the body is written out for each index of these
     scan: bool = False
+    split: bool = False  # it splits axes of the results, to match those of a product
 
     @property
     def kept(self) -> tuple[int, ...]:
@@ -38,7 +45,7 @@ class Space(NamedTuple):
 
         The views, like all in a kernel, have the kept axes and then the reduced ones.
         """
-        shape = squeeze(shape)
+        shape = self.shape if self.split and splits(self.shape, shape) else squeeze(shape)
         axes = list(range(len(self.shape)))
         if shape != self.shape:
             axes = [axis for axis in axes if axis not in self.reduced]

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
+from .contraction import located, overhang
 from .divisor import divisor_size
 from .dtypes import INT64, DType
 from .layout import View, compose, whole
@@ -14,6 +15,7 @@ from .primitives import (
     COPY,
     IOTA,
     LOAD,
+    PRODUCT,
     SCATTER,
     SUM,
     VIEW,
@@ -27,9 +29,11 @@ from .terms import Slot, Term
 class Sight(NamedTuple):
     """How a kernel gets a term under one view, and the views of the arguments that takes."""
 
-    kind: Literal["load", "apply", "unroll", "reduce", "scan"]
+    kind: Literal["load", "apply", "unroll", "reduce", "scan", "product"]
     args: tuple[tuple[Term, View] | None, ...] = ()  # None for a scalar or a table
     position: View | None = None  # of an element in its row, for the arg reducers
+    # A product's `args` are its factors as views of stored terms. These place them in the space.
+    coordinates: tuple[tuple[View, ...], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +44,8 @@ class Access:
     term: Term | None
     view: View
     dtype: DType
+    # For each axis that a factor overhangs: the coordinate, the extent and the stride.
+    windows: tuple[tuple[View, int, int], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,14 +105,26 @@ class Tape:
         self.scalars: dict[tuple[Term, int], Scalar] = {}
         self.tables: dict[Term, Table] = {}
         self.indices: dict[View, Value] = {}
+        self.in_memory = in_memory
+        self.product: Value | None = None
         for term in reversed(list(sights)):
             for view, sight in sights[term].items():
                 if sight.kind == "load":
-                    actual = compose(view, in_memory.get(term, whole(term.shape)))
-                    assert actual is not None
-                    self.values[term, view] = self.read(Access("in", term, actual, term.dtype))
+                    access = Access("in", term, self.actual(term, view), term.dtype)
+                    self.values[term, view] = self.read(access)
                 else:
                     self.values[term, view] = self.compute(term, view, sight)
+
+    def actual(self, term: Term, view: View) -> View:
+        actual = compose(view, self.in_memory.get(term, whole(term.shape)))
+        assert actual is not None
+        return actual
+
+    def factor(self, seen: Any, coordinates: tuple[View, ...]) -> Access:
+        term, memory = seen[0], self.actual(*seen)
+        axes = zip(coordinates, memory.shape, memory.strides)
+        windows = tuple(axis for axis in axes if any(overhang(*axis[:2])))
+        return Access("in", term, located(coordinates, memory), term.dtype, windows)
 
     def read(self, access: Access) -> Value:
         return Value(LOAD, (access,), access.dtype, self.space.along_row(access.view), 0)
@@ -132,6 +150,10 @@ class Tape:
             return Scalar(term.dtype, constant=term.data)
         if term.op is IOTA:
             return self.index(view)
+        if sight.kind == "product":
+            factors = tuple(map(self.factor, sight.args, sight.coordinates))
+            self.product = Value(PRODUCT, factors, term.dtype, False, 0)
+            return self.product
         if sight.kind == "unroll":
             return self.unrolled(term, [self.values[seen] for seen in sight.args if seen])
         args = [self.argument(term, place, seen) for place, seen in enumerate(sight.args)]

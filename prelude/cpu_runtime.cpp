@@ -13,6 +13,7 @@
 #include "cpu_copy.h"
 #include "cpu_staging.h"
 #include "cpu_threads.h"
+#include "cpu_items.h"
 
 inline void* operator new(size_t, fuse::cpu::Stage* place) { return place; }
 
@@ -349,6 +350,28 @@ FUSE_EXPORT Outcome fuse_launch(const Plan* plan, const u64* args, int max_threa
     team.run(launch);
   }
   if (launch.gil) python.acquire_gil(launch.gil);
+  return launch.outcome.get();
+}
+
+// The same for a kernel that walks memory itself.
+FUSE_EXPORT Outcome fuse_launch_items(const Items* items, const u64* args, int threads) {
+  static const Plan no_operands{};
+  struct ItemLaunch : Launch {
+    const Items& all;
+  } launch{{no_operands, args}, *items};
+  launch.items = items->count, launch.threads = threads;
+  launch.run = [](Job& job, int thread) {
+    ItemLaunch& self = (ItemLaunch&)job;
+    Item item{self.all, 0, self.all.memory + thread * self.all.workspace_bytes};
+    for (int done = 0; self.is_going() && (item.number = team.next(job, thread, done)) >= 0;) {
+      self.all.kernel(self.args, item);
+      if (thread == 0) self.listen();
+    }
+  };
+  launch.listens = items->interruptible && pthread_equal(pthread_self(), python.main_thread);
+  launch.gil = python.release_gil();
+  team.run(launch);
+  python.acquire_gil(launch.gil);
   return launch.outcome.get();
 }
 

@@ -7,7 +7,7 @@ namespace gpu {
 #define FUSE_SPELL(letters) #letters
 #define FUSE_LETTERS(letters) FUSE_SPELL(letters)
 
-enum class Layout { flat, tiles, along, resident, across };
+enum class Layout { flat, tiles, along, resident, across, product };
 
 constexpr Layout layout = Layout::FUSE_LAYOUT;
 constexpr u32 block = FUSE_BLOCK;  // threads

@@ -1,0 +1,181 @@
+"""How a product runs in a CPU kernel, which prelude/cpu_product.h carries out.
+
+All of this is pure. The thread count is no input, so it cannot change the order of a sum.
+"""
+
+from array import array
+from math import prod
+from typing import NamedTuple
+
+from fuse.backend import Code, Problem
+from fuse.layout import View, span
+
+from .gpu_plan import ceil_div
+from .product_layout import Axis, Group, Layout, defines, layout_of, total_bytes
+
+MAX_LINES = 320  # columns of a block, or terms of a panel
+MAX_ROWS_BYTES = 512  # of one column of a block
+PANEL_BYTES = 20 << 10  # most of a small L1 cache
+ENOUGH_ITEMS, MIN_PIECE = 32, 1024
+THREAD_WORTH = 8_000  # nanoseconds
+WHOLE, PIECES, MERGE = range(3)
+
+
+class Blocks(NamedTuple):
+    group: Group
+    length: int
+
+    @property
+    def count(self) -> int:
+        return ceil_div(self.group.size, self.length)
+
+
+class Tile(NamedTuple):
+    """The totals that are in registers at once."""
+
+    rows: int
+    vectors: int
+    lanes: int
+
+    @property
+    def columns(self) -> int:
+        return self.vectors * self.lanes
+
+
+class Blocking(NamedTuple):
+    """An item of work is one block of each of the layout's four groups."""
+
+    layout: Layout
+    tile: Tile
+    blocks: tuple[Blocks, Blocks, Blocks, Blocks]
+    terms: int  # of a sum, in one panel
+    size: int  # of a total
+    nanoseconds: float
+
+    @property
+    def items(self) -> int:
+        return prod(blocks.count for blocks in self.blocks)
+
+    @property
+    def pieces(self) -> int:
+        return self.blocks[3].count
+
+    @property
+    def threads(self) -> int:
+        return max(1, min(self.items, int(self.nanoseconds // THREAD_WORTH)))
+
+    @property
+    def shared_bytes(self) -> int:
+        """For the totals of pieces."""
+        block = self.blocks[1].length * self.blocks[2].length * self.size
+        return self.items * block * (self.pieces > 1)
+
+    def settings(self) -> dict[str, object]:
+        return {
+            "routine": "packed product",
+            "lanes": self.tile.lanes,
+            "tile": (self.tile.rows, self.tile.columns),
+            "block": (self.blocks[1].length, self.blocks[2].length, self.terms),
+            "items": self.items,
+            "pieces": self.pieces,
+        }
+
+
+def packed(code: Code, problem: Problem, vector_bytes: int) -> Blocking:
+    """Lays the lanes along whichever factor makes that cheaper. Never refuses."""
+    layout = layout_of(problem)
+    choices = [_blocking(code, each, vector_bytes) for each in (layout, layout.transposed())]
+    return min(choices, key=lambda blocking: blocking.nanoseconds)
+
+
+def _even(extent: int, most: int, unit: int) -> int:
+    """The length of equal blocks that are multiples of `unit`."""
+    units = ceil_div(extent, unit)
+    return ceil_div(units, ceil_div(units, max(most // unit, 1))) * unit
+
+
+def _blocking(code: Code, layout: Layout, vector_bytes: int) -> Blocking:
+    size, parts = total_bytes(code), 1 + (code.operands[0].dtype.kind == "c")
+    lanes = vector_bytes * parts // size
+    batch, height, width, length = (group.size for group in layout.groups)
+    if height < 3:
+        tile = Tile(1, 4 // parts, lanes)
+    else:
+        tile = Tile((8 if vector_bytes == 64 and height > 4 else 4) // parts, 4 - parts, lanes)
+    rows = _even(height, MAX_ROWS_BYTES // size, tile.rows)
+    columns = _even(width, MAX_LINES, tile.columns)
+    tiles = batch * ceil_div(height, rows) * ceil_div(width, columns)
+    terms = _even(length, min(MAX_LINES, PANEL_BYTES // (tile.columns * size)), lanes)
+    pieces = max(1, min(ENOUGH_ITEMS // tiles, length // MIN_PIECE))
+    if tiles * pieces < ENOUGH_ITEMS:
+        columns = _even(width, max(columns * tiles * pieces // ENOUGH_ITEMS, 120), tile.columns)
+    blocks = (
+        Blocks(layout.batch, 1),
+        Blocks(layout.rows, rows),
+        Blocks(layout.columns, columns),
+        Blocks(layout.summed, ceil_div(length, pieces * terms) * terms),
+    )
+
+    def access(group: Group, operand: int) -> float:
+        """Cycles for each element, when lanes lie along `group`."""
+        runs = group.step(operand) in (1, 2) and 2 * group[-1].extent >= lanes
+        return 3 / lanes if runs else 1.5
+
+    down, across = blocks[1].count, blocks[2].count
+    cycles = down * rows * across * columns * length * parts**2 / (2 * lanes)
+    cycles += across * height * length * access(layout.summed, layout.row_factor)
+    cycles += down * across * columns * length * access(layout.columns, 1 - layout.row_factor)
+    cycles += height * width * (access(layout.columns, len(code.operands) - 1) + code.cost / lanes)
+    return Blocking(layout, tile, blocks, terms, size, batch * (cycles + 1000 * down * across) / 3)
+
+
+def workspace_bytes(code: Code) -> int:
+    """At least the size of a `Workspace`."""
+    return (MAX_LINES + 16) * (2 * MAX_ROWS_BYTES + 512 + 64 * ceil_div(len(code.operands), 2))
+
+
+def options(code: Code, problem: Problem, blocking: Blocking) -> tuple[str, ...]:
+    values = defines(problem, blocking.layout) | {
+        "tile_rows": blocking.tile.rows,
+        "tile_vectors": blocking.tile.vectors,
+        "max_lines": MAX_LINES,
+        "max_rows": MAX_ROWS_BYTES // blocking.size,
+        "workspace_bytes": workspace_bytes(code),
+    }
+    return tuple(f"-DFUSE_{name.upper()}={value}" for name, value in values.items())
+
+
+def pack_stages(code: Code, problem: Problem, blocking: Blocking, kernel: int) -> list[bytes]:
+    """A `ProductPlan` for each launch, from after its fields `memory` and `threads`."""
+    words: list[int] = []
+    axes: list[Axis] = []
+    unit = Axis(1, (0,) * (len(problem.strides) + len(problem.windows)))
+    for blocks in blocking.blocks:
+        group = blocks.group or [unit]
+        words += [len(axes), len(group), blocks.group.size, blocks.length, blocks.count]
+        axes += reversed(group)
+    words += [blocking.terms, *_bounds(problem, 0), *_bounds(problem, 1)]
+    words += [word for axis in axes for word in (axis.extent, *axis.strides)]
+
+    def stage(which: int, items: int) -> bytes:
+        head = [workspace_bytes(code), kernel, items, not problem.in_place, which]
+        return array("Q", [word % (1 << 64) for word in head + words]).tobytes()
+
+    if blocking.pieces == 1:
+        return [stage(WHOLE, blocking.items)]
+    return [stage(PIECES, blocking.items), stage(MERGE, blocking.items // blocking.pieces)]
+
+
+def _bounds(problem: Problem, factor: int) -> list[int]:
+    """A factor's `Bounds`: each window's coordinate is taken as an axis, with its true extent."""
+    windows = [window for window in problem.windows if window.factor == factor]
+    shape, strides, offset = list(problem.shape), list(problem.strides[factor]), 0
+    for window in windows:
+        for axis, stride in enumerate(window.strides):
+            strides[axis] -= stride * window.step
+        shape.append(window.extent)
+        strides.append(window.step)
+        offset -= window.first * window.step
+    unused = [0] * (2 - len(windows))
+    firsts, extents = [w.first for w in windows], [w.extent for w in windows]
+    return [*span(View(tuple(shape), tuple(strides), offset)), *firsts, *unused, *extents, *unused]
