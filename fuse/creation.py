@@ -13,7 +13,7 @@ import fuse
 from . import record
 from .arrays import Array
 from .backend import Device
-from .dtypes import FLOAT16, FLOAT32, DType, checked
+from .dtypes import DType, category, checked, widened
 from .evaluation import evaluate
 from .exchange import adopted, is_on_gpu, is_shareable, shared
 from .fallback import fallback
@@ -97,7 +97,7 @@ def _converted(a: Any, dtype: DType | None, device: str | None, copy: bool | Non
         evaluate([array for array in inside if known_scalar(array._read()) is None])
         a = mapped(Array._value, a, Array) if inside else a
     elif not isinstance(a, np.ndarray) and is_shareable(a) and (copy is False or is_on_gpu(a)):
-        theirs = shared(a, device)
+        theirs = shared(a)
         return asarray(theirs, dtype, device=device or theirs.device, copy=copy is not False)
     target = current().target(device)
     host = as_host(a, dtype, copy=None if copy else copy)
@@ -282,14 +282,14 @@ def arange(
     ends = np.zeros(2, dtype)
     for place, value in enumerate((start, start + step)[:count]):
         ends[place] = value
-    first, second = ends.astype(FLOAT32 if dtype == FLOAT16 else dtype)
+    first, second = ends.astype(widened(dtype))
     with np.errstate(over="ignore"):
         delta = second - first
     position = record.iota(shape, target)
     node = record.step(
         "add", record.step("multiply", record.convert(position, first.dtype), delta), first
     )
-    if dtype.kind == "f":
+    if category(dtype) == "f":
         ends_only = record.inner(record.where(record.step("equal", position, 0), first, second))
         node = record.inner(record.where(record.step("less", position, 2), ends_only, node))
     return _generated(node, dtype)

@@ -15,12 +15,11 @@ import numpy as np
 
 import fuse
 
-from .dtypes import Host, checked
+from .dtypes import NARROW, Host, checked
 from .errors import DeviceError
 from .handle import Handle
 from .placement import get_device
 from .primitives import BITCAST, REAL
-from .settings import current
 from .transfer import share_host
 
 _CPU = (1, 0)
@@ -56,10 +55,10 @@ def placed(array: Handle, address: int, owner: Any = None) -> Host:
     interface = {
         "shape": view.shape,
         "strides": tuple(stride * size for stride in view.strides),
-        "typestr": base.dtype.str,
+        "typestr": f"|V{size}" if base.dtype in NARROW else base.dtype.str,
         "data": (address + view.offset * size, not writeable),
     }
-    host = _described(interface, owner)
+    host = _described(interface, owner).view(base.dtype)
     for op, dtype in lenses:
         host = host.view(dtype) if op is BITCAST else host.real if op is REAL else host.imag
     return host
@@ -133,8 +132,9 @@ def to_dlpack(array: Any, stream: Any, max_version: Any, dl_device: Any, copy: b
     if kind != "cpu" and stream != _NO_STREAM:
         stream = _DEFAULT_STREAMS[kind] if stream is None else stream
         device.signal(stream)
-        if stream == _DEFAULT_STREAMS[kind]:  # any other may be gone by then
-            _on_release(host, device.wait_for, stream)
+        # The pool may reuse the memory on release, when the consumer's stream may be busy, or gone.
+        if stream not in (_DEFAULT_STREAMS[kind], device.stream):
+            _on_release(host, device.synchronize_all)
     return capsule
 
 
@@ -178,16 +178,16 @@ def cuda_array_interface(array: Any) -> dict[str, Any]:
     return interface if array.size else interface | {"data": (0, False)}
 
 
-def _from_cuda_array_interface(source: Any, name: str | None) -> Any:
+def _from_cuda_array_interface(source: Any) -> Any:
     interface = source.__cuda_array_interface__
     if interface.get("mask") is not None:
         raise TypeError("fuse has no masked arrays, and would ignore the mask: fill it in first")
-    # The interface does not say which GPU the memory is on.
-    wanted = current().target(name)
-    device: Any = wanted if wanted.name.startswith("cuda") else get_device("cuda")
+    device: Any = get_device("cuda")
     dtype = checked(interface["typestr"])
     if 0 in interface["shape"]:
         return fuse.empty(interface["shape"], dtype, device=device.name)
+    # The interface does not say which GPU the memory is on.
+    device = get_device(f"cuda:{device.driver.device_of(interface['data'][0])}")
     if interface.get("stream") is not None:
         device.wait_for(interface["stream"])
     fields = {key: interface.get(key) for key in ("shape", "strides", "typestr", "data")}
@@ -205,11 +205,11 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
-def shared(source: Any, device: str | None = None) -> Any:
+def shared(source: Any) -> Any:
     """An array in `source`'s memory; a NumPy array, if that is host memory unfit for kernels."""
     if hasattr(source, "__dlpack_device__"):
         return _from_dlpack(source)
-    return _from_cuda_array_interface(source, device)
+    return _from_cuda_array_interface(source)
 
 
 def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:

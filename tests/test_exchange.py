@@ -59,7 +59,7 @@ def orderings(gpu, monkeypatch):
         monkeypatch.setattr(gpu, name, lambda *args: (calls.append((name, *args)), real(*args)))
 
     gc.collect()
-    for name in ("signal", "wait_for", "synchronize"):
+    for name in ("signal", "wait_for", "synchronize", "synchronize_all"):
         watch(name)
     return calls
 
@@ -123,11 +123,25 @@ def test_dlpack_orders_streams(gpu, orderings):
     del capsule
     y = fuse.from_dlpack(Tensor(x))
     del y
-    assert orderings[1:] == [("wait_for", default), ("signal", gpu.stream), ("synchronize",)]
+    assert orderings[1:] == [("signal", gpu.stream), ("synchronize",)]
+    with gpu._current() as call:
+        other = int(call("create_stream", 1))
+    x.__dlpack__(stream=other)
+    assert orderings[3:] == [("signal", other), ("synchronize_all",)]
     with pytest.raises(ValueError, match="not a stream"):
         x.__dlpack__(stream=invalid)
     with pytest.raises(BufferError, match="takes a copy"):
         x.__dlpack__(dl_device=(1, 0), copy=False)
+
+
+def test_the_default_stream_sees_a_later_write(gpu):
+    x, seen = fuse.asarray(DATA), np.zeros_like(DATA)
+    pointer = x._share().pointer
+    x *= 2
+    with gpu._current() as call:
+        call("to_host", seen.ctypes.data, pointer, seen.nbytes, 0)
+        call("wait_stream", 0)
+    assert_same(seen, DATA * 2)
 
 
 def test_the_cuda_array_interface(gpu, orderings):
@@ -146,6 +160,8 @@ def test_the_cuda_array_interface(gpu, orderings):
     assert_same([copied, x], [DATA.T * 2, np.where([[1], [0], [1]], DATA * 2, 0)])
     with pytest.raises(TypeError, match="mask"):
         fuse.asarray(CudaArray(x, mask=x))
+    for name in fuse.devices()[:-1]:
+        assert fuse.asarray(CudaArray(x.to_device(name)), copy=False).device == name
 
 
 @fuse.fused
