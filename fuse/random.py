@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .counter_based import philox
 from .fallback import fallback
 from .mirror import mirror
 
@@ -94,5 +95,5 @@ globals().update(
 )
 get_state = np.random.get_state
 
-__all__ = list(np.random.__all__)
+__all__ = [*np.random.__all__, "philox"]
 __getattr__, __dir__ = mirror(globals())
