@@ -11,7 +11,7 @@ import numpy as np
 import fuse
 
 from . import attributes, exchange, pickling
-from .dtypes import C_NAMES, Host, checked, real_of
+from .dtypes import Host, checked, real_of, supported
 from .evaluation import evaluate, result_node
 from .fallback import fallback
 from .graph import HISTORIES, copy_of, remember
@@ -253,7 +253,7 @@ class Array(Handle):
         if inspect.isclass(dtype) and issubclass(dtype, np.ndarray | Array):
             dtype, type = None, dtype
         dtype = self.dtype if dtype is None else np.dtype(dtype)
-        if type not in (None, Array) or dtype not in C_NAMES:
+        if type not in (None, Array) or not (dtype.isnative and supported(dtype)):
             return self.__array__().view(dtype, np.ndarray if type in (None, Array) else type)
         if dtype == self.dtype:
             return self._view(self._layout())

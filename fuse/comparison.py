@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array
 from .backend import Device
 from .creation import asarray
-from .dtypes import Host
+from .dtypes import Host, category, float_info
 from .evaluation import evaluate
 from .profiling import profile
 from .settings import current, options
@@ -49,7 +49,7 @@ def difference(got: Host, want: Host) -> float:
 
 def _tolerance(dtype: np.dtype[Any]) -> float:
     """Half of the type's digits."""
-    return float(np.finfo(dtype).eps) ** 0.5 if dtype.kind in "fc" else 0.0
+    return float(float_info(dtype).eps) ** 0.5 if category(dtype) in "fc" else 0.0
 
 
 def _leaves(result: Any) -> list[Any]:

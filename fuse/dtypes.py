@@ -1,5 +1,6 @@
 """The element types that kernels compute in."""
 
+import sys
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -17,6 +18,15 @@ C_NAMES: dict[DType, str] = {BOOL: "bool"} | {
     for size in sizes
 }
 
+# The floats of ml_dtypes, which have the same names in the prelude. Each joins NARROW and C_NAMES
+# when it is first seen, so that fuse need not import that package.
+NARROW_NAMES = (
+    *("bfloat16", "float4_e2m1fn", "float6_e2m3fn", "float6_e3m2fn", "float8_e3m4", "float8_e4m3"),
+    *("float8_e4m3b11fnuz", "float8_e4m3fn", "float8_e4m3fnuz", "float8_e5m2", "float8_e5m2fnuz"),
+    "float8_e8m0fnu",
+)
+NARROW: set[DType] = set()
+
 _CANONICAL = {dtype: dtype for dtype in C_NAMES}
 _CURES = {
     "O": "convert the objects to numbers first",
@@ -28,17 +38,45 @@ _CURES = {
 }
 
 
+def supported(dtype: DType) -> DType | None:
+    """The native-order form of `dtype`, if kernels support it."""
+    native = dtype if dtype.isnative else dtype.newbyteorder()
+    known = _CANONICAL.get(native)
+    if known is None and dtype.type.__module__ == "ml_dtypes" and dtype.name in NARROW_NAMES:
+        NARROW.add(native)
+        C_NAMES[native] = native.name
+        known = _CANONICAL[native] = native
+    return known
+
+
 def checked(dtype: Any) -> DType:
-    """The native-order dtype that `dtype` names, if kernels support it."""
+    """The native-order dtype that `dtype` names, which kernels must support."""
     dtype = np.dtype(dtype)
-    known = _CANONICAL.get(dtype if dtype.isnative else dtype.newbyteorder())
+    known = _CANONICAL.get(dtype) or supported(dtype)
     if known is None:
-        cure = _CURES.get(dtype.kind, "convert it with astype first")
+        kind = dtype.kind if dtype.isbuiltin != 2 else ""  # 2 marks another package's type
+        cure = _CURES.get(kind, "convert it with astype first")
         raise TypeError(
             f"fuse arrays hold bools, integers, floats to float64 and complex numbers to "
             f"complex128, not {dtype.name}: {cure}"
         )
     return known
+
+
+def category(dtype: DType) -> str:
+    """`dtype.kind`, but "f" for the narrow floats too, most of which NumPy calls void."""
+    return "f" if dtype in NARROW else dtype.kind
+
+
+def widened(dtype: DType) -> DType:
+    """float32 for a float of fewer bits; any other type itself."""
+    return FLOAT32 if dtype == FLOAT16 or dtype in NARROW else dtype
+
+
+def float_info(dtype: Any) -> Any:
+    """`np.finfo`, for the narrow floats too."""
+    is_narrow = supported(np.dtype(dtype)) in NARROW
+    return (sys.modules["ml_dtypes"] if is_narrow else np).finfo(dtype)
 
 
 def real_of(dtype: DType) -> DType:

@@ -10,7 +10,7 @@ import fuse
 from . import record
 from .arrays import Array
 from .creation import asarray
-from .dtypes import checked
+from .dtypes import FLOAT32, NARROW, category, checked, float_info
 from .fallback import fallback
 from .graph import Node
 from .operators import operands
@@ -90,6 +90,7 @@ def clip(
         return BY_NAME[name](a, bound, out=out)
     args = operands(a, low, high)
     dtype = record.common_type(*args)
+    dtype = FLOAT32 if dtype in NARROW else dtype  # ml_dtypes has no loop for clip
     node = record.elementwise(CLIP, [record.convert(arg, dtype) for arg in args], dtype)
     del args
     return deliver(node, out, "clip")
@@ -176,8 +177,8 @@ def nan_to_num(
     result = x
     if x.dtype.kind == "c":
         result = _from_parts(*(nan_to_num(p, True, nan, posinf, neginf) for p in (x.real, x.imag)))
-    elif x.dtype.kind == "f":
-        info, number = np.finfo(x.dtype), x.dtype.type
+    elif category(x.dtype) == "f":
+        info, number = float_info(x.dtype), x.dtype.type
         result = where(_apply("isnan", x), number(nan), x)
         result = where(x == np.inf, info.max if posinf is None else number(posinf), result)
         result = where(x == -np.inf, info.min if neginf is None else number(neginf), result)
@@ -196,7 +197,7 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 def sinc(x: Any) -> Any:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
     x = np.pi * asarray(x)
-    y = where(x, x, np.finfo(x.dtype).eps)
+    y = where(x, x, float_info(x.dtype).eps)
     return _apply("sin", y) / y
 
 

@@ -17,7 +17,7 @@ import fuse
 from .backend import Device
 from .bounds import user_line
 from .counters import counters
-from .dtypes import C_NAMES, Host, checked
+from .dtypes import Host, checked, supported
 from .evaluation import evaluate
 from .graph import HISTORIES, Node, load, remember
 from .handle import Handle
@@ -78,8 +78,7 @@ def can_hold(value: Any) -> bool:
     """Whether `value` is a plain NumPy array or scalar of a type that kernels support."""
     if type(value) is not np.ndarray and not isinstance(value, np.generic):
         return False
-    dtype = value.dtype
-    return dtype in C_NAMES or (not dtype.isnative and dtype.newbyteorder() in C_NAMES)
+    return supported(value.dtype) is not None
 
 
 class _Call:

@@ -9,6 +9,7 @@ import sympy
 from sympy.logic.boolalg import Boolean
 
 from .arrays import Array
+from .dtypes import NARROW, category
 from .graph import LOCK, Node, reachable
 from .handle import Link
 from .layout import covers
@@ -128,6 +129,8 @@ _LOGIC: dict[str, Callable[..., Any]] = {
 
 
 def _number(value: Any, digits: int) -> Any:
+    if value.dtype in NARROW:
+        value = value.astype("f4")
     if value.dtype.kind == "b":
         return sympy.true if value else sympy.false
     if value.dtype.kind == "c":
@@ -139,14 +142,14 @@ def _number(value: Any, digits: int) -> Any:
 
 def _pointwise(node: Node, args: list[Any]) -> Any:
     """The formula of an elementwise operation, or None if SymPy has none."""
-    name, kind = node.op.name, node.dtype.kind
+    name, kind = node.op.name, category(node.dtype)
     if kind == "b" and name in _LOGIC:
         return _LOGIC[name](*map(_truth, args))
     if name == "where":
         return _where(*args)
     args = list(map(_numeric, args))
     if node.op is CAST:
-        source = node.args[0].dtype.kind
+        source = category(node.args[0].dtype)
         value = sympy.re(args[0]) if source == "c" and kind != "c" else args[0]
         return _trunc(value) if source in "fc" and kind in "iu" else value
     if name not in _FORMULAS or (name == "reciprocal" and kind in "iu"):

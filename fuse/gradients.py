@@ -15,6 +15,7 @@ import fuse
 
 from .arrays import Array
 from .creation import asarray
+from .dtypes import category
 from .graph import HISTORIES, LOCK, Derivation, Node, copy_of
 from .primitives import ESCAPE
 from .pullbacks import Cotangents
@@ -45,7 +46,7 @@ def _pairs(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
 def _marked(value: Any) -> Node:
     """A node of its own for an input, so that other uses of the same array are constants."""
     array = asarray(value)
-    if array.dtype.kind != "f":
+    if category(array.dtype) != "f":
         raise TypeError(
             f"gradients need real floating-point inputs, not {array.dtype}: convert with astype"
         )
@@ -62,7 +63,7 @@ def _between(
     while stack:
         node = stack[-1]
         step = history.get(node) or Derivation(node.op, node.args, node.data)
-        args = [arg for arg in step.args if type(arg) is Node and arg.dtype.kind in "fc"]
+        args = [arg for arg in step.args if type(arg) is Node and category(arg.dtype) in "fc"]
         if node not in visited and (waiting := [arg for arg in args if arg not in visited]):
             stack += waiting
             continue
@@ -143,7 +144,7 @@ def value_and_grad(
             return function(*(replaced.get(i, arg) for i, arg in enumerate(args)), **kwargs)
 
         value, pullback = vjp(partly, *(args[place] for place in places))
-        if not isinstance(value, Array) or value.shape or value.dtype.kind != "f":
+        if not isinstance(value, Array) or value.shape or category(value.dtype) != "f":
             got = f"{value.dtype}{list(value.shape)}" if isinstance(value, Array) else "several"
             raise TypeError(
                 f"grad needs a function with one real scalar result, not {got}: sum it, or use vjp"

@@ -7,6 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from . import manipulation, reductions, summaries, views
 from .creation import asarray, together
+from .dtypes import widened
 from .fallback import fallback
 from .mirror import mirror
 from .outputs import deliver
@@ -37,7 +38,7 @@ def vecdot(
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
     dtype = np.result_type(a.dtype, b.dtype) if dtype is None else np.dtype(dtype)
-    work = np.float32 if dtype == np.float16 else dtype
+    work = widened(dtype)
     a, b = a.astype(work, copy=False), b.astype(work, copy=False)
     total = reductions.sum((a.conj() if a.dtype.kind == "c" else a) * b, -1, work, None, keepdims)
     total = moveaxis(total, -1, axis) if keepdims else total

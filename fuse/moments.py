@@ -8,7 +8,7 @@ import numpy as np
 from . import record, reductions
 from .arrays import Array
 from .creation import asarray
-from .dtypes import FLOAT16, FLOAT32, FLOAT64, INT64, DType, checked, real_of
+from .dtypes import FLOAT32, FLOAT64, INT64, DType, category, checked, real_of, widened
 from .graph import Node
 from .primitives import ARGMAX, ARGMIN, IMAG, MIN, REAL, SUM, Fault, Reducer
 from .reductions import UFUNC_REDUCTIONS, axes_of, finish, mask_for, position, reduce
@@ -41,9 +41,9 @@ class _Sample:
         self.axes = axes_of(axis, len(node.shape))
         default = FLOAT64 if node.dtype.kind in "biu" else node.dtype
         self.dtype = checked(default if dtype is None else dtype)
-        self.work = FLOAT32 if self.dtype == FLOAT16 else self.dtype
+        self.work = widened(self.dtype)
         mask = None if where is True else mask_for(where, node)
-        if skip_nan and node.dtype.kind in "fc":
+        if skip_nan and category(node.dtype) in "fc":
             present = record.step("equal", node, node)
             mask = record.step("logical_and", mask, present) if mask else present
         self.where = Array._new(mask) if mask else True
@@ -144,7 +144,7 @@ nanstd = _spread(True, True, "nanstd", "The standard deviation over `axis`, skip
 
 def _filled(a: Any, value: float) -> Array:
     node = asarray(a)._read()
-    if node.dtype.kind in "fc":
+    if category(node.dtype) in "fc":
         node = record.inner(record.where(record.step("isnan", node), value, node))
     return Array._new(node)
 
@@ -183,7 +183,7 @@ def _nan_position(reducer: Reducer, a: Any, axis: Any, out: Any, keepdims: bool)
     a = asarray(a)
     worst = -np.inf if reducer is ARGMAX else np.inf
     node, axes = position(reducer, _filled(a, worst)._read(), axis)
-    if a.dtype.kind in "fc":
+    if category(a.dtype) in "fc":
         missing = record.reduce(MIN, record.step("isnan", a._read()), axes)
         node = record.check(node, missing, ALL_NAN)
     return finish(node, axes, keepdims, out, f"nan{reducer.name.lower()}")

@@ -7,13 +7,13 @@ import numpy as np
 
 from . import record
 from .bounds import LIMIT, enforce, join
-from .dtypes import DType
+from .dtypes import NARROW, DType
 from .graph import Node
 from .handle import Handle
 from .layout import broadcast_shapes
 from .ops import OPS
 from .settings import current
-from .transfer import as_host, from_host
+from .transfer import as_host, from_host, joined
 
 _new = object.__new__
 _NUMBERS = (int, float, complex)
@@ -34,10 +34,10 @@ def operands(*values: Any, beside: tuple[Any, ...] = ()) -> list[record.Operand]
 
 
 def _operand(value: Any, device: Any) -> record.Operand:
-    if isinstance(value, Handle):
-        return value._read()
     if type(value) in _NUMBERS:
         return value
+    if isinstance(value := joined(value), Handle):
+        return value._read()
     host = as_host(value)
     return from_host(host, device or current().target()) if host.ndim else host[()]
 
@@ -63,7 +63,8 @@ def unary(name: str) -> Callable[[Any], Any]:
         dtype = results.get(x.dtype)
         if dtype is None:
             node = record.apply(op, (x,))
-            if record.resolve(op, (x.dtype,), None, "same_kind")[0] == x.dtype:
+            taken = record.resolve(op, (x.dtype,), None, "same_kind")[0]
+            if taken == x.dtype and taken not in NARROW:
                 results[x.dtype] = node.dtype
         else:
             chain = x.chain or join((x,))
@@ -94,7 +95,8 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
         kinds = tuple(map(record.kind_of, args))
         *inputs, dtype = record.resolve(op, kinds, None, "same_kind")
         mine, theirs = inputs[::-1] if reflected else inputs
-        if name != "power" and mine == x.dtype and (type(y) in _NUMBERS or theirs == y.dtype):
+        plain = name != "power" and mine not in NARROW
+        if plain and mine == x.dtype and (type(y) in _NUMBERS or theirs == y.dtype):
             loops[x.dtype, y.dtype if type(y) is Node else type(y)] = dtype, theirs.type
         return self._new(node)
 

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
+from .dtypes import float_info
 from .exchange import exposed, placed
 from .layout import MAX_RANK
 from .nesting import mapped
@@ -65,7 +66,7 @@ def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
 
 def finfo(dtype: Any, /) -> Any:
     """The limits of a floating-point type, or of an array's."""
-    return np.finfo(_type_of(dtype))
+    return float_info(_type_of(dtype))
 
 
 def iinfo(dtype: Any, /) -> Any:

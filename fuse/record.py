@@ -10,11 +10,12 @@ import numpy as np
 
 from .backend import Device
 from .bounds import LIMIT, enforce, join, user_line
-from .dtypes import BOOL, INT64, DType, checked
+from .dtypes import BOOL, FLOAT32, INT64, NARROW, DType, checked
 from .graph import Node, view_of
 from .layout import Shape, broadcast, broadcast_shapes, whole
 from .ops import OPS, Op
 from .primitives import (
+    BITCAST,
     CAST,
     CHECK,
     CONSTANT,
@@ -141,6 +142,8 @@ def apply(
         (node,) = (operand for operand in operands if type(operand) is Node)
         answer = _COMPARISONS[op](*(0 if operand is node else operand for operand in operands))
         return full(np.bool_(answer), node.shape, node.device)
+    if inputs[0] in NARROW:
+        return _through_float32(op, args, result)
     if op.name == "power":
         return _power(*args)
     return elementwise(op, args, result)
@@ -153,6 +156,30 @@ def call(name: str, *operands: Operand) -> Node:
 def step(name: str, *operands: Operand) -> Node:
     """One step of a larger operation."""
     return inner(call(name, *operands))
+
+
+def _through_float32(op: Op, args: Sequence[Operand], result: DType) -> Node:
+    """An operation on narrow floats. As in ml_dtypes, it is done in float32 and rounded."""
+    if op.name in ("nextafter", "spacing"):
+        return _neighbour(op, *args)
+    wide = [convert(arg, FLOAT32) if arg.dtype in NARROW else arg for arg in args]
+    node = apply(op, wide)
+    if op.name == "sign":  # unlike NumPy, ml_dtypes keeps the sign of a zero
+        node = call("copysign", inner(node), *wide)
+    return node if node.dtype == result else cast(inner(node), result)
+
+
+def _neighbour(op: Op, x: Operand, towards: Operand = None) -> Node:
+    if x.dtype.name != "bfloat16":
+        raise TypeError(f"fuse has no {op.name} for {x.dtype}: step through x.view('uint8')")
+    if towards is None:
+        return call("subtract", step("nextafter", x, step("copysign", x.dtype.type(np.inf), x)), x)
+    # A float32 step down has already borrowed from the high half. A step up must carry into it.
+    moved = step("nextafter", convert(x, FLOAT32), convert(towards, FLOAT32))
+    bits = inner(elementwise(BITCAST, (moved,), np.dtype(np.uint32)))
+    carry = step("equal", step("bitwise_and", bits, 0xFFFF), 1)
+    high = convert(step("add", step("right_shift", bits, 16), carry), np.dtype(np.uint16))
+    return elementwise(BITCAST, (high,), x.dtype)
 
 
 def _power(base: Operand, exponent: Operand) -> Node:
@@ -224,6 +251,9 @@ def scatter(positions: Node, values: Operand, mask: Operand, size: int) -> Node:
 
 def reduce(reducer: Reducer, source: Node, axes: Sequence[int]) -> Node:
     """Reduce axes that are not empty, keeping them with extent 1."""
+    if source.dtype in NARROW:
+        total = reduce(reducer, convert(source, FLOAT32), axes)
+        return total if reducer.op is None else cast(inner(total), source.dtype)
     axes = tuple(axis for axis in sorted(axes) if source.shape[axis] != 1)
     shape = tuple(1 if axis in axes else extent for axis, extent in enumerate(source.shape))
     if not axes:
@@ -240,6 +270,8 @@ def reduce(reducer: Reducer, source: Node, axes: Sequence[int]) -> Node:
 def scan(reducer: Reducer, source: Node, axis: int) -> Node:
     if source.shape[axis] <= 1:
         return source
+    if source.dtype in NARROW:
+        return cast(inner(scan(reducer, convert(source, FLOAT32), axis)), source.dtype)
     node = make(SCAN, (source,), source.shape, source.dtype, source.device, Along(reducer, (axis,)))
     node.line = user_line()
     return node

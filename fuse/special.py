@@ -10,6 +10,7 @@ import fuse
 from . import record
 from .arrays import Array
 from .creation import asarray
+from .dtypes import category, widened
 
 __all__ = [
     "erf",
@@ -32,7 +33,7 @@ def _floating(x: Any) -> Array:
     array = asarray(x)
     if array.dtype.kind == "c":
         raise TypeError(f"fuse.special takes real numbers, not {array.dtype}")
-    wide = np.result_type(array.dtype, np.float32) if array.dtype.kind == "f" else np.float64
+    wide = widened(array.dtype) if category(array.dtype) == "f" else np.float64
     return array.astype(wide, copy=False)
 
 

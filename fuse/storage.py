@@ -9,7 +9,7 @@ from weakref import ref
 import numpy as np
 
 from .backend import Device
-from .dtypes import INT32, DType, Host
+from .dtypes import INT32, NARROW, DType, Host
 from .layout import View, span, whole
 from .primitives import LOAD, Fault
 
@@ -154,7 +154,9 @@ def allocate(device: Device, shape: tuple[int, ...], dtype: DType) -> Stored:
 
 def adopt(device: Device, host: Host) -> Stored:
     """Take over a C-contiguous NumPy array that nothing else refers to."""
-    return Stored(Buffer(device, host, host.nbytes), whole(host.shape), host.dtype, host)
+    # NumPy exports no buffer of a narrow float.
+    owner = host.view(f"u{host.itemsize}") if host.dtype in NARROW else host
+    return Stored(Buffer(device, owner, host.nbytes), whole(host.shape), host.dtype, host)
 
 
 def upload(device: Device, host: Host, dtype: DType) -> Stored:
