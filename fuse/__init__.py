@@ -27,6 +27,7 @@ from .attributes import nditer as nditer
 from .counters import stats
 from .creation import *
 from .decorator import fused
+from .dtypes import NARROW_NAMES as _NARROW_NAMES
 from .elementwise import *
 from .errors import CompileError, DeviceError
 from .evaluation import evaluate
@@ -105,6 +106,13 @@ _LAZY_NAMES = {
     "grad": "gradients",
     "value_and_grad": "gradients",
     "vjp": "gradients",
+    "define_op": "custom_ops",
+    "dot4": "integers",
+    "leading_zeros": "integers",
+    "multiply_high": "integers",
+    "saturating_add": "integers",
+    "saturating_subtract": "integers",
+    "trailing_zeros": "integers",
 }
 __all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
 
@@ -116,4 +124,6 @@ def __getattr__(name: str) -> _Any:
         return _import(f".{name}", __name__)
     if name in _LAZY_NAMES:
         return getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name)
+    if name in _NARROW_NAMES:
+        return getattr(_import("ml_dtypes"), name)
     return _from_numpy(name)

@@ -7,8 +7,9 @@ from functools import cache
 import numpy as np
 
 from .counters import counters
+from .definitions import NoReferenceError, blame
 from .dtypes import Host
-from .errors import MissingCompilerError
+from .errors import CompileError, MissingCompilerError
 from .graph import LOCK, Node, copy_of
 from .layout import is_contiguous
 from .loops import stages
@@ -34,8 +35,11 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
         walk = trace_with_reuse(roots)
         program = program_for(walk)
         if _is_small(program, walk):
-            program.interpret(walk)
-        elif in_stages and (positions := stages(program, walk)):
+            try:
+                return program.interpret(walk)
+            except NoReferenceError:
+                pass
+        if in_stages and (positions := stages(program, walk)):
             groups = [roots] + [[walk.nodes[p] for p in group] for group in reversed(positions)]
             del walk  # it would keep every stage's results alive
             while groups:
@@ -58,6 +62,10 @@ def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> 
         _warn_once(f"{error} Until then, fuse runs through NumPy and fuses nothing.")
         counters.fallbacks += 1
         return False
+    except CompileError as error:
+        if users := blame(error, [term.op for term in program.terms]):
+            raise users from None
+        raise
     return True
 
 
