@@ -23,21 +23,13 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = {"fuse": "fuse", "fuse_backends": "backends", "fuse_prelude": "prelude"}
-CHECK_SECONDS, BENCHMARK_SECONDS = 180, 250
+CHECK_SECONDS, BENCHMARK_SECONDS, FAMILIES_SECONDS = 180, 210, 40
 
 # The slowest come first. Each file is one process.
 TESTS = [
     *("gpu_backend", "ops", "random_programs", "cases", "reductions", "special"),
-    *(
-        "indexing",
-        "writes",
-        "manipulation",
-        "arrays",
-        "fusion",
-        "gradients",
-        "raw_kernel",
-        "exchange",
-    ),
+    *("indexing", "writes", "manipulation", "arrays", "fusion", "gradients"),
+    *("raw_kernel", "exchange", "philox", "low_precision", "integers", "custom_ops"),
 ]
 SANITIZED = {"memcheck": "cases", "racecheck": "reductions", "synccheck": "reductions"}
 Step = dict[str, Any]
@@ -143,6 +135,15 @@ def main() -> None:
         print(f"\n{benchmark['log']}\n")
         results |= json.loads(path.read_text()) if path.exists() else {}
         save([benchmark])
+
+        os.environ["FUSE_DEVICE"] = options.device
+        path = folder / "families.json"
+        command = [sys.executable, "benchmarks/families.py", "--json", str(path)]
+        command += ["--size", "4096"] if simulated else []
+        families = run("families", command, time.monotonic() + FAMILIES_SECONDS, folder / "log")
+        print(f"\n{families['log']}\n")
+        results |= json.loads(path.read_text()) if path.exists() else {}
+        save([families])
 
     bad = [step["name"] for step in results["steps"] if step["status"] not in ("passed", "skipped")]
     print(f"Did not pass: {', '.join(bad)}." if bad else "Every step that could run passed.")
