@@ -28,6 +28,26 @@ FUSE_FN int warp_lanes() {
 FUSE_FN u64 warp_ballot(bool vote) { return target::ballot(vote); }
 FUSE_FN int count_lanes(u64 votes) { return target::popcount(votes); }
 
+// Generated kernels widen these types first. Left alone, the operators would work on their codes.
+#define FUSE_REFUSE(op)                                                      \
+  template <int B, int M, int Bias, Beyond O, class C, int N>                \
+  FUSE_FN auto operator op(const Vec<Narrow<B, M, Bias, O, C>, N>& x,        \
+                           const Vec<Narrow<B, M, Bias, O, C>, N>&) {        \
+    static_assert(N < 0, "this type has no arithmetic: cast<f32> it first"); \
+    return x;                                                                \
+  }
+FUSE_REFUSE(+)
+FUSE_REFUSE(-)
+FUSE_REFUSE(*)
+FUSE_REFUSE(/)
+FUSE_REFUSE(==)
+FUSE_REFUSE(!=)
+FUSE_REFUSE(<)
+FUSE_REFUSE(<=)
+FUSE_REFUSE(>)
+FUSE_REFUSE(>=)
+#undef FUSE_REFUSE
+
 namespace raw {
 
 template <class T>

@@ -1,5 +1,6 @@
 """Launching raw kernels, with --device cuda or rocm, real or simulated."""
 
+import os
 import pickle
 import re
 from functools import cache
@@ -8,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from checks import assert_same, counted
+from checks import assert_same, counted, run_python
 
 import fuse
 
@@ -152,6 +153,23 @@ def test_dynamic_shared_memory():
     x = fuse.asarray(np.arange(1, 101, dtype="i4"))
     kernel("rotate")(1, 100, (x,), shared_mem=400)
     assert x.tolist() == [*range(3, 102), 2]
+
+
+@pytest.mark.skipif("FUSE_SIMULATED" not in os.environ, reason="a card need not notice")
+def test_a_fault_is_explained_and_the_exit_is_quiet(device):
+    program = f"""
+import sys, fuse
+sys.stderr = sys.stdout
+rotate = fuse.raw_kernel(open({str(HERE / "raw_kernels.cu")!r}).read(), "rotate")
+x = fuse.asarray([1] * 100, "i4", device={device!r})
+fuse.kept = [x, x.__dlpack__()]
+rotate(1, 100, (x,), shared_mem=396)
+try:
+    fuse.synchronize()
+except fuse.DeviceError as error:
+    print(error)
+"""
+    assert re.fullmatch(r".*thread 99: write of 4 bytes.*Restart it\.", run_python(program))
 
 
 @pytest.mark.parametrize("start", [0, 1])

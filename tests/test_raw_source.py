@@ -82,6 +82,15 @@ def test_a_misread_type_does_not_compile(target):
         fuse.raw_kernel(source).compile(target)
 
 
+def test_narrow_floats_are_cast_and_never_added_as_codes(target):
+    source = """using namespace fuse;
+    __global__ void k(bfloat16* x) { auto v = block_read<2>(x, 9); block_write(x, 9, %s); }"""
+    kernel = fuse.raw_kernel(source % "cast<bfloat16>(cast<f32>(v) + 1)")
+    assert kernel.parameters[0].dtype.name == "bfloat16" and kernel.compile(target).binary
+    with pytest.raises(fuse.CompileError, match=r"(?s)at line 2 .*cast<f32> it first"):
+        fuse.raw_kernel(source % "add(v, v)").compile(target)
+
+
 @pytest.mark.parametrize("line", ["x[0] = nowhere;", "fuse::atomic_xor(x, 1);"])
 def test_a_compile_error_shows_the_line(target, line):
     source = f"// é\n__global__ void k(float* x,\n int n) {{\n  int unused;\n  {line}\n}}\n"
