@@ -23,15 +23,18 @@ from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
 PACKAGES = {"fuse": "fuse", "fuse_backends": "backends", "fuse_prelude": "prelude"}
-CHECK_SECONDS, BENCHMARK_SECONDS, FAMILIES_SECONDS = 180, 210, 40
+CHECK_SECONDS, BENCHMARK_SECONDS, FAMILIES_SECONDS = 180, 170, 40
 
 # The slowest come first. Each file is one process.
 TESTS = [
     *("gpu_backend", "ops", "random_programs", "cases", "reductions", "special"),
     *("indexing", "writes", "manipulation", "arrays", "fusion", "gradients"),
+    *("products", "convolution", "gpu_products"),
     *("raw_kernel", "exchange", "philox", "low_precision", "integers", "custom_ops"),
 ]
 SANITIZED = {"memcheck": "cases", "racecheck": "reductions", "synccheck": "reductions"}
+# Further benchmarks, each with the arguments that make it small enough to simulate.
+FAMILIES = {"families": ["--size", "4096"], "products": ["relu_layer", "--scale", "0.01"]}
 Step = dict[str, Any]
 
 
@@ -137,13 +140,14 @@ def main() -> None:
         save([benchmark])
 
         os.environ["FUSE_DEVICE"] = options.device
-        path = folder / "families.json"
-        command = [sys.executable, "benchmarks/families.py", "--json", str(path)]
-        command += ["--size", "4096"] if simulated else []
-        families = run("families", command, time.monotonic() + FAMILIES_SECONDS, folder / "log")
-        print(f"\n{families['log']}\n")
-        results |= json.loads(path.read_text()) if path.exists() else {}
-        save([families])
+        for family, small in FAMILIES.items():
+            path = folder / f"{family}.json"
+            command = [sys.executable, f"benchmarks/{family}.py", "--json", str(path)]
+            command += small if simulated else []
+            step = run(family, command, time.monotonic() + FAMILIES_SECONDS, folder / "log")
+            print(f"\n{step['log']}\n")
+            results |= json.loads(path.read_text()) if path.exists() else {}
+            save([step])
 
     bad = [step["name"] for step in results["steps"] if step["status"] not in ("passed", "skipped")]
     print(f"Did not pass: {', '.join(bad)}." if bad else "Every step that could run passed.")

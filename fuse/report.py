@@ -45,7 +45,8 @@ def _space(kernel: Kernel) -> str:
         " x ".join(f"{extent:,}" for extent in part)
         for part in (shape[: len(shape) - reduced], shape[len(shape) - reduced :])
     )
-    over = f"{kept} row{'s' * (kept != '1')} of {row}" if reduced else f"{kept} elements"
+    noun = "sum" if kernel.code.family == "product" else "row"
+    over = f"{kept} {noun}{'s' * (kept != '1')} of {row}" if reduced else f"{kept} elements"
     return f"{kernel.code.family} over {over}" + ", fast_math" * kernel.code.fast_math
 
 

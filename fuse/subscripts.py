@@ -13,7 +13,7 @@ from .arrays import Array
 from .bounds import user_line
 from .contraction import BLAS_TYPES, Contraction
 from .dtypes import DType, widened
-from .graph import Node, view_of
+from .graph import SEEN, Node, view_of
 from .layout import Shape, View, whole
 from .primitives import COPY, LOAD, MAX, PRODUCT, SUM, VIEW
 
@@ -22,6 +22,7 @@ Labels: TypeAlias = tuple[Hashable, ...]
 # Results of up to this many elements for each matrix are too small for tiles, or for a BLAS call.
 TINY_ON_CPU, TINY_ON_GPU = 16, 64
 MANY = 256
+WORTH_KEEPING = 1 << 22  # multiplies
 
 
 class Subscripts(NamedTuple):
@@ -170,6 +171,8 @@ def contract(a: Node, b: Node, subscripts: Subscripts, dtype: DType) -> Node:
 def multiplied(a: Node, b: Node, shape: Shape, contraction: Contraction) -> Node:
     node = record.make(PRODUCT, (a, b), shape, a.dtype, a.device, contraction)
     node.line = user_line()
+    if node.size * prod(contraction.summed) >= WORTH_KEEPING:
+        node.flags |= SEEN  # as if computed before, so that `reuse` stores it the first time
     return node
 
 

@@ -154,7 +154,7 @@ struct Workspace {
     };
     V sums[tile_rows][tile_vectors];
     each([&](int i, int j) FUSE_INLINE { sums[i][j] = V{}; });
-    _Pragma("GCC unroll 2") for (const Wide* end = a + terms; a != end; ++a, b += tile_columns) {
+    _Pragma("GCC unroll 1") for (const Wide* end = a + terms; a != end; ++a, b += tile_columns) {
       each([&](int i, int j) FUSE_INLINE {
         sums[i][j] = add_product<T>(sums[i][j], splat<N>(a[i * table_length]), load<N>(b + j * N));
       });

@@ -1,6 +1,8 @@
 """conv2d and its gradients, beside a loop over taps in NumPy, and beside PyTorch."""
 
+import runpy
 import tracemalloc
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -153,6 +155,14 @@ def test_values_and_two_orders_of_gradient_match_pytorch():
         with fuse.options(**NUMPY):
             got = [fuse.conv2d(*values, **options), *gradient(values), *again(values)]
             assert_same(got, [t.detach().numpy() for t in (y, *first, *second)], 1e-9, 1e-9)
+
+
+@pytest.mark.cpu
+def test_the_example_network_learns():
+    example = runpy.run_path(Path(__file__).parents[1] / "docs/train_network.py")
+    with fuse.options(**NUMPY), counted() as moved:
+        assert example["train"]() >= 0.95
+    assert moved.fallbacks == 0
 
 
 @pytest.mark.cpu

@@ -21,9 +21,9 @@ def test_each_call_is_counted_and_watched_once(monkeypatch):
     x, seen = fuse.asarray(DATA), []
     monkeypatch.setattr(route, "watchers", [lambda name, seconds: seen.append((name, seconds))])
     with counted() as moved:
-        results = fuse.median(x, 0), np.linalg.inv(x), fuse.hypot.reduce(x), x @ x
+        results = fuse.median(x, 0), np.linalg.inv(x), fuse.hypot.reduce(x), fuse.kron(x, x)
     assert (moved.fallbacks, moved.launches) == (4, 0)
-    assert [name for name, _ in seen] == ["median", "inv", "hypot.reduce", "matmul"]
+    assert [name for name, _ in seen] == ["median", "inv", "hypot.reduce", "kron"]
     assert all(seconds >= 0 for _, seconds in seen)
     assert all(type(result) is fuse.Array and result.device == x.device for result in results)
 
@@ -105,11 +105,11 @@ def test_what_fuse_cannot_hold_stays_numpys():
 
 
 @pytest.mark.cpu
-def test_a_product_copies_neither_inputs_nor_result():
+def test_a_fallback_copies_neither_inputs_nor_result():
     a = fuse.asarray(np.ones((300, 300)))
     tracemalloc.start()
     with counted() as moved:
-        product = a.T @ a
+        product = fuse.linalg.matrix_power(a.T, 2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert a.nbytes <= peak < 1.2 * a.nbytes and moved.launches == 0

@@ -152,10 +152,15 @@ def test_long_sums_of_few_results_are_split():
     assert fuse.explain(program(fuse)).kernels[0].launch_settings()["pieces"] > 1
 
 
-def test_the_largest_tiles():
-    a, b = whole(260, 11, dtype="int32"), whole(11, 270, dtype="int32")
-    y = fuse.asarray(a) @ b
-    assert_same(y, a @ b)
+@pytest.mark.cpu
+def test_a_large_product_that_is_still_named_is_computed_once():
+    a, b = arrays(fuse, (200, 200), (200, 200))
+    z = a @ b + 1
+    assert len(fuse.explain(a @ b * 2).kernels[0].step.outputs) == 1
+    with counted() as moved:
+        doubled = np.asarray(z * 2)
+        assert_same(z, doubled / 2)
+    assert moved.launches == 1
 
 
 @pytest.mark.cpu
