@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -36,6 +37,8 @@ def define_op(
     `result` if that is given. `derivative` gives one partial derivative for each argument, as C
     bodies or as a Python function of the arguments. `cost` is its work, counted in additions.
     """
+    options = {"dtypes": dtypes, "result": result, "derivative": derivative, "cost": cost}
+    again = partial(define_op, name, c_body, args, **options)
     check_name(name, "an op's name")
     names = tuple(args.replace(",", " ").split() if isinstance(args, str) else args)
     for arg in names:
@@ -72,17 +75,25 @@ def define_op(
         body=body,
         line=user_line(),
     )
-    return DefinedFunction(op, names, loops, result)
+    return DefinedFunction(op, names, loops, result, again)
 
 
+@dataclass(frozen=True, eq=False)
 class DefinedFunction:
     """Made by `define_op`. Its arguments broadcast and promote as a ufunc's do."""
 
-    def __init__(
-        self, op: DefinedOp, args: tuple[str, ...], loops: tuple[DType, ...], result: DType | None
-    ) -> None:
-        self.__name__ = op.title
-        self._op, self._args, self._loops, self._result = op, args, loops, result
+    _op: DefinedOp
+    _args: tuple[str, ...]
+    _loops: tuple[DType, ...]
+    _result: DType | None
+    _define_again: Callable[[], "DefinedFunction"]
+
+    @property
+    def __name__(self) -> str:
+        return self._op.title
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._define_again, ()
 
     def __repr__(self) -> str:
         return f"<fuse op {self.__name__}({', '.join(self._args)})>"

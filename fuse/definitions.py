@@ -40,6 +40,7 @@ _RESERVED = frozenset(
     void volatile wchar_t while xor xor_eq T Result INFINITY NAN M_PI M_E M_LN2 M_SQRT2
     """.split()  # noqa: SIM905
 )
+_RETURN = re.compile(r"\breturn\b")
 _NOT_CODE = re.compile(r"""//[^\n]*|/\*.*?\*/|'(?:\\.|[^'\n])*'|"(?:\\.|[^"\n])*\"""", re.DOTALL)
 
 
@@ -83,7 +84,7 @@ def tidied(body: object) -> str:
         raise ValueError("the C body cannot use the preprocessor: declare a `const` instead")
     if not code.strip(" \n;"):
         raise ValueError("the C body is empty: give an expression, or statements that return")
-    if ";" in code and not re.search(r"\breturn\b", code):
+    if ";" in code and not _RETURN.search(code):
         raise ValueError("the C body has statements but no `return`: add one")
     return text
 
@@ -92,7 +93,7 @@ def functor(name: str, body: str, args: Sequence[str], result: str) -> tuple[str
     """The name and text of a functor. `result` is a type of the prelude, or "T"."""
     digest = hashlib.sha256(repr((body, args, result)).encode()).hexdigest()[:8]
     name = f"{name.rstrip('_')}_{digest}"
-    statements = body if ";" in _NOT_CODE.sub(" ", body) else f"return {body}\n;"
+    statements = body if _RETURN.search(_NOT_CODE.sub(" ", body)) else f"return {body}\n;"
     parameters = ", ".join(f"T {arg}" for arg in args)
     text = textwrap.indent(statements, "  ")
     return name, _TEMPLATE.format(functor=name, parameters=parameters, body=text, result=result)

@@ -37,7 +37,8 @@ def vecdot(
     a, b = moveaxis(x1, axis, -1), moveaxis(x2, axis, -1)
     if a.shape[-1] != b.shape[-1]:
         raise ValueError(f"vecdot: the vectors have lengths {a.shape[-1]} and {b.shape[-1]}")
-    dtype = np.result_type(a.dtype, b.dtype) if dtype is None else np.dtype(dtype)
+    loop = np.vecdot.resolve_dtypes((a.dtype, b.dtype, None))
+    dtype = loop[-1] if dtype is None else np.dtype(dtype)
     work = widened(dtype)
     a, b = a.astype(work, copy=False), b.astype(work, copy=False)
     total = reductions.sum((a.conj() if a.dtype.kind == "c" else a) * b, -1, work, None, keepdims)

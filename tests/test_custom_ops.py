@@ -1,6 +1,7 @@
 """`define_op`: users' scalar C as an elementwise function."""
 
 import math
+import pickle
 
 import ml_dtypes
 import numpy as np
@@ -81,7 +82,8 @@ def test_the_c_library(dtype, rtol):
 
 
 def test_loops_integers_and_a_result_type():
-    assert_same(collatz(fuse.asarray([1, 6, 27, 97], "i4")), np.array([0, 8, 111, 118], "i2"))
+    for op in (collatz, pickle.loads(pickle.dumps(collatz))):
+        assert_same(op(fuse.asarray([1, 6, 27, 97], "i4")), np.array([0, 8, 111, 118], "i2"))
 
 
 def test_masks_scalars_and_broadcasts_as_arguments():
