@@ -40,10 +40,14 @@ def words(
 ) -> Host:
     """The word of `size` bytes at each position, as a flat array."""
     number, place = np.divmod(np.ravel(position), 16 // size)
+    if number.size and number.max() < number.size:  # a whole draw, whose elements share blocks
+        row, number = number, np.arange(number.max() + 1)
+    else:
+        row = np.arange(number.size)
     halves = _blocks(number.astype(np.uint64) + counter, int(key), int(stream))
     low, high = (half.view(f"u{size}").reshape(-1, 8 // size) for half in halves)
     block: Host = np.hstack(shape(low, high) if shape else (low, high))
-    return block[np.arange(len(place)), place]
+    return block[row, place]
 
 
 def _polynomial(x: Host, coefficients: Sequence[float]) -> Any:

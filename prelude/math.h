@@ -99,7 +99,6 @@ FUSE_FN Vec<T, N> logaddexp2(const Vec<T, N>& x, const Vec<T, N>& y) {
 
 #undef FUSE_BINARY
 #undef FUSE_UNARY
-#undef FUSE_MATH_FN
 #undef FUSE_MATH_CALL
 
 }  // namespace fuse::real_math

@@ -26,6 +26,7 @@ using Wrapping =
 #define FUSE_ARITHMETIC(op, Operand)                                                    \
   template <class T, int N>                                                             \
   FUSE_FN Vec<T, N> operator op(const Vec<T, N>& x, const Vec<T, N>& y) {               \
+    static_assert(!is_narrow<T>, "cast to f32 first");                                  \
     using V = Vec<T, N>;                                                                \
     using P = Operand;                                                                  \
     return map_parts<V>([](auto a, auto b) FUSE_INLINE { return (P)a op(P) b; }, x, y); \
@@ -48,6 +49,7 @@ using Wrapping =
 #define FUSE_COMPARISON(op, on_bools)                                                        \
   template <class T, int N>                                                                  \
   FUSE_FN Mask<T, N> operator op(const Vec<T, N>& x, const Vec<T, N>& y) {                   \
+    static_assert(!is_narrow<T>, "cast to f32 first");                                       \
     if constexpr (is_bool<T>) {                                                              \
       return on_bools;                                                                       \
     } else {                                                                                 \
@@ -71,6 +73,7 @@ FUSE_FN Vec<T, N> operator~(const Vec<T, N>& x) {
 
 template <class T, int N>
 FUSE_FN Vec<T, N> operator-(const Vec<T, N>& x) {
+  static_assert(!is_narrow<T>, "cast to f32 first");
   using P = detail::Wrapping<Vec<T, N>>;
   return map_parts<Vec<T, N>>([](auto a) FUSE_INLINE { return -(P)a; }, x);
 }

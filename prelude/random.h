@@ -172,7 +172,7 @@ FUSE_NOINLINE void scattered_words(U* result, const u64* positions, Source sourc
 }
 
 template <class U, class Shape, int N>
-FUSE_FN Vec<U, N> words(const Vec<u64, N>& position, const Source& source) {
+FUSE_MATH_FN Vec<U, N> words(const Vec<u64, N>& position, const Source& source) {
   constexpr int count = N >> block_shift<U>;
   if constexpr (count > 1) {
     // The usual case: the lanes are whole blocks in order, so no bit is wasted.

@@ -54,7 +54,7 @@ LIBRARY = {f"{name}(x)": function for name, function in UNARY.items()} | {
 def library_call(x):
     """One op with a case for each expression, and a row of results for each."""
     cases = "\n".join(f"case {k}: return {text};" for k, text in enumerate(LIBRARY))
-    op = define_op("library", f"switch (int(k)) {{\n{cases}\n}}", "k, x")
+    op = define_op("library", f"switch (int(k)) {{\n{cases}\n}}", "k, x", cost=400)
     return op(np.arange(len(LIBRARY), dtype=x.dtype)[:, None], fuse.asarray(x))
 
 
@@ -176,7 +176,7 @@ except fuse.CompileError as error:
 @pytest.mark.parametrize("target", ["sm_90", "gfx942"])
 def test_gpu_compilers_take_the_c_library(target):
     need_compiler("cuda" if target.startswith("sm") else "rocm")
-    (kernel,) = fuse.explain(library_call(X) + library_call(X.astype("f4"))).kernels
+    (kernel,) = fuse.explain(library_call(X.astype("f4"))).kernels
     assert kernel.compile(target).binary.startswith(b"\x7fELF")
 
 

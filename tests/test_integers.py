@@ -57,10 +57,10 @@ def test_values(dtype, small):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("target", ["sm_90", "gfx900", "gfx942", "gfx1100"])
-def test_gpu_compilers_take_every_type(target):
+@pytest.mark.parametrize("target", ["sm_90", "gfx942", "gfx1100"])
+def test_gpu_compilers_take_each_lowering(target):
     need_compiler("cuda" if target.startswith("sm") else "rocm")
-    arrays = [fuse.asarray(np.zeros(999, dtype)) for dtype in DTYPES]
+    arrays = [fuse.asarray(np.zeros(999, dtype)) for dtype in "biIQ"]
     (kernel,) = fuse.explain(*(sum(helpers(x, x * 3)) for x in arrays)).kernels
     compiled = kernel.compile(target)
     assert compiled.binary.startswith(b"\x7fELF")

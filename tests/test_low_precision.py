@@ -194,6 +194,13 @@ def test_functions_that_ask_whether_a_type_is_a_float():
     assert_codes(fuse.grad(lambda x: (x * x).sum())(x[:1]), np.array([3], BF16))
 
 
+def test_products(both_paths):
+    host = np.arange(-40, 41).reshape(9, 9).astype(BF16)
+    x = fuse.asarray(host)
+    for name in ("matmul", "dot", "vecdot"):
+        assert_codes(getattr(fuse, name)(x, x), getattr(np, name)(host, host))
+
+
 def quantised(xp, x, dtype):
     """Blocks of 32 share a power of two, as in the OCP microscaling formats."""
     info, blocks = ml_dtypes.finfo(dtype), x.reshape(-1, 32)
