@@ -92,9 +92,10 @@ class Cpu:
         compiler = find_compiler()
         blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
         run = _runtime(compiler, "fuse_launch_items")
-        choices = Blueprint(blocking.tile.lanes), *cpu_products.options(code, problem, blocking)
-        if (library := _kernels.get(key := (compiler, code.key, choices))) is None:
-            library = _kernels[key] = Library(_binary(compiler, code, *choices))
+        blueprint = Blueprint(blocking.tile.lanes)
+        options = cpu_products.options(code, problem, blocking)
+        if (library := _kernels.get(key := (compiler, code.key, blueprint, options))) is None:
+            library = _kernels[key] = Library(_binary(compiler, code, blueprint, *options))
         stages = cpu_products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
         pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
         most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes

@@ -89,7 +89,7 @@ def _wrapper(
     shape = tuple(axis.extent for axis in axes)
     strides = tuple(axis.strides[slot] * dtype.itemsize for axis in axes)
     low, high = span(View(shape, strides))
-    memory = ctypes.c_char * (high - low + dtype.itemsize - 1)
+    memory: Any = ctypes.c_char * (high - low + dtype.itemsize - 1)
     return lambda address: np.ndarray(
         shape, dtype, memory.from_address(address + low), -low, strides
     )

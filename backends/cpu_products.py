@@ -4,6 +4,7 @@ All of this is pure. The thread count is no input, so it cannot change the order
 """
 
 from array import array
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ class Blocks(NamedTuple):
     length: int
 
     @property
-    def count(self) -> int:
+    def number(self) -> int:
         return ceil_div(self.group.size, self.length)
 
 
@@ -36,10 +37,11 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
+    dots: bool  # lanes lie along the sum, not along the columns
 
     @property
     def columns(self) -> int:
-        return self.vectors * self.lanes
+        return self.vectors if self.dots else self.vectors * self.lanes
 
 
 class Blocking(NamedTuple):
@@ -54,11 +56,11 @@ class Blocking(NamedTuple):
 
     @property
     def items(self) -> int:
-        return prod(blocks.count for blocks in self.blocks)
+        return prod(blocks.number for blocks in self.blocks)
 
     @property
     def pieces(self) -> int:
-        return self.blocks[3].count
+        return self.blocks[3].number
 
     @property
     def threads(self) -> int:
@@ -72,7 +74,7 @@ class Blocking(NamedTuple):
 
     def settings(self) -> dict[str, object]:
         return {
-            "routine": "packed product",
+            "routine": "packed dot products" if self.tile.dots else "packed product",
             "lanes": self.tile.lanes,
             "tile": (self.tile.rows, self.tile.columns),
             "block": (self.blocks[1].length, self.blocks[2].length, self.terms),
@@ -82,9 +84,10 @@ class Blocking(NamedTuple):
 
 
 def packed(code: Code, problem: Problem, vector_bytes: int) -> Blocking:
-    """Lays the lanes along whichever factor makes that cheaper. Never refuses."""
+    """Lays the lanes along the rows, the columns or the sum, as is cheapest. Never refuses."""
     layout = layout_of(problem)
-    choices = [_blocking(code, each, vector_bytes) for each in (layout, layout.transposed())]
+    ways = product((layout, layout.transposed()), (False, True))
+    choices = [_blocking(code, each, vector_bytes, dots) for each, dots in ways]
     return min(choices, key=lambda blocking: blocking.nanoseconds)
 
 
@@ -94,21 +97,29 @@ def _even(extent: int, most: int, unit: int) -> int:
     return ceil_div(units, ceil_div(units, max(most // unit, 1))) * unit
 
 
-def _blocking(code: Code, layout: Layout, vector_bytes: int) -> Blocking:
+def _blocking(code: Code, layout: Layout, vector_bytes: int, dots: bool) -> Blocking:
     size, parts = total_bytes(code), 1 + (code.operands[0].dtype.kind == "c")
     lanes = vector_bytes * parts // size
     batch, height, width, length = (group.size for group in layout.groups)
     if height < 3:
-        tile = Tile(1, 4 // parts, lanes)
+        tile = Tile(1, 3 if dots else 4 // parts, lanes, dots)
     else:
-        tile = Tile((8 if vector_bytes == 64 and height > 4 else 4) // parts, 4 - parts, lanes)
-    rows = _even(height, MAX_ROWS_BYTES // size, tile.rows)
-    columns = _even(width, MAX_LINES, tile.columns)
+        tile = Tile(
+            (8 if vector_bytes == 64 and height > 4 else 4) // parts, 4 - parts, lanes, dots
+        )
+    most_rows, unit = MAX_ROWS_BYTES // size, tile.vectors * lanes
+    if dots:  # each total is a vector
+        columns = _even(width, min(most_rows, 2 * MAX_LINES // lanes), unit)
+        most_rows = min(most_rows, most_rows * MAX_LINES // (columns * lanes))
+        terms = _even(length, MAX_LINES, lanes)
+    else:
+        columns = _even(width, MAX_LINES, unit)
+        terms = _even(length, min(MAX_LINES, PANEL_BYTES // (unit * size)), lanes)
+    rows = _even(height, most_rows, tile.rows)
     tiles = batch * ceil_div(height, rows) * ceil_div(width, columns)
-    terms = _even(length, min(MAX_LINES, PANEL_BYTES // (tile.columns * size)), lanes)
     pieces = max(1, min(ENOUGH_ITEMS // tiles, length // MIN_PIECE))
-    if tiles * pieces < ENOUGH_ITEMS:
-        columns = _even(width, max(columns * tiles * pieces // ENOUGH_ITEMS, 120), tile.columns)
+    if tiles * pieces < ENOUGH_ITEMS and not dots:
+        columns = _even(width, max(columns * tiles * pieces // ENOUGH_ITEMS, 120), unit)
     blocks = (
         Blocks(layout.batch, 1),
         Blocks(layout.rows, rows),
@@ -119,25 +130,30 @@ def _blocking(code: Code, layout: Layout, vector_bytes: int) -> Blocking:
     def access(group: Group, operand: int) -> float:
         """Cycles for each element, when lanes lie along `group`."""
         runs = group.step(operand) in (1, 2) and 2 * group[-1].extent >= lanes
-        return 3 / lanes if runs else 1.5
+        return 4 / lanes if runs else 1.5
 
-    down, across = blocks[1].count, blocks[2].count
-    cycles = down * rows * across * columns * length * parts**2 / (2 * lanes)
+    down, across = blocks[1].number, blocks[2].number
+    padded = ceil_div(width, tile.columns) * tile.columns
+    cycles = down * rows * padded * length * parts**2 / (2 * lanes)
+    if dots:  # more of the panels passes through the L1 cache, and lanes are added up at the end
+        cycles = 1.4 * cycles + pieces * height * across * columns * lanes
     cycles += across * height * length * access(layout.summed, layout.row_factor)
-    cycles += down * across * columns * length * access(layout.columns, 1 - layout.row_factor)
+    along = layout.summed if dots else layout.columns
+    cycles += down * padded * length * access(along, 1 - layout.row_factor)
     cycles += height * width * (access(layout.columns, len(code.operands) - 1) + code.cost / lanes)
     return Blocking(layout, tile, blocks, terms, size, batch * (cycles + 1000 * down * across) / 3)
 
 
 def workspace_bytes(code: Code) -> int:
     """At least the size of a `Workspace`."""
-    return (MAX_LINES + 16) * (2 * MAX_ROWS_BYTES + 512 + 64 * ceil_div(len(code.operands), 2))
+    return (MAX_LINES + 16) * (4 * MAX_ROWS_BYTES + 128 + 64 * ceil_div(len(code.operands), 2))
 
 
 def options(code: Code, problem: Problem, blocking: Blocking) -> tuple[str, ...]:
     values = defines(problem, blocking.layout) | {
         "tile_rows": blocking.tile.rows,
         "tile_vectors": blocking.tile.vectors,
+        "dots": int(blocking.tile.dots),
         "max_lines": MAX_LINES,
         "max_rows": MAX_ROWS_BYTES // blocking.size,
         "workspace_bytes": workspace_bytes(code),
@@ -152,7 +168,7 @@ def pack_stages(code: Code, problem: Problem, blocking: Blocking, kernel: int) -
     unit = Axis(1, (0,) * (len(problem.strides) + len(problem.windows)))
     for blocks in blocking.blocks:
         group = blocks.group or [unit]
-        words += [len(axes), len(group), blocks.group.size, blocks.length, blocks.count]
+        words += [len(axes), len(group), blocks.group.size, blocks.length, blocks.number]
         axes += reversed(group)
     words += [blocking.terms, *_bounds(problem, 0), *_bounds(problem, 1)]
     words += [word for axis in axes for word in (axis.extent, *axis.strides)]

@@ -82,7 +82,12 @@ def through_numpy(contraction: Contraction, shapes: Sequence[Shape]) -> Callable
     )
     order = batch + rows + columns
     shape, back = [space[axis] for axis in order], [order.index(axis) for axis in kept]
-    return lambda a, b: np.matmul(first(a), second(b)).reshape(shape).transpose(back)
+
+    def multiply(a: Host, b: Host) -> Host:
+        product: Host = np.matmul(first(a), second(b))  # of narrow floats, this is float32
+        return product.astype(a.dtype, copy=False).reshape(shape).transpose(back)
+
+    return multiply
 
 
 def _matrices(

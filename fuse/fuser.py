@@ -175,8 +175,9 @@ class _Fuser:
                 if not self.trim and self.overflows(self.operands, self.cost, self.scalar_bytes):
                     raise _TooBig
         if self.bypassed:
-            sights = {term: {} for term in self.bypassed} | self.fusion.sights
-            self.fusion.sights = {t: sights[t] for t in reversed(self.terms) if t in sights}
+            sights = self.fusion.sights
+            met = (term for term in reversed(self.terms) if term in sights or term in self.bypassed)
+            self.fusion.sights = {term: sights.get(term, {}) for term in met}
         return self.fusion
 
     def see(self, term: Term, view: View) -> None:
@@ -357,6 +358,7 @@ class _Fuser:
         scattered = table.op is LOAD and not is_contiguous(table.data)
         if table not in self.opaque or scattered:
             self.fusion.cuts[table] = GATHERED
+            self.opaque.add(table)
 
     def sight(self, term: Term, view: View) -> Sight | None:
         """Push `view` to the arguments of `term`."""

@@ -1,14 +1,15 @@
 """Splitting a graph into kernels, and putting them in order."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from heapq import heappop, heappush
 
 from .backend import Problem, Window
 from .codegen import Result, Unit, generate
-from .fuser import Fusion, fuse_one, fuse_together
+from .fuser import COSTLY, Fusion, fuse_one, fuse_together
 from .layout import View, compose, whole
+from .ops import SLOW
 from .primitives import COPY, LOAD, SCATTER, VIEW
 from .settings import FAST_MATH, UNFUSED
 from .space import Space, arrange
@@ -17,6 +18,7 @@ from .terms import Term
 
 ASKED = "it was asked for"
 NO_FUSION = "fusion is off"
+REPEATED = "several kernels would each compute it"
 SHARED = "it is a product that several kernels use"
 
 
@@ -45,9 +47,14 @@ def schedule(terms: Sequence[Term], roots: Sequence[Term], target: View | None) 
     if written and written.op is COPY and written.sources and written.sources[0] not in roots:
         reasons.pop(written.sources[0], None)  # unfused too, an operation writes its own `out`
 
-    singles = _cut([root for root in roots if root.op is not LOAD], reasons)
+    while True:
+        singles = _cut([root for root in roots if root.op is not LOAD], reasons)
+        groups = _group([f for term, f in singles.items() if term is not written], reasons)
+        repeated = _repeated(terms, groups + ([singles[written]] if written else []), reasons)
+        if not repeated:
+            break
+        reasons |= dict.fromkeys(repeated, REPEATED)
     repacked = [term for term in singles if term.op is LOAD]
-    groups = _group([f for term, f in singles.items() if term is not written], reasons)
     steps = [_step(fusion, repacked, None) for fusion in groups]
     if written:
         steps.append(_step(singles[written], repacked, target))
@@ -74,6 +81,34 @@ def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
         computed = (t for f in singles.values() for t in f.sights.keys() - f.loads - {*f.roots})
         if not any(term in reasons for term in computed):
             return dict(reversed(singles.items()))
+
+
+def _repeated(
+    terms: Sequence[Term], kernels: Sequence[Fusion], stored: Container[Term]
+) -> list[Term]:
+    """The terms at which kernels part ways, if storing them is cheaper than the work they share.
+
+    Without this, each step of a loop with reductions would compute all the steps before it again.
+    """
+    count = Counter(term for kernel in kernels for term in kernel.sights.keys() - kernel.loads)
+    users: dict[Term, int] = {}
+    for term in terms:
+        for source in term.sources:
+            users[source] = max(users.get(source, 0), count[term])
+    work: dict[Term, int] = {}
+    largest: dict[Term, int] = {}  # of the arrays that it is computed from
+    found = []
+    for term in terms:
+        if term.op is not LOAD and term not in stored:
+            work[term] = term.op.cost + sum(work[source] for source in set(term.sources))
+            largest[term] = max((largest[source] for source in term.sources), default=0)
+            enough = {2: 3 * COSTLY, 3: SLOW}.get(count[term], 2)
+            parting = count[term] > max(users.get(term, 0), 1) and term.op not in (VIEW, COPY)
+            if not (parting and work[term] >= enough and term.size <= 4 * largest[term]):
+                continue
+            found.append(term)
+        work[term], largest[term] = 0, term.size
+    return found
 
 
 def _group(singles: Sequence[Fusion], reasons: dict[Term, str]) -> list[Fusion]:

@@ -30,7 +30,9 @@ namespace cpu {
 
 // The totals that are in registers at once.
 constexpr int tile_rows = FUSE_TILE_ROWS, tile_vectors = FUSE_TILE_VECTORS;
-constexpr int tile_columns = tile_vectors * N;
+// Lanes lie along the columns; or for `dots`, along the sum.
+constexpr bool dots = FUSE_DOTS;
+constexpr int tile_columns = dots ? tile_vectors : tile_vectors * N;
 constexpr int row_factor = FUSE_ROW_FACTOR, column_factor = 1 - row_factor;
 
 constexpr i64 rounded_up(i64 x, i64 unit) { return (x + unit - 1) / unit * unit; }
@@ -137,10 +139,10 @@ template <class T>
 struct Workspace {
   using Wide = Total<T>;
   using V = Vec<Wide, N>;
+  static constexpr int panel = FUSE_MAX_ROWS * table_length;
 
-  alignas(64) Wide column_panel[max_lines * tile_columns];
-  alignas(64) Wide row_panel[FUSE_MAX_ROWS * table_length];
-  alignas(64) Wide totals[FUSE_MAX_ROWS * table_length];
+  alignas(64) Wide row_panel[panel], column_panel[dots ? panel : max_lines * tile_columns];
+  alignas(64) Wide totals[panel], lane_totals[dots ? panel : 1];
   Places rows, columns, row_terms, column_terms;
   Surroundings surroundings;
 
@@ -154,10 +156,13 @@ struct Workspace {
     };
     V sums[tile_rows][tile_vectors];
     each([&](int i, int j) FUSE_INLINE { sums[i][j] = V{}; });
-    _Pragma("GCC unroll 1") for (const Wide* end = a + terms; a != end; ++a, b += tile_columns) {
+    // Every register is taken, and unrolling makes GCC spill one.
+    _Pragma("GCC unroll 1") for (const Wide* end = a + terms; a < end; a += dots ? N : 1) {
       each([&](int i, int j) FUSE_INLINE {
-        sums[i][j] = add_product<T>(sums[i][j], splat<N>(a[i * table_length]), load<N>(b + j * N));
+        const V x = dots ? load<N>(a + i * table_length) : splat<N>(a[i * table_length]);
+        sums[i][j] = add_product<T>(sums[i][j], x, load<N>(b + j * (dots ? table_length : N)));
       });
+      b += dots ? N : tile_columns;
     }
     each([&](int i, int j) FUSE_INLINE {
       Wide* at = to + i * pitch + j * N;
@@ -165,9 +170,22 @@ struct Workspace {
     });
   }
 
+  // Packs `count` lines of a factor, each with its terms in a row and zeros to fill a vector.
+  template <int Factor>
+  static FUSE_FN void pack_lines(const ProductPlan& plan, const T* data, const Places& lines,
+                                 i64 count, Places& sum, i64 terms, Wide* to) {
+    const Packer<T, windows_of[Factor]> packer{data, plan.bounds[Factor], lines, count,
+                                               table_length};
+    for (i64 term = 0; term < terms; term += N) packer.pack(sum, term, to + term);
+    for (i64 line = 0; dots && terms % N && line < count; ++line) {
+      store(to + line * table_length + terms, V{});
+    }
+  }
+
   FUSE_NOINLINE void multiply(const ProductPlan& plan, const T* const (&factors)[2], i64 batch,
                               Span down, Span across, Span sum, Wide* to) {
     const i64 height = rounded_up(down.count, tile_rows), pitch = plan.columns.length;
+    const i64 width = rounded_up(across.count, tile_columns);
     auto find = [&](Places& places, int factor, const Blocks& blocks, Span span, i64 padded) {
       const Group matrices = plan.group(plan.batch);
       i64 origin[3] = {matrices.offset(factor, batch)};
@@ -178,26 +196,46 @@ struct Workspace {
       places.find(plan.group(blocks), factor, origin, span.first, span.count, padded);
     };
     find(rows, row_factor, plan.rows, down, height);
-    find(columns, column_factor, plan.columns, across, rounded_up(across.count, tile_columns));
+    find(columns, column_factor, plan.columns, across, width);
     rows.measure(0, height);
+    if (dots) columns.measure(0, width);
     for (i64 done = 0; done < sum.count; done += plan.terms) {
       const i64 terms = sum.count - done < plan.terms ? sum.count - done : plan.terms, zero[3] = {};
-      const Group summed = plan.group(plan.sum);
-      row_terms.find(summed, row_factor, zero, sum.first + done, terms, rounded_up(terms, N));
-      column_terms.find(summed, column_factor, zero, sum.first + done, terms, terms);
-      column_terms.measure(0, terms);
-      const Packer<T, windows_of[row_factor]> of_rows{factors[row_factor], plan.bounds[row_factor],
-                                                      rows, height, table_length};
-      const Packer<T, windows_of[column_factor]> of_columns{
-          factors[column_factor], plan.bounds[column_factor], column_terms, terms, tile_columns};
-      for (i64 term = 0; term < terms; term += N) of_rows.pack(row_terms, term, row_panel + term);
-      for (i64 column = 0; column < across.count; column += tile_columns) {
-        for (int j = 0; j < tile_columns; j += N)
-          of_columns.pack(columns, column + j, column_panel + j);
-        for (i64 row = 0; row < height; row += tile_rows) {
-          multiply_tile(row_panel + row * table_length, column_panel, terms,
-                        to + row * pitch + column, pitch, !done);
+      const i64 first = sum.first + done, padded = rounded_up(terms, N);
+      row_terms.find(plan.group(plan.sum), row_factor, zero, first, terms, padded);
+      column_terms.find(plan.group(plan.sum), column_factor, zero, first, terms, padded);
+      pack_lines<row_factor>(plan, factors[row_factor], rows, height, row_terms, terms, row_panel);
+      const T* const data = factors[column_factor];
+      if constexpr (dots) {
+        pack_lines<column_factor>(plan, data, columns, width, column_terms, terms, column_panel);
+      } else {
+        column_terms.measure(0, terms);
+      }
+      const Packer<T, windows_of[column_factor]> packer{data, plan.bounds[column_factor],
+                                                        column_terms, terms, tile_columns};
+      for (i64 column = 0; column < width; column += tile_columns) {
+        for (int j = 0; !dots && j < tile_columns; j += N) {
+          packer.pack(columns, column + j, column_panel + j);
         }
+        for (i64 row = 0; row < height; row += tile_rows) {
+          const i64 at = row * pitch + column;
+          multiply_tile(row_panel + row * table_length, column_panel + dots * column * table_length,
+                        terms, dots ? lane_totals + at * N : to + at, dots ? pitch * N : pitch,
+                        !done);
+        }
+      }
+    }
+    if constexpr (dots) fold_lanes(down.count, across.count, pitch, to);
+  }
+
+  // Columns past the end repeat the last, as they do when lanes lie along the columns.
+  FUSE_FN void fold_lanes(i64 height, i64 width, i64 pitch, Wide* to) const {
+    for (i64 row = 0; row < height; ++row) {
+      for (i64 column = 0; column < rounded_up(width, N); ++column) {
+        const Wide* lanes = lane_totals + (row * pitch + (column < width ? column : width - 1)) * N;
+        auto total = load<1>(lanes);
+        for (int i = 1; i < N; ++i) total = add_totals<T>(total, load<1>(lanes + i));
+        store(to + row * pitch + column, total);
       }
     }
   }

@@ -9,15 +9,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
+from fuse_backends import gpu_blas, gpu_plan
+from fuse_backends.gpu_hardware import H100, MI300X
+from fuse_backends.gpu_plan import Refusal, Task
+from fuse_backends.gpu_routines import choose
+from test_convolution import by_taps
 from test_machine_code import objdump
 from test_products import whole
 from toolchain import need_compiler
 
 import fuse
-from fuse_backends import gpu_blas
-from fuse_backends.gpu_hardware import H100, MI300X
-from fuse_backends.gpu_plan import Refusal, Task
-from fuse_backends.gpu_routines import choose
 
 
 def untouched(*shape, dtype="float32"):
@@ -115,15 +116,16 @@ def test_the_library_takes_only_large_plain_products():
         assert isinstance(gpu_blas.library(task_of(y)), Refusal)
 
 
-@pytest.mark.parametrize("side", [3, 7])
-def test_every_shape_of_tile(side, device, monkeypatch):
-    """With one processor, even a small product gets tiles of its own size."""
+def test_the_largest_tiles_with_64_bit_indices_and_a_grid_in_parts(device, monkeypatch):
     if device == "cpu":
         pytest.skip("needs a GPU")
-    a, b = whole(16 * side + 5, 19), whole(19, 140)
-    x = fuse.asarray(a)
-    monkeypatch.setattr(x._device, "hardware", x._device.hardware._replace(processors=1))
-    assert_same(x @ b - 1, a @ b - 1, atol=1e-9)
+    x, w = whole(1, 2, 11, 13), whole(117, 2, 3, 3)
+    gpu = fuse.zeros(())._device
+    monkeypatch.setattr(gpu, "hardware", gpu.hardware._replace(processors=1, max_grid=1))
+    monkeypatch.setattr(gpu_plan, "NARROW_LIMIT", 0)
+    with counted() as moved:
+        assert_same(fuse.conv2d(x, w, padding=1) - 1, by_taps(x, w, padding=1) - 1, atol=1e-9)
+    assert moved.launches == 2
 
 
 class Handle(ctypes.Structure):

@@ -2,6 +2,7 @@
 
 import tracemalloc
 
+import ml_dtypes
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
@@ -78,9 +79,7 @@ def test_small_products_need_no_kernel(name):
     assert (moved.fallbacks, moved.launches) == (0, 0)
 
 
-@pytest.mark.parametrize(
-    "dtype", ["bool", "int8", "uint32", "int64", "float16", "float64", "complex64", "complex128"]
-)
+@pytest.mark.parametrize("dtype", ["bool", "uint32", "int64", "float64", "complex64", "complex128"])
 def test_every_kind_of_type(dtype):
     def program(xp):
         a, b = arrays(xp, (20, 38), (19, 70), dtype=dtype)
@@ -93,6 +92,15 @@ def test_integers_wrap_and_halves_add_up_in_single_precision():
     like_numpy(lambda xp: xp.asarray(np.full((20, 38), 100, "i1"))[:, ::2] @ np.ones((19, 9), "i1"))
     ones = fuse.asarray(np.ones((4, 4000), "float16"))
     assert_same([ones @ ones.T, ones @ ones[0]], [np.full(s, 4000, "f2") for s in ((4, 4), 4)])
+
+
+@pytest.mark.parametrize("min_kernel_size", [0, 2**62])
+def test_narrow_floats(min_kernel_size):
+    a = whole(9, 21).astype(ml_dtypes.bfloat16)
+    with fuse.options(min_kernel_size=min_kernel_size):
+        product = fuse.dot(a, a.T)
+        assert (product.dtype, fuse.matmul(a, a.T).dtype) == (a.dtype, (a @ a.T).dtype)
+        np.testing.assert_array_equal(np.asarray(product).astype("float32"), a @ a.T)
 
 
 def test_the_epilogue_is_part_of_the_launch_and_sizes_compile_nothing():
