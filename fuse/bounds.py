@@ -17,6 +17,7 @@ from functools import lru_cache
 from pathlib import Path
 from types import CodeType, FrameType
 
+from . import backlog
 from .graph import LOCK, Chain, Node, held_outside, reachable
 from .primitives import COPY, LOAD, VIEW
 from .reuse import is_inflated
@@ -81,6 +82,11 @@ def enforce(node: Node, chain: Chain) -> None:
             for behind in nodes:
                 behind.chain = behind.chain and measured
             return
+        del nodes
+        if backlog.clear(node):
+            chain.sites = ()
+            return
+        nodes = reachable([node])
         wanted = [n for n, kept in zip(nodes, held) if kept and n.op not in (LOAD, VIEW, COPY)]
         roots = [node] + [n for n in wanted if n.args and not is_inflated(n)]
         del nodes, wanted

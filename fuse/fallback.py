@@ -19,7 +19,7 @@ from .bounds import user_line
 from .counters import counters
 from .dtypes import Host, checked, supported
 from .evaluation import evaluate
-from .graph import HISTORIES, Node, load, remember
+from .graph import HISTORIES, LOCK, Node, load, remember
 from .handle import Handle
 from .layout import View, compose, permute
 from .nesting import found, mapped
@@ -91,6 +91,7 @@ class _Call:
         self.snapshots: list[tuple[Any, Host]] = []
         self.copies: list[tuple[Any, Host]] = []
         self.written: list[tuple[Any, Host]] = []
+        self.lent: list[tuple[Any, Host]] = []
         self.uploaded = False
         self.inputs = tuple(array._read() for array in self.arrays) if HISTORIES else ()
         pending = [array for array in self.arrays if _is_pending(array) and array.shape]
@@ -104,6 +105,18 @@ class _Call:
             self.snapshots.append((array, host))
         return host
 
+    def _writable(self, array: Any) -> Any:
+        """The memory of an array that is sure to be written, if NumPy can have it; else a copy."""
+        link = array._linked()
+        plain = link.writeable and not link.lenses and array.ndim and array.size
+        if not plain or array.device != "cpu" or HISTORIES:
+            return self._copy(array)
+        with LOCK:
+            stored = array._claim()
+        stored.buffer.raise_faults()
+        self.lent.append((array, stored.host))
+        return stored.host
+
     def _copy(self, array: Any) -> Any:
         host = array._value()
         if type(host) is np.ndarray:
@@ -116,9 +129,9 @@ class _Call:
         if not self.arrays:
             return function(*args, **kwargs)
         if writes_first and args:
-            args = (mapped(self._copy, args[0], Handle), *args[1:])
+            args = (mapped(self._writable, args[0], Handle), *args[1:])
         if "out" in kwargs:
-            kwargs = kwargs | {"out": mapped(self._copy, kwargs["out"], Handle)}
+            kwargs = kwargs | {"out": mapped(self._writable, kwargs["out"], Handle)}
         args, kwargs = mapped(self._snapshot, args, Handle), mapped(self._snapshot, kwargs, Handle)
         self.written = self.copies
         return function(*args, **kwargs)
@@ -132,7 +145,7 @@ class _Call:
         return result
 
     def finish(self, result: Any) -> Any:
-        self.hosts += [host for _, host in self.copies]
+        self.hosts += [host for _, host in self.copies + self.lent]
         result = mapped(self._result, result, (np.ndarray, np.generic))
         self.snapshots.clear()  # a write to an array with a snapshot would copy all of it
         for array, host in self.written:
@@ -140,7 +153,7 @@ class _Call:
         return result
 
     def _result(self, host: Any) -> Any:
-        for array, given in self.snapshots + self.copies:
+        for array, given in self.snapshots + self.copies + self.lent:
             if host is given:
                 return array
         if any(host is given for given in self.hosts):

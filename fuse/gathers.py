@@ -1,9 +1,10 @@
 """Reading and writing arrays by computed positions, and by masks."""
 
+from collections import Counter
 from collections.abc import Callable, Mapping
 from math import prod
 from typing import Any
-from weakref import WeakValueDictionary
+from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
@@ -14,10 +15,12 @@ from .fuser import COSTLY
 from .graph import HISTORIES, LOCK, SEEN, Node, copy_of, load, reachable, remember, view_of
 from .handle import Handle
 from .layout import Shape, View, broadcast, is_contiguous, span, whole
-from .primitives import COPY, CUSTOM, ESCAPE, IOTA, LOAD, MAX, SCATTER, SUM, Fault
+from .primitives import COPY, CUSTOM, ESCAPE, GATHER, IOTA, LOAD, MAX, SCATTER, SUM, Fault
 from .runtime import compute, stored_copy, to_host
 from .storage import allocate
 from .writes import write_at
+
+SHORT = 16  # nodes in an expression that a gather may move behind
 
 
 def spread(node: Node, shape: Shape) -> Node:
@@ -46,7 +49,8 @@ def positions(view: View, indices: list[tuple[Node, int]], device: Device) -> No
         ramp = view_of(record.iota((high - low,), device), view._replace(offset=view.offset - low))
         total = record.step("add", ramp, low)
     for index, stride in indices:
-        total = record.step("add", record.step("multiply", index, stride), total)
+        term = index if stride == 1 else record.step("multiply", index, stride)
+        total = record.step("add", term, total)
     if type(total) is not Node:
         total = record.inner(record.full(np.int64(total), (), device))
     return spread(total, view.shape)
@@ -54,19 +58,51 @@ def positions(view: View, indices: list[tuple[Node, int]], device: Device) -> No
 
 def pick(array: Handle, view: View, indices: list[tuple[Node, int]]) -> Node:
     """The elements of `array`'s base at `positions(view, indices)`, all of them in `array`."""
+    if 0 in view.shape:
+        return record.full(array.dtype.type(0), view.shape, array._device)
+    source, view = _table(array, view)
+    return gather(source, positions(view, indices, source.device))
+
+
+def _table(array: Handle, view: View) -> tuple[Node, View]:
+    """What to gather from for `view` of `array`'s base, and that view of it."""
     base, layout, _, lenses = array._linked()
     source = base._read()
-    if 0 in view.shape:
-        return record.full(array.dtype.type(0), view.shape, source.device)
     if source.op is LOAD and is_contiguous(source.data.view):
         # Only the part in reach, so that writes to the rest do not concern it.
         low, high = span(layout)
         source = view_of(source, View((high - low,), (1,), low))
         view = view._replace(offset=view.offset - low)
-    node = gather(source, positions(view, indices, source.device))
     for lens in lenses:
-        node = record.elementwise(lens.op, (node,), lens.dtype)
-    return node
+        source = record.inner(record.elementwise(lens.op, (source,), lens.dtype))
+    return source, view
+
+
+# The view and shifts of each roll, so that a roll of a pending roll is one gather.
+_rolls: WeakKeyDictionary[Node, tuple[View, Counter[int]]] = WeakKeyDictionary()
+
+
+def roll(array: Handle, shifts: Counter[int]) -> Node:
+    """`array`, which is not empty, shifted along some axes."""
+    node = array._node
+    with LOCK:
+        if node is not None and node.op is GATHER and node in _rolls and not HISTORIES:
+            source, (view, earlier) = node.args[0], _rolls[node]
+            shifts = Counter({axis: earlier[axis] + shifts[axis] for axis in {*earlier, *shifts}})
+        else:
+            source, view = _table(array, array._layout())
+    at = positions(view, [], source.device)
+    for axis, shift in sorted(shifts.items()):
+        extent, stride = view.shape[axis], view.strides[axis]
+        shift %= extent
+        place = record.iota((extent,) + (1,) * (len(view.shape) - axis - 1), source.device)
+        wraps = record.step("less", place, shift)
+        move = record.where(wraps, (extent - shift) * stride, -shift * stride)
+        at = record.step("add", at, record.inner(move))
+    result = gather(source, at)
+    if result.op is GATHER and result.args[0] is source:
+        _rolls[result] = view, shifts
+    return result
 
 
 def gather(source: Node, at: Node) -> Node:
@@ -80,11 +116,16 @@ def gather(source: Node, at: Node) -> Node:
         loadable = node.op is LOAD and is_contiguous(node.data.view)
         return record.inner(record.gather(node, at)) if loadable else None
 
-    if source.op is not LOAD and not source.flags & SEEN:
-        behind = reachable([source])
+    pending = source.op is not LOAD and not source.flags & SEEN
+    behind = reachable([source]) if pending else []
+    if any(node.op is GATHER for node in behind):
+        # It must be stored anyway. Doing so now cuts a loop at the same place in every step.
+        del behind
+        compute([source])
+    elif 0 < len(behind) <= SHORT:
         cost, loads = sum(n.op.cost for n in behind), sum(n.op is LOAD for n in behind)
-        cheap = cost < COSTLY or (at.size <= 1.5 * source.size and cost < 8 * COSTLY)
-        if cheap and loads <= 4 and (result := rebuilt(source, at.shape, moved)):
+        cheap = loads <= 2 and (cost < COSTLY or at.size <= 1.5 * source.size)
+        if cheap and (result := rebuilt(source, at.shape, moved)):
             return result
     return record.gather(source, at)
 
@@ -201,9 +242,7 @@ def put(base: Handle, at: Node, values: Any) -> None:
         size = prod(base.shape)
         racing = type(values) is Node and at.device.name != "cpu"
         mask = _last_writers(at, size) if racing else np.True_
-        home = base._home()
-        if moved := write_at(home, record.scatter(at, values, mask, size), base._node):
-            base._node = load(moved)
+        write_at(base._claim(), record.scatter(at, values, mask, size))
         if old and base._node:
             remember(base._node, CUSTOM, (old, values), lambda g: _put_back(g, at))
         elif old and type(values) is Node:
@@ -220,7 +259,7 @@ def _last_writers(at: Node, size: int) -> Node:
     table = allocate(at.device, (size,), INT64)
     trying: Any = np.True_
     while True:
-        table = write_at(table, record.scatter(at, number, trying, size), None) or table
+        write_at(table, record.scatter(at, number, trying, size))
         left = record.gather(load(table), at)
         compute([left])
         trying = record.step("greater", number, left)

@@ -3,14 +3,14 @@
 from math import prod
 from typing import Any, NamedTuple, Self
 
-from . import record
+from . import backlog, record
 from .dtypes import DType, real_of
 from .graph import HISTORIES, LOCK, Node, copy_of, load, remember, view_of
 from .layout import Shape, View, compose, covers, whole
-from .primitives import BITCAST, ESCAPE, IMAG, LOAD, MAKE_COMPLEX, REAL, UPDATE, Primitive
+from .primitives import BITCAST, ESCAPE, IMAG, LOAD, MAKE_COMPLEX, REAL, UPDATE, VIEW, Primitive
 from .runtime import compute, stored_copy
 from .storage import SHARED_READERS, Stored
-from .writes import has_snapshot, write
+from .writes import claim, has_snapshot, write
 
 
 class Lens(NamedTuple):
@@ -153,6 +153,14 @@ class Handle:
         self._node = load(stored.part(stored.view))
         return stored
 
+    def _claim(self) -> Stored:
+        """This array's own memory, for something else to write to at once. Needs the lock."""
+        base, view, *_ = self._linked()
+        home = base._home()
+        if moved := claim(home, view, base._node):
+            home, base._node = moved, load(moved)
+        return home.part(view)
+
     def _share(self) -> Stored:
         """Let another library see the base's memory. Writes happen in place from now on."""
         base = self._linked().base
@@ -173,14 +181,17 @@ class Handle:
 def independent(node: Node) -> Node:
     """`node`, fit to be an array's own: not tied to shared memory or to part of a buffer."""
     with LOCK:
+        if node.op is VIEW:
+            backlog.note(node, node.args[0].nbytes)
         if node.op is not LOAD:
             return node
-        stored = node.data
-        if stored.buffer.shared:
+        buffer = node.data.buffer
+        if buffer.shared:
             return load(stored_copy(node))
-    return (
-        node if covers(stored.view, stored.buffer.nbytes // node.dtype.itemsize) else copy_of(node)
-    )
+        if not covers(node.data.view, buffer.nbytes // node.dtype.itemsize):
+            node = copy_of(node)
+            backlog.note(node, buffer.nbytes)
+        return node
 
 
 def _behind(lens: Lens, outer: Handle, value: Any) -> Any:

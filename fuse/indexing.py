@@ -14,7 +14,9 @@ from .handle import Handle, independent
 from .layout import index, is_basic
 from .ops import Op
 from .primitives import COPY, LOAD
+from .runtime import compute
 from .settings import current
+from .storage import Stored
 from .transfer import as_host, from_host, joined
 
 _NUMBERS = (int, float, complex, bool, np.generic)
@@ -102,6 +104,11 @@ def setitem(array: Any, key: Any, value: Any) -> None:
         scalar = _folded(node, FOLD_DEPTH)
         if scalar is not None:  # an array is cast where a scalar of another type may be refused
             value = scalar if scalar.dtype == array.dtype else np.array(scalar)
+    elif node and type(array._source()) is Stored:
+        # A write in place leaves its value reading the target, and this one may change unseen.
+        # The counts are those of a value that only the statement itself holds.
+        if sys.getrefcount(value) > 3 or sys.getrefcount(node) > 3 or sys.version_info >= (3, 14):
+            compute([node])
     del node
     if _set_element(array, key, value):
         return

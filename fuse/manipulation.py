@@ -1,6 +1,7 @@
 """Joining, repeating and rearranging arrays inside kernels, mostly as gathers."""
 
 import operator
+from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
 from typing import Any
@@ -215,17 +216,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Shift elements along axes, wrapping round."""
     array = asarray(a)
     if axis is None:
-        return roll(views.reshape(array, array.size), shift, 0).reshape(array.shape)
+        flat = roll(array if array.ndim == 1 else views.reshape(array, array.size), shift, 0)
+        return flat if array.ndim == 1 else flat.reshape(array.shape)
     axes = normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
-    totals: dict[int, int] = {}
+    totals: Counter[int] = Counter()
     for step, one in np.broadcast(np.asarray(shift), axes):
-        totals[int(one)] = totals.get(int(one), 0) + int(step)
-    indices = {}
-    for one, total in totals.items():
-        extent = array.shape[one]
-        source = _count_along(array, one, extent) - total % max(extent, 1)
-        indices[one] = where(source < 0, source + extent, source)
-    return _reindexed(array, indices)
+        totals[int(one)] += int(step)
+    return Array._array(gathers.roll(array, totals) if array.size and totals else array._read())
 
 
 def tile(A: Any, reps: Any) -> Array:

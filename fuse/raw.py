@@ -19,7 +19,6 @@ from .raw_source import Parameter, RawUnit, parse
 from .runtime import compute, stored_copy
 from .settings import current
 from .storage import Stored
-from .writes import _endangered, _readers, detach
 
 __all__ = ["raw_kernel"]
 
@@ -211,7 +210,7 @@ def _places(read: dict[int, Array], written: dict[int, Array]) -> dict[int, Stor
     }
     # An input that overlaps an output is one more reader, and so keeps its value.
     for array in written.values():
-        _claim(array)
+        array._claim()
     places = {offset: node.data for offset, node in inputs.items()}
     for offset, array in written.items():  # only now, as a later claim may have moved a base
         base, view, *_ = array._linked()
@@ -225,15 +224,3 @@ def _evaluate(nodes: list[Node]) -> None:
         node.data.buffer.raise_faults()
         if HISTORIES:
             remember(copy_of(node), ESCAPE, (node,), "a raw kernel")
-
-
-def _claim(array: Handle) -> None:
-    """Leave no other value reading the array's memory, by whichever way copies less."""
-    base, view, *_ = array._linked()
-    home = base._home()
-    target = home.part(view)
-    readers = _readers(target, _endangered(target, base._node))
-    if base._node is not None and readers and sum(n.nbytes for n in readers) >= home.nbytes:
-        base._node = load(stored_copy(base._node))
-    else:
-        detach(readers)

@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from . import backlog
 from .backend import Device
 from .bounds import LIMIT, enforce, join, user_line
 from .dtypes import BOOL, FLOAT32, INT64, NARROW, DType, checked
@@ -264,6 +265,7 @@ def reduce(reducer: Reducer, source: Node, axes: Sequence[int]) -> Node:
     dtype = INT64 if reducer.op is None else source.dtype
     node = make(REDUCE, (source,), shape, dtype, source.device, Along(reducer, axes))
     node.line = user_line()
+    backlog.note(node, source.nbytes)
     return node
 
 

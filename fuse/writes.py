@@ -120,19 +120,25 @@ def _may_fail(nodes: list[Node]) -> bool:
     return any(n.op is CHECK or (n.op is LOAD and n.data.buffer.flags) for n in nodes)
 
 
-def write_at(home: Stored, scatter: Node, own: Node | None) -> Stored | None:
-    """Like `write`, for a scatter whose arguments are evaluated or read nothing from `home`."""
-    moved = None
-    if not home.buffer.shared and (has_snapshot(home) or _endangered(home, own)):
-        home = moved = stored_copy(load(home))
-    detach(_readers(home, _endangered(home, own)))
-    if home.buffer.device.name == "cpu":
+def claim(home: Stored, view: View, own: Node | None) -> Stored | None:
+    """Leave nothing else reading `view` of an array's storage. Returns the new one if it moved."""
+    target = home.part(view)
+    readers = _readers(target, _endangered(target, own))
+    costly = readers and sum(node.nbytes for node in readers) >= home.nbytes
+    if has_snapshot(home) or (costly and not home.buffer.shared):
+        return stored_copy(load(home))
+    detach(readers)
+    return None
+
+
+def write_at(target: Stored, scatter: Node) -> None:
+    """Run a scatter whose arguments are evaluated, into claimed storage."""
+    if target.buffer.device.name == "cpu":
         positions, values, _ = (arg.data.host if type(arg) is Node else arg for arg in scatter.args)
-        home.host.reshape(-1)[positions] = values
+        target.host.reshape(-1)[positions] = values
     else:
         walk = trace_with_reuse([scatter])
-        try_kernels(program_for(walk, whole(scatter.shape)), walk, home)
-    return moved
+        try_kernels(program_for(walk, whole(scatter.shape)), walk, target)
 
 
 def detach(readers: list[Node]) -> None:

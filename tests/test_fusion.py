@@ -149,6 +149,45 @@ def test_a_time_loop_read_at_random_settles(read):
     assert_same(state, run(HOST, -HOST, gaps))
 
 
+def balance(xp, a):
+    a = a / a.max(1, keepdims=True)
+    return a / a.max(0) + 1
+
+
+def smooth(xp, a):
+    return sum(xp.roll(xp.roll(a, i, 0), j, 1) for i in (-1, 1) for j in (-1, 1)) / 4
+
+
+@pytest.mark.parametrize("step", [balance, smooth])
+def test_a_loop_that_stores_every_step_reuses_its_kernels(step):
+    def program(xp):
+        a = xp.asarray(np.tile(HOST, (10, 1)))
+        for _ in range(80):
+            a = step(xp, a)
+        return a
+
+    with counted() as moved:
+        like_numpy(program)
+    assert moved.compiles <= 9 and moved.launches <= 4 * 80
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("evaluated", [False, True])
+def test_a_log_of_small_results_does_not_keep_every_state(evaluated):
+    a, want, log, wanted, states = fuse.zeros(2**18), 0.0, [], [], []
+    with counted() as moved:
+        for _ in range(400):
+            a, want = a * 0.5 + 1, want * 0.5 + 1
+            if evaluated:
+                fuse.evaluate(a)
+            log.append(a.max())
+            wanted.append(want)
+            states.append(weakref.ref(a._node))
+            assert sum(not getattr(state(), "args", True) for state in states) <= 48
+    assert moved.compiles <= 5
+    assert_same(log[::50], wanted[::50])
+
+
 def test_a_long_branch_is_bounded_beside_short_ones():
     with fuse.options(device="cpu", min_kernel_size=10**9):
         x = grid = fuse.arange(5.0)

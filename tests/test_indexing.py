@@ -121,7 +121,7 @@ def test_an_index_out_of_range(bad):
     places = fuse.asarray([0, bad])
     good, picked = a + 1, a[places] + 1
     fuse.evaluate(good, picked)
-    for result in (picked, picked.sum(), picked[0]):
+    for result in (picked, picked.sum(), picked[0], a[places][:1].sum()):
         with pytest.raises(IndexError, match="out of bounds for axis 0 with size 4"):
             np.asarray(result)
     with pytest.raises(IndexError):

@@ -137,6 +137,30 @@ def test_shared_memory_is_written_at_once_after_its_readers():
     assert float(late[0, 0]) == float(mirror[-1, 0]) == -5
 
 
+@pytest.mark.cpu
+def test_a_value_written_to_shared_memory_keeps_its_own():
+    host = HOST.copy()
+    x = fuse.asarray(host, copy=False)
+    doubled = x * 2
+    x[:] = doubled
+    with counted() as moved:
+        x[:] = x + 1
+    host[0] = -1
+    assert moved.launches == 1
+    assert_same((doubled, x[1:]), (HOST * 2, HOST[1:] * 2 + 1))
+
+
+@pytest.mark.cpu
+def test_numpy_writes_in_place_to_an_array_that_nothing_else_reads():
+    x = fuse.asarray(HOST)
+    home, row = address(x), x[0] + 0
+    fuse.add.at(x[0], [1, 1], 5)
+    assert (address(x), float(x[0, 1]), float(row[1])) == (home, 11, 1)
+    snapshot = np.asarray(x)
+    fuse.add.at(x[0], [1], 5)
+    assert (snapshot[0, 1], float(x[0, 1])) == (11, 16)
+
+
 def test_a_failed_write_changes_nothing():
     x = fuse.arange(6)
     with pytest.raises(ValueError, match="negative integer powers"):
