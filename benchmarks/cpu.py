@@ -12,12 +12,14 @@ import gc
 import json
 import os
 import platform
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from statistics import geometric_mean, median
@@ -40,6 +42,23 @@ HEAPS = {
 }
 TITLES = {"numpy": "NumPy", "jax": "jax.jit", "torch": "torch.compile"}
 Row = dict[str, Any]
+
+
+class TooSlow(BaseException):
+    """Not an Exception, so that the compiler that it interrupts does not catch it."""
+
+
+@contextmanager
+def time_limit(seconds: int) -> Iterator[None]:
+    def stop(*_: object) -> None:
+        raise TooSlow(f"its first call had not ended after {seconds} s")
+
+    signal.signal(signal.SIGALRM, stop)
+    signal.alarm(seconds)
+    try:
+        yield
+    finally:
+        signal.alarm(0)
 
 
 def timed(run: Callable[[], object]) -> float:
@@ -104,11 +123,12 @@ def measure(name: str, options: argparse.Namespace) -> Row:
         try:
             run = ENGINES[engine](workload, inputs)
             start = time.perf_counter()
-            got = run()
+            with time_limit(options.first_call_limit):
+                got = run()
             first_call = time.perf_counter() - start
             if len(got) != len(want) or not all(map(agrees, got, want)):
                 raise ValueError(f"{name} differs from NumPy's result")
-        except Exception as error:
+        except (Exception, TooSlow) as error:
             if engine not in PEERS:
                 raise
             row["left_out"][engine] = f"{type(error).__name__}: {error}".splitlines()[0][:100]
@@ -211,6 +231,9 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--repeats", type=int, default=15, help="the most timed calls of each")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
     parser.add_argument("--heaps", nargs="+", choices=HEAPS, default=list(HEAPS))
+    parser.add_argument(
+        "--first-call-limit", type=int, default=60, help="seconds after which a peer is left out"
+    )
     parser.add_argument("--json", type=Path, help="where to write every measurement")
     parser.add_argument("--measure-into", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
