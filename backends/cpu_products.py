@@ -4,6 +4,7 @@ All of this is pure. The thread count is no input, so it cannot change the order
 """
 
 from array import array
+from enum import IntEnum
 from itertools import product
 from math import prod
 from typing import NamedTuple
@@ -22,6 +23,14 @@ THREAD_WORTH = 8_000  # nanoseconds
 WHOLE, PIECES, MERGE = range(3)
 
 
+class Method(IntEnum):
+    """As in prelude/cpu_product.h."""
+
+    PACKED = 0
+    DOTS = 1
+    STACKED = 2
+
+
 class Blocks(NamedTuple):
     group: Group
     length: int
@@ -37,11 +46,11 @@ class Tile(NamedTuple):
     rows: int
     vectors: int
     lanes: int
-    dots: bool  # lanes lie along the sum, not along the columns
+    method: Method
 
     @property
     def columns(self) -> int:
-        return self.vectors if self.dots else self.vectors * self.lanes
+        return self.vectors if self.method is Method.DOTS else self.vectors * self.lanes
 
 
 class Blocking(NamedTuple):
@@ -74,7 +83,7 @@ class Blocking(NamedTuple):
 
     def settings(self) -> dict[str, object]:
         return {
-            "routine": "packed dot products" if self.tile.dots else "packed product",
+            "routine": f"product, {self.tile.method.name.lower()}",
             "lanes": self.tile.lanes,
             "tile": (self.tile.rows, self.tile.columns),
             "block": (self.blocks[1].length, self.blocks[2].length, self.terms),
@@ -86,8 +95,11 @@ class Blocking(NamedTuple):
 def packed(code: Code, problem: Problem, vector_bytes: int) -> Blocking:
     """Lays the lanes along the rows, the columns or the sum, as is cheapest. Never refuses."""
     layout = layout_of(problem)
-    ways = product((layout, layout.transposed()), (False, True))
-    choices = [_blocking(code, each, vector_bytes, dots) for each, dots in ways]
+    ways = list(product((layout, layout.transposed()), (Method.PACKED, Method.DOTS)))
+    if layout.batch and layout.summed.size <= MAX_LINES // 4:
+        rows = Group(layout.batch + layout.rows)
+        ways.append((layout._replace(batch=Group(), rows=rows), Method.STACKED))
+    choices = [_blocking(code, each, vector_bytes, method) for each, method in ways]
     return min(choices, key=lambda blocking: blocking.nanoseconds)
 
 
@@ -97,15 +109,16 @@ def _even(extent: int, most: int, unit: int) -> int:
     return ceil_div(units, ceil_div(units, max(most // unit, 1))) * unit
 
 
-def _blocking(code: Code, layout: Layout, vector_bytes: int, dots: bool) -> Blocking:
+def _blocking(code: Code, layout: Layout, vector_bytes: int, method: Method) -> Blocking:
+    dots, stacked = method is Method.DOTS, method is Method.STACKED
     size, parts = total_bytes(code), 1 + (code.operands[0].dtype.kind == "c")
     lanes = vector_bytes * parts // size
     batch, height, width, length = (group.size for group in layout.groups)
-    if height < 3:
-        tile = Tile(1, 3 if dots else 4 // parts, lanes, dots)
+    if height < 3 or stacked:
+        tile = Tile(1, 3 if dots else 4 // parts, lanes, method)
     else:
         tile = Tile(
-            (8 if vector_bytes == 64 and height > 4 else 4) // parts, 4 - parts, lanes, dots
+            (8 if vector_bytes == 64 and height > 4 else 4) // parts, 4 - parts, lanes, method
         )
     most_rows, unit = MAX_ROWS_BYTES // size, tile.vectors * lanes
     if dots:  # each total is a vector
@@ -115,6 +128,8 @@ def _blocking(code: Code, layout: Layout, vector_bytes: int, dots: bool) -> Bloc
     else:
         columns = _even(width, MAX_LINES, unit)
         terms = _even(length, min(MAX_LINES, PANEL_BYTES // (unit * size)), lanes)
+    if stacked:
+        most_rows, terms = min(most_rows, MAX_LINES // 2 // length), length
     rows = _even(height, most_rows, tile.rows)
     tiles = batch * ceil_div(height, rows) * ceil_div(width, columns)
     pieces = max(1, min(ENOUGH_ITEMS // tiles, length // MIN_PIECE))
@@ -139,7 +154,8 @@ def _blocking(code: Code, layout: Layout, vector_bytes: int, dots: bool) -> Bloc
         cycles = 1.4 * cycles + pieces * height * across * columns * lanes
     cycles += across * height * length * access(layout.summed, layout.row_factor)
     along = layout.summed if dots else layout.columns
-    cycles += down * padded * length * access(along, 1 - layout.row_factor)
+    cycles += (height if stacked else down) * padded * length * access(along, 1 - layout.row_factor)
+    cycles += down * padded * 8  # finding where the columns are
     cycles += height * width * (access(layout.columns, len(code.operands) - 1) + code.cost / lanes)
     return Blocking(layout, tile, blocks, terms, size, batch * (cycles + 1000 * down * across) / 3)
 
@@ -153,7 +169,7 @@ def options(code: Code, problem: Problem, blocking: Blocking) -> tuple[str, ...]
     values = defines(problem, blocking.layout) | {
         "tile_rows": blocking.tile.rows,
         "tile_vectors": blocking.tile.vectors,
-        "dots": int(blocking.tile.dots),
+        "method": int(blocking.tile.method),
         "max_lines": MAX_LINES,
         "max_rows": MAX_ROWS_BYTES // blocking.size,
         "workspace_bytes": workspace_bytes(code),
@@ -170,6 +186,7 @@ def pack_stages(code: Code, problem: Problem, blocking: Blocking, kernel: int) -
         group = blocks.group or [unit]
         words += [len(axes), len(group), blocks.group.size, blocks.length, blocks.number]
         axes += reversed(group)
+    axes += reversed(blocking.layout.rows)  # again, for stacked rows
     words += [blocking.terms, *_bounds(problem, 0), *_bounds(problem, 1)]
     words += [word for axis in axes for word in (axis.extent, *axis.strides)]
 

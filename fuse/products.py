@@ -1,6 +1,7 @@
 """Matrix products, as NumPy names them. `subscripts` records them all."""
 
 import operator
+from functools import lru_cache
 from itertools import combinations
 from math import prod
 from string import ascii_letters
@@ -15,7 +16,7 @@ from .creation import together
 from .dtypes import NARROW, DType, checked
 from .fallback import fallback
 from .graph import Node
-from .layout import View
+from .layout import Shape, View
 from .outputs import deliver
 from .subscripts import Labels, Subscripts, contract, extents_of, parse, summed_to
 
@@ -23,13 +24,14 @@ __all__ = ["dot", "einsum", "inner", "matmul", "matvec", "tensordot", "vdot", "v
 
 
 def _nodes(*values: Any) -> list[Node]:
-    return [array._read() for array in together(values)]
+    arrays = values if set(map(type, values)) == {Array} else together(values)
+    return [array._read() for array in arrays]
 
 
 def _type(name: str, nodes: list[Node], dtype: Any = None, casting: Any = "safe") -> DType:
     if dtype is None:
         first = nodes[0].dtype
-        return first if all(n.dtype == first for n in nodes) else record.common_type(*nodes)
+        return first if len({node.dtype for node in nodes}) == 1 else record.common_type(*nodes)
     for node in nodes:
         if not np.can_cast(node.dtype, dtype, casting):
             raise TypeError(
@@ -46,23 +48,28 @@ def _result(node: Node, out: Any, name: str, casting: Any) -> Any:
     return deliver(node, out, name, casting)
 
 
-def _stacked(
-    name: str, a: Node, b: Node, left: str, right: str, out: Any, dtype: Any, casting: Any
-) -> Any:
-    """A product over the last axes, which `left` and `right` label, with `k` summed."""
-    stacks = len(a.shape) - len(left), len(b.shape) - len(right)
+@lru_cache(maxsize=1024)
+def _stack_subscripts(name: str, a: Shape, b: Shape, left: str, right: str) -> Subscripts:
+    stacks = len(a) - len(left), len(b) - len(right)
     if min(stacks) < 0:
-        raise ValueError(f"{name}: operands of shapes {a.shape} and {b.shape} have too few axes")
-    if a.shape[-1] != b.shape[stacks[1]]:
+        raise ValueError(f"{name}: operands of shapes {a} and {b} have too few axes")
+    if a[-1] != b[stacks[1]]:
         raise ValueError(
-            f"{name}: shapes {a.shape} and {b.shape} have a mismatch in their core dimension: "
-            f"size {b.shape[stacks[1]]} is different from {a.shape[-1]}"
+            f"{name}: shapes {a} and {b} have a mismatch in their core dimension: "
+            f"size {b[stacks[1]]} is different from {a[-1]}"
         )
-    subscripts = Subscripts(
+    return Subscripts(
         (*range(-stacks[0], 0), *left),
         (*range(-stacks[1], 0), *right),
         (*range(-max(stacks), 0), *left[:-1], *right[1:]),
     )
+
+
+def _stacked(
+    name: str, a: Node, b: Node, left: str, right: str, out: Any, dtype: Any, casting: Any
+) -> Any:
+    """A product over the last axes, which `left` and `right` label, with `k` summed."""
+    subscripts = _stack_subscripts(name, a.shape, b.shape, left, right)
     if dtype is None and (a.dtype in NARROW or b.dtype in NARROW):
         dtype = np.matmul.resolve_dtypes((a.dtype, b.dtype, None))[-1]  # it has no loop for them
     node = contract(a, b, subscripts, _type(name, [a, b], dtype, casting))

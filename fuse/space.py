@@ -16,7 +16,8 @@ def squeeze(shape: Sequence[int]) -> Shape:
 
 def splits(fine: Shape, coarse: Shape) -> bool:
     """Whether `fine` is `coarse` with some of its axes split."""
-    return prod(fine) == prod(coarse) and {*accumulate(coarse, mul)} <= {*accumulate(fine, mul)}
+    ends = {1, *accumulate(fine, mul)}
+    return prod(fine) == prod(coarse) and ends.issuperset(accumulate(coarse, mul))
 
 
 class Space(NamedTuple):

@@ -30,8 +30,11 @@ namespace cpu {
 
 // The totals that are in registers at once.
 constexpr int tile_rows = FUSE_TILE_ROWS, tile_vectors = FUSE_TILE_VECTORS;
-// Lanes lie along the columns; or for `dots`, along the sum.
-constexpr bool dots = FUSE_DOTS;
+// Lanes lie along the columns; or for `dots`, along the sum. Rows that are `stacked` belong to
+// different matrices, so both factors move along them. Their sums fit in one panel.
+enum class Method { columns, dots, stacked };
+constexpr bool dots = Method(FUSE_METHOD) == Method::dots;
+constexpr bool stacked = Method(FUSE_METHOD) == Method::stacked;
 constexpr int tile_columns = dots ? tile_vectors : tile_vectors * N;
 constexpr int row_factor = FUSE_ROW_FACTOR, column_factor = 1 - row_factor;
 
@@ -203,25 +206,30 @@ struct Workspace {
       const i64 terms = sum.count - done < plan.terms ? sum.count - done : plan.terms, zero[3] = {};
       const i64 first = sum.first + done, padded = rounded_up(terms, N);
       row_terms.find(plan.group(plan.sum), row_factor, zero, first, terms, padded);
-      column_terms.find(plan.group(plan.sum), column_factor, zero, first, terms, padded);
       pack_lines<row_factor>(plan, factors[row_factor], rows, height, row_terms, terms, row_panel);
+      // Stacked rows have a panel each, and are counted through with the terms.
+      Group lines = plan.group(plan.sum);
+      lines.rank += stacked * plan.rows.rank;
+      const i64 count = stacked ? height * terms : terms;
+      column_terms.find(lines, column_factor, zero, stacked ? down.first * terms : first, count,
+                        padded);
       const T* const data = factors[column_factor];
       if constexpr (dots) {
         pack_lines<column_factor>(plan, data, columns, width, column_terms, terms, column_panel);
       } else {
-        column_terms.measure(0, terms);
+        column_terms.measure(0, count);
       }
       const Packer<T, windows_of[column_factor]> packer{data, plan.bounds[column_factor],
-                                                        column_terms, terms, tile_columns};
+                                                        column_terms, count, tile_columns};
       for (i64 column = 0; column < width; column += tile_columns) {
         for (int j = 0; !dots && j < tile_columns; j += N) {
           packer.pack(columns, column + j, column_panel + j);
         }
         for (i64 row = 0; row < height; row += tile_rows) {
           const i64 at = row * pitch + column;
-          multiply_tile(row_panel + row * table_length, column_panel + dots * column * table_length,
-                        terms, dots ? lane_totals + at * N : to + at, dots ? pitch * N : pitch,
-                        !done);
+          const i64 start = dots ? column * table_length : stacked * row * terms * tile_columns;
+          multiply_tile(row_panel + row * table_length, column_panel + start, terms,
+                        dots ? lane_totals + at * N : to + at, dots ? pitch * N : pitch, !done);
         }
       }
     }

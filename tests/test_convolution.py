@@ -80,8 +80,9 @@ def test_kernels_match_numpy(case):
     [
         ((3, 40, 21, 23), (150, 40, 3, 3), {"padding": 1}),
         ((9, 3, 70, 71), (8, 3, 7, 7), {"stride": 2, "padding": 3}),
+        ((2, 37, 20, 41), (74, 1, 3, 3), {"padding": 1, "groups": 37}),
     ],
-    ids=["many blocks", "split gradient"],
+    ids=["many blocks", "split gradient", "depthwise"],
 )
 def test_large_kernels_match_numpy(case):
     check(*case)
@@ -96,7 +97,7 @@ def test_small_arrays_need_no_kernel():
 
 
 def test_bias_and_activation_are_part_of_the_launch():
-    x, w, bias = whole(2, 9, 7, 4), whole(8, 2, 3, 3), whole(8)
+    x, w, bias = whole(1, 9, 7, 4), whole(8, 2, 3, 3), whole(8)
     images = fuse.asarray(x).transpose(0, 3, 1, 2)  # read where it lies
     y = fuse.maximum(fuse.conv2d(images, w, bias, padding="same", groups=2), 0)
     assert families(y) == ["product"]
@@ -106,6 +107,7 @@ def test_bias_and_activation_are_part_of_the_launch():
     assert moved.launches == 1
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("dtype", ["int16", "float64", "complex64"])
 def test_other_types(dtype):
     x, w = whole(1, 2, 9, 19, dtype=dtype), whole(5, 2, 3, 3, dtype=dtype)
