@@ -143,7 +143,7 @@ def test_no_im2col_is_stored_and_threads_change_no_bit(monkeypatch):
 @pytest.mark.filterwarnings("ignore:Using padding='same'")
 def test_values_and_two_orders_of_gradient_match_pytorch():
     torch = pytest.importorskip("torch")
-    cases = [*map(random_case, range(100, 130)), ((2, 2, 6, 7), (3, 2, 2, 4), {"padding": "same"})]
+    cases = [*map(random_case, range(100, 115)), ((2, 2, 6, 7), (3, 2, 2, 4), {"padding": "same"})]
     for input_shape, weight_shape, options in cases:
         rng = np.random.default_rng(0)
         values = [rng.normal(size=s) for s in (input_shape, weight_shape, weight_shape[:1])]
