@@ -107,7 +107,8 @@ def setitem(array: Any, key: Any, value: Any) -> None:
     elif node and type(array._source()) is Stored:
         # A write in place leaves its value reading the target, and this one may change unseen.
         # The counts are those of a value that only the statement itself holds.
-        if sys.getrefcount(value) > 3 or sys.getrefcount(node) > 3 or sys.version_info >= (3, 14):
+        named = max(sys.getrefcount(value), sys.getrefcount(node)) > 3
+        if named or sys.version_info >= (3, 14):  # which counts fewer references
             compute([node])
     del node
     if _set_element(array, key, value):

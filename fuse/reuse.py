@@ -15,11 +15,8 @@ def trace_with_reuse(roots: list[Node]) -> Trace:
     walk = trace(roots)
     if not (walk.seen or (walk.continues and len(walk.nodes) > SHORT)):
         return walk
-    key, _, scalars, *marks = walk
-    nodes = walk.nodes
-    del walk
-    extra = [node for node in _worth_storing(nodes, len(roots)) if node not in roots]
-    return trace(roots + extra) if extra else Trace(key, nodes, scalars, *marks)
+    extra = [node for node in _worth_storing(walk.nodes, len(roots)) if node not in roots]
+    return trace(roots + extra) if extra else walk
 
 
 def _worth_storing(nodes: list[Node], roots: int) -> list[Node]:
