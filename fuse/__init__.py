@@ -27,7 +27,7 @@ from .attributes import nditer as nditer
 from .counters import stats
 from .creation import *
 from .decorator import fused
-from .dtypes import NARROW_NAMES as _NARROW_NAMES
+from .elements import NARROW_NAMES as _NARROW_NAMES
 from .elementwise import *
 from .errors import CompileError, DeviceError
 from .evaluation import evaluate

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from . import gathers, record
-from .dtypes import BOOL, INT64
+from . import gathers, recorder
+from .elements import BOOL, INT64
 from .graph import Node
 from .handle import Handle
 from .layout import Shape, View, broadcast, broadcast_shapes, index, is_basic, whole
@@ -54,7 +54,7 @@ def _check_mask(mask: Any, shape: Shape, first: int) -> None:
 def in_range(item: Any, extent: int, axis: int, beside: Handle) -> Node:
     """An integer index as a node in [0, extent). Host data is checked at once."""
     if type(item) is Node:
-        record.device_of([beside._read(), item])
+        recorder.device_of([beside._read(), item])
         if extent or not item.size:
             return gathers.checked_index(item, extent, axis)
         raise IndexError(f"an index is out of bounds for axis {axis} with size 0")
@@ -87,7 +87,7 @@ def _locate(array: Handle, items: list[Any]) -> tuple[View, list[tuple[Node, int
         if _is_mask(item):
             _check_mask(item, shape, axis)
             if type(item) is Node:
-                parts = gathers.nonzero(record.reshape(item, item.shape or (1,)))
+                parts = gathers.nonzero(recorder.reshape(item, item.shape or (1,)))
             else:
                 parts = list(np.atleast_1d(item).nonzero())
         for part in parts:
@@ -117,7 +117,7 @@ def _locate(array: Handle, items: list[Any]) -> tuple[View, list[tuple[Node, int
     if 0 in chosen:
         return view, []
     nodes = [in_range(part, extents[position], axis, array) for position, part, axis in found]
-    padded = [record.reshape(node, node.shape + (1,) * len(after)) for node in nodes]
+    padded = [recorder.reshape(node, node.shape + (1,) * len(after)) for node in nodes]
     return view, [(node, strides[position]) for node, (position, _, _) in zip(padded, found)]
 
 
@@ -152,19 +152,19 @@ def write(array: Handle, key: tuple[Any, ...], value: Any) -> None:
         trailing = len(array.shape) - len(mask.shape)
         if not trailing and is_node and len(value.shape) <= 1 and value.size != 1:
             value = gathers.unselected(value, mask)
-            return array._write(record.where(mask, value, array._read()))
+            return array._write(recorder.where(mask, value, array._read()))
         if len(value.shape) <= trailing or value.shape == (1,):
             broadcast(whole(value.shape), (1, *array.shape[len(mask.shape) :]))
-            mask = record.reshape(mask, mask.shape + (1,) * trailing)
-            return array._write(record.where(mask, value, array._read()))
+            mask = recorder.reshape(mask, mask.shape + (1,) * trailing)
+            return array._write(recorder.where(mask, value, array._read()))
     if lenses:
         plain = array._array(array._read())
         write(plain, key, value)
         return array._write(plain._read())
     view, indices = _locate(array, items)
     if is_node:
-        record.device_of([array._read(), value])
-        value = record.fitted(value, view.shape)
+        recorder.device_of([array._read(), value])
+        value = recorder.fitted(value, view.shape)
     if 0 not in view.shape:
         gathers.put(base, gathers.positions(view, indices, array._device), value)
     return None

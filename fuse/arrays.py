@@ -11,7 +11,7 @@ import numpy as np
 import fuse
 
 from . import attributes, exchange, pickling
-from .dtypes import Host, checked, real_of, supported
+from .elements import Host, checked, real_of, supported
 from .evaluation import evaluate, result_node
 from .fallback import fallback
 from .graph import HISTORIES, copy_of, remember

@@ -8,7 +8,7 @@ import numpy as np
 
 import fuse
 
-from . import record
+from . import recorder
 from .fallback import fallback
 from .graph import LOCK, Node
 from .handle import Handle, Link, independent
@@ -110,7 +110,7 @@ def set_shape(array: Any, shape: Any) -> None:
                 )
             array._link = link._replace(view=view)
         elif link is None:  # views count in C order, so they are not affected
-            array._node = independent(record.reshape(array._node, shape))
+            array._node = independent(recorder.reshape(array._node, shape))
         else:
             array._link = link.part(whole(shape))
 

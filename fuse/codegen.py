@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from .backend import ENTRY_POINT, Code, Operand
-from .dtypes import C_NAMES, INT32, DType, real_of
+from .elements import C_NAMES, INT32, DType, real_of
 from .ops import SLOW, Op
 from .primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
 from .space import Space

@@ -15,7 +15,7 @@ import numpy as np
 from .arrays import Array
 from .backend import Device
 from .creation import asarray
-from .dtypes import Host, category, float_info
+from .elements import Host, category, float_info
 from .evaluation import evaluate
 from .profiling import profile
 from .settings import current, options

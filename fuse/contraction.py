@@ -12,7 +12,7 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
-from .dtypes import Host
+from .elements import Host
 from .layout import Shape, View, compose, dot, span
 
 BLAS_TYPES = "fdFD"

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .contraction import Contraction
 from .creation import together, zeros
@@ -117,7 +117,7 @@ def _contraction(conv: Convolution) -> tuple[Shape, Contraction]:
 
 def _record(conv: Convolution, left: Array, right: Array, shape: Shape) -> Array:
     node: Node = multiplied(left._read(), right._read(), *_contraction(conv))
-    return Array._new(record.finish_as(node, shape))
+    return Array._new(recorder.finish_as(node, shape))
 
 
 def _pair(name: str, value: Any, least: int) -> Pair:
@@ -196,9 +196,9 @@ def conv2d(
     if added and added[0].shape != w.shape[:1]:
         raise ValueError(f"conv2d: bias must have shape {w.shape[:1]}, not {added[0].shape}")
     nodes = [array._read() for array in (x, w, *added)]
-    device, dtype = record.device_of(nodes), record.common_type(*nodes)
+    device, dtype = recorder.device_of(nodes), recorder.common_type(*nodes)
     if x.size and w.size:
-        x, w = (Array._new(record.convert(node, dtype)) for node in nodes[:2])
+        x, w = (Array._new(recorder.convert(node, dtype)) for node in nodes[:2])
         result = conv.to_output(x, w)
     else:
         result = zeros(conv.output, dtype, device=device.name)

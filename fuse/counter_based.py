@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 
 from . import philox_reference as reference
-from . import record
+from . import recorder
 from .arrays import Array
 from .backend import Device
-from .dtypes import FLOAT32, FLOAT64, DType, checked
+from .elements import FLOAT32, FLOAT64, DType, checked
 from .graph import Node
 from .layout import Shape, broadcast_shapes
 from .operators import operands
@@ -109,7 +109,7 @@ class PhiloxGenerator:
         span = _checked(span, high > most + (not endpoint), f"high is out of bounds for {dtype}")
         empty = (low > high, "low > high") if endpoint else (low >= high, "low >= high")
         offset = self._draw(BELOW, size, word, _checked(span, *empty))
-        return Array._new(record.cast(_step("add", offset, first), dtype))
+        return Array._new(recorder.cast(_step("add", offset, first), dtype))
 
     def spawn(self, n_children: int) -> "list[PhiloxGenerator]":
         """Independent generators, whose keys and streams are drawn from this one."""
@@ -127,11 +127,11 @@ class PhiloxGenerator:
 
     def _draw(self, op: Primitive, size: Any, dtype: DType, *parameters: Any) -> Node:
         shape = _shape(size, parameters)
-        position = record.iota(shape, _device(parameters))
+        position = recorder.iota(shape, _device(parameters))
         span = operands(*parameters, Array._new(position))[:-1] if op is BELOW else []
         counter = self._advance(-(-prod(shape) * dtype.itemsize // BLOCK_BYTES))
         source = map(np.uint64, (self._key, self._stream, counter))
-        return record.elementwise(op, (position, *source, *span), dtype)
+        return recorder.elementwise(op, (position, *source, *span), dtype)
 
 
 def _key(seed: Any) -> int:
@@ -193,7 +193,7 @@ def _wrapped(bound: Any, word: DType) -> Any:
 
 def _checked(value: Any, failed: Any, message: str, kind: type[Exception] = ValueError) -> Any:
     if isinstance(failed, Array):
-        return Array._new(record.check(value._read(), failed._read(), Fault(kind, message)))
+        return Array._new(recorder.check(value._read(), failed._read(), Fault(kind, message)))
     if np.any(failed):
         raise kind(message)
     return value
@@ -218,7 +218,7 @@ def _device(parameters: tuple[Any, ...]) -> Device:
 
 
 def _step(name: str, node: Node, parameter: Any) -> Node:
-    return record.call(name, *operands(Array._new(record.inner(node)), parameter))
+    return recorder.call(name, *operands(Array._new(recorder.inner(node)), parameter))
 
 
 def _scaled(draw: Node, scale: Any, shift: Any = None) -> Array:

@@ -10,10 +10,10 @@ from numpy.lib.array_utils import normalize_axis_index
 
 import fuse
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .backend import Device
-from .dtypes import DType, category, checked, widened
+from .elements import DType, category, checked, widened
 from .evaluation import evaluate
 from .exchange import adopted, is_on_gpu, is_shareable, shared
 from .fallback import fallback
@@ -184,7 +184,7 @@ def full(
         broadcast(whole(node.shape), shape)
         return Array._array(copy_of(independent(node), shape))
     value = np.full((), fill_value, None if dtype is None else checked(dtype))
-    return Array._array(record.full(as_host(value)[()], shape, current().target(device)))
+    return Array._array(recorder.full(as_host(value)[()], shape, current().target(device)))
 
 
 def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Array:
@@ -285,20 +285,22 @@ def arange(
     first, second = ends.astype(widened(dtype))
     with np.errstate(over="ignore"):
         delta = second - first
-    position = record.iota(shape, target)
-    node = record.step(
-        "add", record.step("multiply", record.convert(position, first.dtype), delta), first
+    position = recorder.iota(shape, target)
+    node = recorder.step(
+        "add", recorder.step("multiply", recorder.convert(position, first.dtype), delta), first
     )
     if category(dtype) == "f":
-        ends_only = record.inner(record.where(record.step("equal", position, 0), first, second))
-        node = record.inner(record.where(record.step("less", position, 2), ends_only, node))
+        ends_only = recorder.inner(
+            recorder.where(recorder.step("equal", position, 0), first, second)
+        )
+        node = recorder.inner(recorder.where(recorder.step("less", position, 2), ends_only, node))
     return _generated(node, dtype)
 
 
 def _generated(node: Node, dtype: DType) -> Array:
     """An array whose steps count as one operation."""
-    node = record.convert(node, dtype)
-    return Array._array(record.make(COPY, (node,), node.shape, dtype, node.device))
+    node = recorder.convert(node, dtype)
+    return Array._array(recorder.make(COPY, (node,), node.shape, dtype, node.device))
 
 
 def linspace(
@@ -328,23 +330,23 @@ def linspace(
     delta, intervals = stop - start, num - 1 if endpoint else num
     step = delta / intervals if intervals > 0 else np.nan
 
-    def operand(host: Any) -> record.Operand:
+    def operand(host: Any) -> recorder.Operand:
         return from_host(host, target) if host.ndim else host[()]
 
-    position = record.iota((num,) + (1,) * delta.ndim, target)
-    node = record.convert(position, work)
+    position = recorder.iota((num,) + (1,) * delta.ndim, target)
+    node = recorder.convert(position, work)
     if intervals > 0 and np.all(step != 0):
-        node = record.step("multiply", node, operand(step))
+        node = recorder.step("multiply", node, operand(step))
     else:
-        node = record.step(
-            "multiply", record.step("divide", node, max(intervals, 1)), operand(delta)
+        node = recorder.step(
+            "multiply", recorder.step("divide", node, max(intervals, 1)), operand(delta)
         )
-    node = record.step("add", node, operand(start))
+    node = recorder.step("add", node, operand(start))
     if endpoint:
-        last = record.step("equal", position, max(num - 1, 1))
-        node = record.inner(record.where(last, operand(stop), node))
+        last = recorder.step("equal", position, max(num - 1, 1))
+        node = recorder.inner(recorder.where(last, operand(stop), node))
     if dtype.kind in "iu":
-        node = record.step("floor", node)
+        node = recorder.step("floor", node)
     result = _generated(node, dtype)
     if axis:
         order = list(range(1, result.ndim))
@@ -378,9 +380,9 @@ def _by_diagonal(
 ) -> Array:
     rows, columns = as_shape((rows, rows if columns is None else columns))
     # Each element's diagonal is a view of one range.
-    diagonals = record.iota((rows + columns,), current().target(device))
+    diagonals = recorder.iota((rows + columns,), current().target(device))
     node = view_of(diagonals, View((rows, columns), (-1, 1), rows))
-    return _generated(record.step(test, node, operator.index(k) + rows), checked(dtype))
+    return _generated(recorder.step(test, node, operator.index(k) + rows), checked(dtype))
 
 
 def eye(

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .bounds import user_line
 from .definitions import DefinedOp, NoReferenceError, check_name, functor, tidied
-from .dtypes import C_NAMES, DType, category, checked, widened
+from .elements import C_NAMES, DType, category, checked, widened
 from .operators import operands
 from .ops import MATH
 
@@ -102,12 +102,12 @@ class DefinedFunction:
         if len(values) != len(self._args):
             raise TypeError(f"{self!r} takes {len(self._args)} argument(s), not {len(values)}")
         given = operands(*values)
-        common = record.common_type(*given)
+        common = recorder.common_type(*given)
         loop = common if common in self._loops else self._wider(common)
-        args = [record.convert(operand, loop) for operand in given]
-        node = record.elementwise(self._op, args, self._result or loop)
+        args = [recorder.convert(operand, loop) for operand in given]
+        node = recorder.elementwise(self._op, args, self._result or loop)
         if self._result is None and category(common) == "f" and widened(common) != common:
-            node = record.cast(record.inner(node), common)  # as a built-in op rounds its result
+            node = recorder.cast(recorder.inner(node), common)  # as a built-in op rounds its result
         return Array._new(node)
 
     def _wider(self, common: DType) -> DType:

@@ -16,7 +16,7 @@ import numpy as np
 import fuse
 
 from .arrays import Array
-from .dtypes import FLOAT32, FLOAT64
+from .elements import FLOAT32, FLOAT64
 from .fallback import fallback
 from .mirror import Routed
 from .ufuncs import BY_UFUNC, is_foreign

@@ -7,10 +7,10 @@ import numpy as np
 
 import fuse
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .creation import asarray
-from .dtypes import FLOAT32, NARROW, category, checked, float_info
+from .elements import FLOAT32, NARROW, category, checked, float_info
 from .fallback import fallback
 from .graph import Node
 from .operators import operands
@@ -58,7 +58,7 @@ def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
         return fallback(np.where, condition, x, y)
     if not isinstance(condition, Array):
         condition = np.asarray(condition)
-    node = record.where(*operands(condition, x, y))
+    node = recorder.where(*operands(condition, x, y))
     return Array._new(node) if node.shape else Array._array(node)
 
 
@@ -89,16 +89,16 @@ def clip(
         name, bound = ("minimum", high) if low is None else ("maximum", low)
         return BY_NAME[name](a, bound, out=out)
     args = operands(a, low, high)
-    dtype = record.common_type(*args)
+    dtype = recorder.common_type(*args)
     dtype = FLOAT32 if dtype in NARROW else dtype  # ml_dtypes has no loop for clip
-    node = record.elementwise(CLIP, [record.convert(arg, dtype) for arg in args], dtype)
+    node = recorder.elementwise(CLIP, [recorder.convert(arg, dtype) for arg in args], dtype)
     del args
     return deliver(node, out, "clip")
 
 
 def _from_parts(re: Array, im: Array) -> Array:
     dtype = checked(np.result_type(re.dtype, np.complex64))
-    return Array._new(record.elementwise(MAKE_COMPLEX, (re._read(), im._read()), dtype))
+    return Array._new(recorder.elementwise(MAKE_COMPLEX, (re._read(), im._read()), dtype))
 
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Any:

@@ -15,7 +15,7 @@ import numpy as np
 
 import fuse
 
-from .dtypes import NARROW, Host, checked
+from .elements import NARROW, Host, checked
 from .errors import DeviceError
 from .handle import Handle
 from .placement import get_device

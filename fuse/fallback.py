@@ -17,7 +17,7 @@ import fuse
 from .backend import Device
 from .bounds import user_line
 from .counters import counters
-from .dtypes import Host, checked, supported
+from .elements import Host, checked, supported
 from .evaluation import evaluate
 from .graph import HISTORIES, LOCK, Node, load, remember
 from .handle import Handle

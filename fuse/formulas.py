@@ -9,7 +9,7 @@ import sympy
 from sympy.logic.boolalg import Boolean
 
 from .arrays import Array
-from .dtypes import NARROW, category
+from .elements import NARROW, category
 from .graph import LOCK, Node, reachable
 from .handle import Link
 from .layout import covers

@@ -11,7 +11,7 @@ from math import prod
 
 from .backend import GRID_BYTES, GRID_BYTES_PER_AXIS, MAX_ARGUMENT_BYTES, MAX_OPERANDS, MAX_WINDOWS
 from .contraction import seen_through
-from .dtypes import BOOL, INT64
+from .elements import BOOL, INT64
 from .layout import Shape, View, broadcast, compose, covers, is_contiguous, whole
 from .ops import MATH
 from .primitives import CHECK, COPY, GATHER, IOTA, LOAD, PRODUCT, REDUCE, SCAN, SCATTER, VIEW

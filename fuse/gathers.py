@@ -8,9 +8,9 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 
 import numpy as np
 
-from . import record
+from . import recorder
 from .backend import Device
-from .dtypes import INT64
+from .elements import INT64
 from .fuser import COSTLY
 from .graph import HISTORIES, LOCK, SEEN, Node, copy_of, load, reachable, remember, view_of
 from .handle import Handle
@@ -29,16 +29,18 @@ def spread(node: Node, shape: Shape) -> Node:
 
 def checked_index(index: Node, extent: int, axis: int) -> Node:
     """Users' indices as int64 in [0, extent). One out of range becomes 0, and sets a flag."""
-    index = record.convert(index, INT64)
-    failed = record.step(
+    index = recorder.convert(index, INT64)
+    failed = recorder.step(
         "logical_or",
-        record.step("less", index, -extent),
-        record.step("greater_equal", index, extent),
+        recorder.step("less", index, -extent),
+        recorder.step("greater_equal", index, extent),
     )
-    wrapped = record.where(record.step("less", index, 0), record.step("add", index, extent), index)
-    safe = record.inner(record.where(failed, 0, record.inner(wrapped)))
+    wrapped = recorder.where(
+        recorder.step("less", index, 0), recorder.step("add", index, extent), index
+    )
+    safe = recorder.inner(recorder.where(failed, 0, recorder.inner(wrapped)))
     message = f"an index is out of bounds for axis {axis} with size {extent}"
-    return record.check(safe, failed, Fault(IndexError, message))
+    return recorder.check(safe, failed, Fault(IndexError, message))
 
 
 def positions(view: View, indices: list[tuple[Node, int]], device: Device) -> Node:
@@ -46,20 +48,22 @@ def positions(view: View, indices: list[tuple[Node, int]], device: Device) -> No
     total: Any = view.offset
     if any(stride and extent > 1 for extent, stride in zip(view.shape, view.strides)):
         low, high = span(view)
-        ramp = view_of(record.iota((high - low,), device), view._replace(offset=view.offset - low))
-        total = record.step("add", ramp, low)
+        ramp = view_of(
+            recorder.iota((high - low,), device), view._replace(offset=view.offset - low)
+        )
+        total = recorder.step("add", ramp, low)
     for index, stride in indices:
-        term = index if stride == 1 else record.step("multiply", index, stride)
-        total = record.step("add", term, total)
+        term = index if stride == 1 else recorder.step("multiply", index, stride)
+        total = recorder.step("add", term, total)
     if type(total) is not Node:
-        total = record.inner(record.full(np.int64(total), (), device))
+        total = recorder.inner(recorder.full(np.int64(total), (), device))
     return spread(total, view.shape)
 
 
 def pick(array: Handle, view: View, indices: list[tuple[Node, int]]) -> Node:
     """The elements of `array`'s base at `positions(view, indices)`, all of them in `array`."""
     if 0 in view.shape:
-        return record.full(array.dtype.type(0), view.shape, array._device)
+        return recorder.full(array.dtype.type(0), view.shape, array._device)
     source, view = _table(array, view)
     return gather(source, positions(view, indices, source.device))
 
@@ -74,7 +78,7 @@ def _table(array: Handle, view: View) -> tuple[Node, View]:
         source = view_of(source, View((high - low,), (1,), low))
         view = view._replace(offset=view.offset - low)
     for lens in lenses:
-        source = record.inner(record.elementwise(lens.op, (source,), lens.dtype))
+        source = recorder.inner(recorder.elementwise(lens.op, (source,), lens.dtype))
     return source, view
 
 
@@ -95,10 +99,10 @@ def roll(array: Handle, shifts: Counter[int]) -> Node:
     for axis, shift in sorted(shifts.items()):
         extent, stride = view.shape[axis], view.strides[axis]
         shift %= extent
-        place = record.iota((extent,) + (1,) * (len(view.shape) - axis - 1), source.device)
-        wraps = record.step("less", place, shift)
-        move = record.where(wraps, (extent - shift) * stride, -shift * stride)
-        at = record.step("add", at, record.inner(move))
+        place = recorder.iota((extent,) + (1,) * (len(view.shape) - axis - 1), source.device)
+        wraps = recorder.step("less", place, shift)
+        move = recorder.where(wraps, (extent - shift) * stride, -shift * stride)
+        at = recorder.step("add", at, recorder.inner(move))
     result = gather(source, at)
     if result.op is GATHER and result.args[0] is source:
         _rolls[result] = view, shifts
@@ -106,7 +110,7 @@ def roll(array: Handle, shifts: Counter[int]) -> Node:
 
 
 def gather(source: Node, at: Node) -> Node:
-    """`record.gather`, moved behind a short pending expression so that the two fuse."""
+    """`recorder.gather`, moved behind a short pending expression so that the two fuse."""
 
     def moved(node: Node) -> Node | None:
         if node.shape != source.shape:
@@ -114,7 +118,7 @@ def gather(source: Node, at: Node) -> Node:
         if node.op is IOTA:
             return at
         loadable = node.op is LOAD and is_contiguous(node.data.view)
-        return record.inner(record.gather(node, at)) if loadable else None
+        return recorder.inner(recorder.gather(node, at)) if loadable else None
 
     pending = source.op is not LOAD and not source.flags & SEEN
     behind = reachable([source]) if pending else []
@@ -127,7 +131,7 @@ def gather(source: Node, at: Node) -> Node:
         cheap = loads <= 2 and (cost < COSTLY or at.size <= 1.5 * source.size)
         if cheap and (result := rebuilt(source, at.shape, moved)):
             return result
-    return record.gather(source, at)
+    return recorder.gather(source, at)
 
 
 def rebuilt(root: Node, shape: Shape, replace: Callable[[Node], Node | None]) -> Node | None:
@@ -153,7 +157,7 @@ def rebuilt(root: Node, shape: Shape, replace: Callable[[Node], Node | None]) ->
                 args = tuple(done.get(arg, arg) if type(arg) is Node else arg for arg in node.args)
                 if node.op is not COPY:
                     args = tuple(spread(a, shape) if type(a) is Node else a for a in args)
-                done[node] = record.make(node.op, args, shape, node.dtype, node.device, node.data)
+                done[node] = recorder.make(node.op, args, shape, node.dtype, node.device, node.data)
             stack.pop()
     return done[root]
 
@@ -172,39 +176,39 @@ def _selects(node: Node | None, mask: Node) -> bool:
 
 def ranks(mask: Node) -> Node:
     """For each true element, how many come before it."""
-    running = record.scan(SUM, record.convert(record.reshape(mask, (mask.size,)), INT64), 0)
-    return record.reshape(record.step("subtract", running, 1), mask.shape)
+    running = recorder.scan(SUM, recorder.convert(recorder.reshape(mask, (mask.size,)), INT64), 0)
+    return recorder.reshape(recorder.step("subtract", running, 1), mask.shape)
 
 
 def count_true(mask: Node) -> int:
     """This evaluates, and keeps, the mask."""
     if not mask.size:
         return 0
-    total = record.reduce(SUM, record.convert(mask, INT64), range(len(mask.shape)))
+    total = recorder.reduce(SUM, recorder.convert(mask, INT64), range(len(mask.shape)))
     compute([mask, total])
     return int(to_host(total).item())
 
 
 def select(values: Node, mask: Node) -> Node:
     """The elements where `mask`, of the same shape, is true. Only their number is computed now."""
-    record.device_of([values, mask])
+    recorder.device_of([values, mask])
     with LOCK:
         if mask.op is LOAD and mask.data.buffer.shared:
             mask = load(stored_copy(mask))  # it must not change between counting and selecting
         twin = _selections.get(_identity(mask))
         if twin is not None and _selects(twin, mask):
-            return record.scatter(twin.args[0], values, twin.args[2], twin.size)
+            return recorder.scatter(twin.args[0], values, twin.args[2], twin.size)
         count = count_true(mask)
-        node = _selections[_identity(mask)] = record.scatter(ranks(mask), values, mask, count)
+        node = _selections[_identity(mask)] = recorder.scatter(ranks(mask), values, mask, count)
     return node
 
 
 def nonzero(mask: Node) -> list[Node]:
-    flat = select(record.iota(mask.shape, mask.device), mask)
+    flat = select(recorder.iota(mask.shape, mask.device), mask)
     if len(mask.shape) == 1 or not flat.size:
         return [flat] * len(mask.shape)
     return [
-        record.call("remainder", record.step("floor_divide", flat, stride), extent)
+        recorder.call("remainder", recorder.step("floor_divide", flat, stride), extent)
         for extent, stride in zip(mask.shape, whole(mask.shape).strides)
     ]
 
@@ -223,8 +227,8 @@ def unselected(value: Node, mask: Node) -> Node:
             f"the {count} output values where the mask is true"
         )
     if not count:
-        return record.full(value.dtype.type(0), (), value.device)
-    return record.gather(value, record.step("maximum", ranks(mask), 0))
+        return recorder.full(value.dtype.type(0), (), value.device)
+    return recorder.gather(value, recorder.step("maximum", ranks(mask), 0))
 
 
 def put(base: Handle, at: Node, values: Any) -> None:
@@ -242,7 +246,7 @@ def put(base: Handle, at: Node, values: Any) -> None:
         size = prod(base.shape)
         racing = type(values) is Node and at.device.name != "cpu"
         mask = _last_writers(at, size) if racing else np.True_
-        write_at(base._claim(), record.scatter(at, values, mask, size))
+        write_at(base._claim(), recorder.scatter(at, values, mask, size))
         if old and base._node:
             remember(base._node, CUSTOM, (old, values), lambda g: _put_back(g, at))
         elif old and type(values) is Node:
@@ -255,30 +259,30 @@ def _last_writers(at: Node, size: int) -> Node:
     Threads race to leave their number at the position. Those with a higher number than the one
     left try again, so no atomic operation is needed and the outcome is always the same.
     """
-    number = record.iota(at.shape, at.device)
+    number = recorder.iota(at.shape, at.device)
     table = allocate(at.device, (size,), INT64)
     trying: Any = np.True_
     while True:
-        write_at(table, record.scatter(at, number, trying, size))
-        left = record.gather(load(table), at)
+        write_at(table, recorder.scatter(at, number, trying, size))
+        left = recorder.gather(load(table), at)
         compute([left])
-        trying = record.step("greater", number, left)
-        if not to_host(record.reduce(MAX, trying, range(len(at.shape)))).item():
-            return record.step("equal", number, left)
+        trying = recorder.step("greater", number, left)
+        if not to_host(recorder.reduce(MAX, trying, range(len(at.shape)))).item():
+            return recorder.step("equal", number, left)
 
 
 def _put_back(cotangent: Any, at: Node) -> tuple[Any, Any]:
     """The cotangents of the old array and of the values, for `put`."""
     new = type(cotangent)._new
-    number = record.iota(at.shape, at.device)
+    number = recorder.iota(at.shape, at.device)
     writers, rest = (
-        new(record.full(np.int64(0), cotangent.shape, at.device)),
+        new(recorder.full(np.int64(0), cotangent.shape, at.device)),
         new(cotangent._read()),
     )
     put(writers, at, number)
     put(rest, at, cotangent.dtype.type(0))
-    won = record.call("equal", record.gather(writers._read(), at), number)
-    return rest, new(record.where(won, record.gather(cotangent._read(), at), 0))
+    won = recorder.call("equal", recorder.gather(writers._read(), at), number)
+    return rest, new(recorder.where(won, recorder.gather(cotangent._read(), at), 0))
 
 
 def take_along(array: Handle, indices: Mapping[int, Node], shape: Shape) -> Node:

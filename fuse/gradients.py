@@ -15,7 +15,7 @@ import fuse
 
 from .arrays import Array
 from .creation import asarray
-from .dtypes import category
+from .elements import category
 from .graph import HISTORIES, LOCK, Derivation, Node, copy_of
 from .primitives import ESCAPE
 from .pullbacks import Cotangents

@@ -9,7 +9,7 @@ from math import prod
 from typing import Any, NamedTuple
 
 from .backend import Device
-from .dtypes import DType
+from .elements import DType
 from .layout import Shape, View, compose, covers
 from .primitives import COPY, LOAD, VIEW, AnyOp
 from .storage import Stored

@@ -3,8 +3,8 @@
 from math import prod
 from typing import Any, NamedTuple, Self
 
-from . import backlog, record
-from .dtypes import DType, real_of
+from . import backlog, recorder
+from .elements import DType, real_of
 from .graph import HISTORIES, LOCK, Node, copy_of, load, remember, view_of
 from .layout import Shape, View, compose, covers, whole
 from .primitives import BITCAST, ESCAPE, IMAG, LOAD, MAKE_COMPLEX, REAL, UPDATE, VIEW, Primitive
@@ -96,7 +96,7 @@ class Handle:
             return load(link)
         node = view_of(link.base._read(), link.view)
         for lens in link.lenses:
-            node = record.inner(record.elementwise(lens.op, (node,), lens.dtype))
+            node = recorder.inner(recorder.elementwise(lens.op, (node,), lens.dtype))
         return node
 
     def _write(self, value: Any) -> None:
@@ -106,8 +106,8 @@ class Handle:
             raise ValueError("assignment destination is read-only")
         if type(value) is Node:
             if value.device is not self._device:
-                record.device_of([self._read(), value])
-            value = record.fitted(value, view.shape)
+                recorder.device_of([self._read(), value])
+            value = recorder.fitted(value, view.shape)
         if lenses:
             outer = self._new(None, Link(base, view, lenses=lenses[:-1]))
             outer._write(_behind(lenses[-1], outer, value))
@@ -124,11 +124,11 @@ class Handle:
         shape = self.shape
         if self._node is not None and covers(view, prod(shape)):
             if type(value) is not Node:
-                self._node = record.full(value, shape, self._device)
+                self._node = recorder.full(value, shape, self._device)
                 return
             if value.shape != view.shape:
                 value = copy_of(value, view.shape)
-            self._node = independent(record.reshape(value, shape))
+            self._node = independent(recorder.reshape(value, shape))
             return
         old = self._node if HISTORIES else None
         home = self._home()
@@ -199,8 +199,8 @@ def _behind(lens: Lens, outer: Handle, value: Any) -> Any:
     if lens.op is BITCAST:
         if type(value) is not Node:
             return value.view(outer.dtype)
-        return record.elementwise(BITCAST, (value,), outer.dtype)
+        return recorder.elementwise(BITCAST, (value,), outer.dtype)
     other = IMAG if lens.op is REAL else REAL
-    kept = record.inner(record.elementwise(other, (outer._read(),), real_of(outer.dtype)))
+    kept = recorder.inner(recorder.elementwise(other, (outer._read(),), real_of(outer.dtype)))
     parts = (value, kept) if lens.op is REAL else (kept, value)
-    return record.elementwise(MAKE_COMPLEX, parts, outer.dtype)
+    return recorder.elementwise(MAKE_COMPLEX, parts, outer.dtype)

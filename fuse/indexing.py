@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from . import advanced, record
-from .dtypes import DType
+from . import advanced, recorder
+from .elements import DType
 from .graph import HISTORIES, LOCK, Node
 from .handle import Handle, independent
 from .layout import index, is_basic
@@ -167,4 +167,4 @@ def unsafe_cast(node: Node, dtype: DType) -> Node:
             np.exceptions.ComplexWarning,
             stacklevel=3,
         )
-    return record.cast(node, dtype)
+    return recorder.cast(node, dtype)

@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from . import record, references
+from . import recorder, references
 from .arrays import Array
-from .dtypes import DType
+from .elements import DType
 from .operators import operands
 from .ops import CHEAP, SLOW
 from .primitives import Primitive
@@ -32,7 +32,7 @@ _COUNT = np.dtype(np.uint8)
 
 def _apply(op: Primitive, *values: Any, result: DType | None = None) -> Array:
     args = operands(*values)
-    dtype = record.common_type(*args)
+    dtype = recorder.common_type(*args)
     if dtype.kind not in "iu":
         raise TypeError(
             f"{op.name} takes integers, but its arguments make {dtype}: convert them to one "
@@ -44,8 +44,8 @@ def _apply(op: Primitive, *values: Any, result: DType | None = None) -> Array:
             f"dot4 takes all int32 or all uint32, not {' and '.join(sorted(map(str, words)))}: "
             "pack int8 with x.view('int32'), or uint8 with x.view('uint32')"
         )
-    converted = [record.convert(arg, dtype) for arg in args]
-    return Array._new(record.elementwise(op, converted, result or dtype))
+    converted = [recorder.convert(arg, dtype) for arg in args]
+    return Array._new(recorder.elementwise(op, converted, result or dtype))
 
 
 def saturating_add(x1: Any, x2: Any, /) -> Array:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from .contraction import through_numpy
-from .dtypes import Host
+from .elements import Host
 from .primitives import (
     ARGMAX,
     CHECK,

@@ -7,7 +7,7 @@ from numpy.lib.array_utils import normalize_axis_tuple
 
 from . import manipulation, reductions, summaries, views
 from .creation import asarray, together
-from .dtypes import widened
+from .elements import widened
 from .fallback import fallback
 from .mirror import mirror
 from .outputs import deliver

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import advanced, gathers, record, views
+from . import advanced, gathers, recorder, views
 from .arrays import Array
 from .creation import asarray, together, tri, zeros
-from .dtypes import BOOL, INT64, checked
+from .elements import BOOL, INT64, checked
 from .elementwise import clip, where
 from .fallback import fallback
 from .layout import Shape, broadcast_shapes
@@ -54,7 +54,7 @@ def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
 
 def _count_along(a: Array, axis: int, extent: int) -> Any:
     """0, 1, 2, ... along one axis of an array like `a`."""
-    return Array._new(record.iota((extent,) + (1,) * (a.ndim - axis - 1), a._device))
+    return Array._new(recorder.iota((extent,) + (1,) * (a.ndim - axis - 1), a._device))
 
 
 def _reindexed(a: Array, indices: dict[int, Array]) -> Array:
@@ -196,14 +196,14 @@ def nonzero(a: Any) -> tuple[Array, ...]:
     a = asarray(a)
     if not a.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d(a) instead.")
-    return tuple(map(Array._new, gathers.nonzero(record.convert(a._read(), BOOL))))
+    return tuple(map(Array._new, gathers.nonzero(recorder.convert(a._read(), BOOL))))
 
 
 def flatnonzero(a: Any) -> Array:
     """`nonzero` of the flattened array."""
     a = asarray(a)
-    mask = record.convert(a._read(), BOOL)
-    return Array._new(gathers.select(record.iota(a.shape, a._device), mask))
+    mask = recorder.convert(a._read(), BOOL)
+    return Array._new(gathers.select(recorder.iota(a.shape, a._device), mask))
 
 
 def argwhere(a: Any) -> Any:

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from . import record, reductions
+from . import recorder, reductions
 from .arrays import Array
 from .creation import asarray
-from .dtypes import FLOAT32, FLOAT64, INT64, DType, category, checked, real_of, widened
+from .elements import FLOAT32, FLOAT64, INT64, DType, category, checked, real_of, widened
 from .graph import Node
 from .primitives import ARGMAX, ARGMIN, IMAG, MIN, REAL, SUM, Fault, Reducer
 from .reductions import UFUNC_REDUCTIONS, axes_of, finish, mask_for, position, reduce
@@ -44,25 +44,25 @@ class _Sample:
         self.work = widened(self.dtype)
         mask = None if where is True else mask_for(where, node)
         if skip_nan and category(node.dtype) in "fc":
-            present = record.step("equal", node, node)
-            mask = record.step("logical_and", mask, present) if mask else present
+            present = recorder.step("equal", node, node)
+            mask = recorder.step("logical_and", mask, present) if mask else present
         self.where = Array._new(mask) if mask else True
         self.count: Any = prod(node.shape[axis] for axis in self.axes)
         if mask:
             self.count = reduce(SUM, mask, self.axes, INT64)
 
     def average(self, values: Node, dtype: DType, ddof: float = 0) -> Node:
-        total = record.inner(reduce(SUM, values, self.axes, dtype, where=self.where))
+        total = recorder.inner(reduce(SUM, values, self.axes, dtype, where=self.where))
         if type(self.count) is Node:
-            count = record.step("subtract", self.count, ddof) if ddof else self.count
-            count = record.step("maximum", count, 0)
+            count = recorder.step("subtract", self.count, ddof) if ddof else self.count
+            count = recorder.step("maximum", count, 0)
         else:
             # As in NumPy, the quotient is rounded from float64. Where float32 holds the count
             # that is the float32 quotient, which is cheaper.
             number = max(self.count - ddof, 0)
             exact = dtype == FLOAT32 and number == int(number) and number <= 2**24
-            count = record.constant(number, FLOAT32 if exact else FLOAT64, total.device)
-        return record.cast(record.call("divide", total, count), dtype)
+            count = recorder.constant(number, FLOAT32 if exact else FLOAT64, total.device)
+        return recorder.cast(recorder.call("divide", total, count), dtype)
 
     def mean(self) -> Node:
         return self.average(self.node, self.work)
@@ -73,14 +73,14 @@ class _Sample:
         centre = (
             self.mean() if mean is None else asarray(mean, device=self.node.device.name)._read()
         )
-        gap = record.step("subtract", self.node, centre)
+        gap = recorder.step("subtract", self.node, centre)
         if isinstance(self.where, Array):  # or a NaN that is left out would spoil the gradient
-            gap = record.inner(record.where(self.where._read(), gap, 0))
+            gap = recorder.inner(recorder.where(self.where._read(), gap, 0))
         parts = [gap]
         if gap.dtype.kind == "c":
-            parts = [record.elementwise(op, (gap,), real_of(gap.dtype)) for op in (REAL, IMAG)]
-        squares = [record.step("square", record.inner(part)) for part in parts]
-        total = record.step("add", *squares) if len(squares) == 2 else squares[0]
+            parts = [recorder.elementwise(op, (gap,), real_of(gap.dtype)) for op in (REAL, IMAG)]
+        squares = [recorder.step("square", recorder.inner(part)) for part in parts]
+        total = recorder.step("add", *squares) if len(squares) == 2 else squares[0]
         return self.average(total, real_of(self.work), ddof if correction is None else correction)
 
 
@@ -96,7 +96,7 @@ def _mean(skip_nan: bool, name: str, doc: str) -> Any:
     ) -> Any:
         sample = _Sample(a, axis, dtype, where, skip_nan)
         node = sample.mean()
-        node = record.cast(node, sample.dtype) if out is None else node
+        node = recorder.cast(node, sample.dtype) if out is None else node
         return finish(node, sample.axes, keepdims, out, name)
 
     return _named(function, name, doc)
@@ -118,11 +118,11 @@ def _spread(skip_nan: bool, root: bool, name: str, doc: str) -> Any:
         sample = _Sample(a, axis, dtype, where, skip_nan)
         node = sample.variance(ddof, correction, mean)
         if skip_nan and type(sample.count) is Node:  # NumPy gives NaN here, where `var` gives inf
-            enough = record.step("greater", sample.count, correction or ddof)
-            node = record.where(enough, node, np.nan)
-        node = record.call("sqrt", node) if root else node
+            enough = recorder.step("greater", sample.count, correction or ddof)
+            node = recorder.where(enough, node, np.nan)
+        node = recorder.call("sqrt", node) if root else node
         result = sample.dtype if dtype is not None else real_of(sample.dtype)
-        node = record.cast(node, result) if out is None else node
+        node = recorder.cast(node, result) if out is None else node
         return finish(node, sample.axes, keepdims, out, name)
 
     return _named(function, name, doc)
@@ -145,7 +145,7 @@ nanstd = _spread(True, True, "nanstd", "The standard deviation over `axis`, skip
 def _filled(a: Any, value: float) -> Array:
     node = asarray(a)._read()
     if category(node.dtype) in "fc":
-        node = record.inner(record.where(record.step("isnan", node), value, node))
+        node = recorder.inner(recorder.where(recorder.step("isnan", node), value, node))
     return Array._new(node)
 
 
@@ -184,8 +184,8 @@ def _nan_position(reducer: Reducer, a: Any, axis: Any, out: Any, keepdims: bool)
     worst = -np.inf if reducer is ARGMAX else np.inf
     node, axes = position(reducer, _filled(a, worst)._read(), axis)
     if category(a.dtype) in "fc":
-        missing = record.reduce(MIN, record.step("isnan", a._read()), axes)
-        node = record.check(node, missing, ALL_NAN)
+        missing = recorder.reduce(MIN, recorder.step("isnan", a._read()), axes)
+        node = recorder.check(node, missing, ALL_NAN)
     return finish(node, axes, keepdims, out, f"nan{reducer.name.lower()}")
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from . import record
+from . import recorder
 from .bounds import LIMIT, enforce, join
-from .dtypes import NARROW, DType
+from .elements import NARROW, DType
 from .graph import Node
 from .handle import Handle
 from .layout import broadcast_shapes
@@ -20,20 +20,20 @@ _NUMBERS = (int, float, complex)
 _PLAIN = (Handle, np.generic, np.ndarray, *_NUMBERS, list, tuple, range)
 
 
-def operands(*values: Any, beside: tuple[Any, ...] = ()) -> list[record.Operand]:
+def operands(*values: Any, beside: tuple[Any, ...] = ()) -> list[recorder.Operand]:
     """Users' values as operands. Host data is copied to the device of the arrays among them."""
     device = next((value._device for value in values + beside if isinstance(value, Handle)), None)
     result = [_operand(value, device) for value in values]
     if not any(type(operand) is Node for operand in result):
         # An operation needs a node, to know its device.
         first = result[0]
-        dtype = record.common_type(*result) if type(first) in _NUMBERS else first.dtype
-        result[0] = record.full(dtype.type(first), (), device or current().target())
-        record.inner(result[0])
+        dtype = recorder.common_type(*result) if type(first) in _NUMBERS else first.dtype
+        result[0] = recorder.full(dtype.type(first), (), device or current().target())
+        recorder.inner(result[0])
     return result
 
 
-def _operand(value: Any, device: Any) -> record.Operand:
+def _operand(value: Any, device: Any) -> recorder.Operand:
     if type(value) in _NUMBERS:
         return value
     if isinstance(value := joined(value), Handle):
@@ -62,8 +62,8 @@ def unary(name: str) -> Callable[[Any], Any]:
         x = self._node or self._read()
         dtype = results.get(x.dtype)
         if dtype is None:
-            node = record.apply(op, (x,))
-            taken = record.resolve(op, (x.dtype,), None, "same_kind")[0]
+            node = recorder.apply(op, (x,))
+            taken = recorder.resolve(op, (x.dtype,), None, "same_kind")[0]
             if taken == x.dtype and taken not in NARROW:
                 results[x.dtype] = node.dtype
         else:
@@ -91,9 +91,9 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
             return NotImplemented
         x, y = operands(self, other)
         args = (y, x) if reflected else (x, y)
-        node = record.apply(op, args)
-        kinds = tuple(map(record.kind_of, args))
-        *inputs, dtype = record.resolve(op, kinds, None, "same_kind")
+        node = recorder.apply(op, args)
+        kinds = tuple(map(recorder.kind_of, args))
+        *inputs, dtype = recorder.resolve(op, kinds, None, "same_kind")
         mine, theirs = inputs[::-1] if reflected else inputs
         plain = name != "power" and mine not in NARROW
         if plain and mine == x.dtype and (type(y) in _NUMBERS or theirs == y.dtype):
@@ -161,9 +161,9 @@ def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = 
                 f"Cannot cast ufunc {name!r} output from {node.dtype!r} to {dtype!r} with casting "
                 f"rule {casting!r}"
             )
-        node = record.cast(record.inner(node), dtype)
+        node = recorder.cast(recorder.inner(node), dtype)
     if mask:
-        node = record.where(mask, record.inner(node), out._read())
+        node = recorder.where(mask, recorder.inner(node), out._read())
     if node.shape != shape and broadcast_shapes(shape, node.shape) != shape:
         raise ValueError(
             f"non-broadcastable output operand with shape {shape} doesn't match the broadcast "

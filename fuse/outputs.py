@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from . import record
+from . import recorder
 from .arrays import Array
-from .dtypes import BOOL
+from .elements import BOOL
 from .graph import Node
 from .handle import independent
 from .operators import operands, store
@@ -23,7 +23,7 @@ def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: 
     elif out is not None:
         store(out, node, name, casting, mask)
     else:
-        node = record.where(mask, record.inner(node), node.dtype.type(0)) if mask else node
+        node = recorder.where(mask, recorder.inner(node), node.dtype.type(0)) if mask else node
         return Array._new(independent(node))
     return out
 
@@ -34,4 +34,4 @@ def mask_of(where: Any, beside: Node) -> Node:
     (mask,) = operands(where, beside=(Array._new(beside),))
     if mask.dtype != BOOL and hasattr(where, "dtype"):
         raise TypeError(f"`where` must be boolean, not {mask.dtype}")
-    return record.cast(mask, BOOL)
+    return recorder.cast(mask, BOOL)

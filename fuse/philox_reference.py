@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from .dtypes import DType, Host
+from .elements import DType, Host
 from .references import multiply_high
 
 RETRY_STRIDE = 0xD1B54A32D192ED03

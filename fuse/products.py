@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .creation import together
-from .dtypes import NARROW, DType, checked
+from .elements import NARROW, DType, checked
 from .fallback import fallback
 from .graph import Node
 from .layout import Shape, View
@@ -31,7 +31,7 @@ def _nodes(*values: Any) -> list[Node]:
 def _type(name: str, nodes: list[Node], dtype: Any = None, casting: Any = "safe") -> DType:
     if dtype is None:
         first = nodes[0].dtype
-        return first if len({node.dtype for node in nodes}) == 1 else record.common_type(*nodes)
+        return first if len({node.dtype for node in nodes}) == 1 else recorder.common_type(*nodes)
     for node in nodes:
         if not np.can_cast(node.dtype, dtype, casting):
             raise TypeError(
@@ -114,7 +114,7 @@ def vecmat(
 
 
 def _conjugated(node: Node) -> Node:
-    return record.step("conjugate", node) if node.dtype.kind == "c" else node
+    return recorder.step("conjugate", node) if node.dtype.kind == "c" else node
 
 
 def _over(name: str, a: Node, b: Node, left: tuple[int, ...], right: tuple[int, ...]) -> Node:
@@ -146,7 +146,7 @@ def vdot(a: Any, b: Any, /) -> Any:
     if x.size != y.size:
         raise ValueError(f"vdot: the arrays have sizes {x.size} and {y.size}")
     axes = tuple(range(len(x.shape)))
-    node = _over("vdot", _conjugated(x), record.reshape(y, x.shape), axes, axes)
+    node = _over("vdot", _conjugated(x), recorder.reshape(y, x.shape), axes, axes)
     return deliver(node, None, "vdot")
 
 
@@ -191,7 +191,7 @@ def einsum(
         strides = (sum(s for x, s in zip(labels[0], layout.strides) if x == y) for y in result)
         shape = tuple(extents[label] for label in result)
         return arrays[0]._view(View(shape, tuple(strides), layout.offset))
-    terms = [(record.convert(node, kind), own) for node, own in zip(nodes, labels)]
+    terms = [(recorder.convert(node, kind), own) for node, own in zip(nodes, labels)]
     while len(terms) > 2:
         terms = _contract_a_pair(terms, result, extents)
     (a, left), (b, right) = terms[0], terms[-1]

@@ -8,7 +8,7 @@ import numpy as np
 
 import fuse
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .counters import counters
 from .graph import Derivation, Node, load, remember
@@ -97,7 +97,7 @@ def _accumulate(total: Array, view: View, cotangent: Any) -> None:
 
 
 def _zeros(node: Node) -> Array:
-    return Array._new(record.full(node.dtype.type(0), node.shape, node.device))
+    return Array._new(recorder.full(node.dtype.type(0), node.shape, node.device))
 
 
 def _unbroadcast(cotangent: Any, shape: Shape) -> Any:
@@ -113,7 +113,7 @@ def _parts(node: Node, step: Derivation, g: Any) -> Any:
         return data(g)
     y = Array._new(node)
     args: list[Any] = [
-        Array._new(arg if type(arg) is Node else record.full(arg, (), node.device))
+        Array._new(arg if type(arg) is Node else recorder.full(arg, (), node.device))
         for arg in step.args
     ]
     if isinstance(op, Op) and op.derivative is not None:
@@ -142,7 +142,7 @@ def _parts(node: Node, step: Derivation, g: Any) -> Any:
         return (_scatter_sum(g, step.args[1], args[0].shape),)
     if op is SCATTER:
         at = fuse.where(args[2], args[0], 0)
-        return None, fuse.where(args[2], Array._new(record.gather(g._read(), at._read())), 0)
+        return None, fuse.where(args[2], Array._new(recorder.gather(g._read(), at._read())), 0)
     name = data if op is OPAQUE else op.name
     raise TypeError(f"cannot differentiate through {name}: fuse has no derivative for it")
 
@@ -193,5 +193,5 @@ def _scatter_sum(g: Array, at: Node, shape: Shape) -> Array:
     source = g._read()
     flat, weights = np.asarray(Array._new(at)).ravel(), np.asarray(Array._new(source)).ravel()
     node = load(upload(at.device, np.bincount(flat, weights, prod(shape)).reshape(shape), g.dtype))
-    remember(node, CUSTOM, (source,), lambda back: (Array._new(record.gather(back._read(), at)),))
+    remember(node, CUSTOM, (source,), lambda back: (Array._new(recorder.gather(back._read(), at)),))
     return Array._new(node)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from .arrays import Array
-from .dtypes import float_info
+from .elements import float_info
 from .exchange import exposed, placed
 from .layout import MAX_RANK
 from .nesting import mapped

@@ -8,7 +8,7 @@ import numpy as np
 
 from .arrays import Array
 from .backend import MAX_ARGUMENT_BYTES, Compiled, Device, load_backend
-from .dtypes import category
+from .elements import category
 from .errors import DeviceError
 from .graph import HISTORIES, LOCK, Node, copy_of, load, remember
 from .handle import Handle

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .dtypes import C_NAMES, NARROW_NAMES, DType, checked
+from .elements import C_NAMES, NARROW_NAMES, DType, checked
 
 # The file names that compilers give for the user's lines and for the assertions.
 USER_FILE, CHECK_FILE = "raw_kernel", "parameter_check"

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .creation import asarray
-from .dtypes import BOOL, FLOAT16, FLOAT32, INT64, DType, checked
+from .elements import BOOL, FLOAT16, FLOAT32, INT64, DType, checked
 from .graph import Node, copy_of, view_of
 from .indexing import unsafe_cast
 from .layout import broadcast, whole
@@ -50,7 +50,7 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
 def finish(node: Node, axes: tuple[int, ...], keepdims: bool, out: Any, name: str) -> Any:
     """Hand back a result that still has its reduced axes."""
     if not keepdims:
-        node = record.finish_as(node, tuple(n for a, n in enumerate(node.shape) if a not in axes))
+        node = recorder.finish_as(node, tuple(n for a, n in enumerate(node.shape) if a not in axes))
     if out is not None and getattr(out, "shape", node.shape) != node.shape:
         raise ValueError(f"{name}: `out` has shape {out.shape}, but the result {node.shape}")
     return deliver(node, out, name, "unsafe")
@@ -70,7 +70,7 @@ def _total_type(source: DType, dtype: Any, out: Any) -> DType:
 
 
 def _cast(node: Node, dtype: DType) -> Node:
-    return node if node.dtype == dtype else record.inner(unsafe_cast(node, dtype))
+    return node if node.dtype == dtype else recorder.inner(unsafe_cast(node, dtype))
 
 
 def _widened(
@@ -81,7 +81,7 @@ def _widened(
     if dtype == BOOL and reducer in _IDENTITIES:
         return along(MAX if reducer is SUM else MIN, node)
     if dtype == FLOAT16 and reducer in _IDENTITIES:
-        return record.cast(record.inner(along(reducer, _cast(node, FLOAT32))), dtype)
+        return recorder.cast(recorder.inner(along(reducer, _cast(node, FLOAT32))), dtype)
     return along(reducer, node)
 
 
@@ -106,16 +106,16 @@ def reduce(
                 f"reduction operation '{name}' does not have an identity, so to use a where mask "
                 "one has to specify 'initial'"
             )
-        node = record.inner(record.where(mask_for(where, node), _cast(node, dtype), identity))
+        node = recorder.inner(recorder.where(mask_for(where, node), _cast(node, dtype), identity))
     if product(node.shape[axis] for axis in axes) == 0:
         if identity is None:
             raise ValueError(f"zero-size array to reduction operation {name} which has no identity")
         shape = tuple(1 if axis in axes else n for axis, n in enumerate(node.shape))
         if type(initial) is Node:
             return copy_of(initial, shape)
-        return record.full(identity if initial is None else initial, shape, node.device)
-    total = _widened(reducer, node, dtype, partial(record.reduce, axes=axes))
-    return total if initial is None else record.call(name, initial, record.inner(total))
+        return recorder.full(identity if initial is None else initial, shape, node.device)
+    total = _widened(reducer, node, dtype, partial(recorder.reduce, axes=axes))
+    return total if initial is None else recorder.call(name, initial, recorder.inner(total))
 
 
 def _reduction(
@@ -223,7 +223,7 @@ def position(reducer: Reducer, node: Node, axis: Any) -> tuple[Node, tuple[int, 
     axes = axes_of(axis, len(node.shape))
     if builtins.any(node.shape[axis] == 0 for axis in axes):
         raise ValueError(f"attempt to get {reducer.name.lower()} of an empty sequence")
-    return record.reduce(reducer, node, axes), axes
+    return recorder.reduce(reducer, node, axes), axes
 
 
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
@@ -239,12 +239,12 @@ def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False)
 def _scan(reducer: Reducer, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
     node = asarray(a)._read()
     if axis is None or not node.shape:
-        node = record.reshape(node, (node.size,))
+        node = recorder.reshape(node, (node.size,))
     axis = normalize_axis_index(axis or 0, len(node.shape))
     if reducer in _IDENTITIES:
         dtype = _total_type(node.dtype, dtype, out)
     dtype = checked(node.dtype if dtype is None else dtype)
-    running = _widened(reducer, node, dtype, partial(record.scan, axis=axis))
+    running = _widened(reducer, node, dtype, partial(recorder.scan, axis=axis))
     return finish(running, (), True, out, "accumulate")
 
 

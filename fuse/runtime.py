@@ -8,7 +8,7 @@ import numpy as np
 
 from .counters import counters
 from .definitions import NoReferenceError, blame
-from .dtypes import Host
+from .elements import Host
 from .errors import CompileError, MissingCompilerError
 from .graph import LOCK, Node, copy_of
 from .layout import is_contiguous

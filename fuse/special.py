@@ -7,10 +7,10 @@ import numpy as np
 
 import fuse
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .creation import asarray
-from .dtypes import category, widened
+from .elements import category, widened
 
 __all__ = [
     "erf",
@@ -38,7 +38,7 @@ def _floating(x: Any) -> Array:
 
 
 def _op(name: str, x: Any) -> Array:
-    return Array._new(record.call(name, _floating(x)._read()))
+    return Array._new(recorder.call(name, _floating(x)._read()))
 
 
 def erf(x: Any) -> Array:

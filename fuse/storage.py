@@ -9,7 +9,7 @@ from weakref import ref
 import numpy as np
 
 from .backend import Device
-from .dtypes import INT32, NARROW, DType, Host
+from .elements import INT32, NARROW, DType, Host
 from .layout import View, span, whole
 from .primitives import LOAD, Fault
 

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from . import record
+from . import recorder
 from .arrays import Array
 from .bounds import user_line
 from .contraction import BLAS_TYPES, Contraction
-from .dtypes import DType, widened
+from .elements import DType, widened
 from .graph import SEEN, Node, view_of
 from .layout import Shape, View, whole
 from .primitives import COPY, LOAD, MAX, PRODUCT, SUM, VIEW
@@ -101,12 +101,12 @@ def summed_to(node: Node, own: Labels, kept: Labels) -> Node:
     node = spread(node, own, labels)
     shape, axes = node.shape[: len(kept)], range(len(kept), len(labels))
     if not node.size:
-        return record.full(np.zeros((), node.dtype)[()], shape, node.device)
+        return recorder.full(np.zeros((), node.dtype)[()], shape, node.device)
     if axes:
         reducer = MAX if node.dtype.kind == "b" else SUM
-        total = record.reduce(reducer, record.convert(node, widened(node.dtype)), axes)
-        node = record.cast(total, node.dtype)
-    return record.finish_as(node, shape)
+        total = recorder.reduce(reducer, recorder.convert(node, widened(node.dtype)), axes)
+        node = recorder.cast(total, node.dtype)
+    return recorder.finish_as(node, shape)
 
 
 class _Outline(NamedTuple):
@@ -149,27 +149,27 @@ def _outline(shapes: tuple[Shape, Shape], given: Subscripts) -> _Outline:
 
 def contract(a: Node, b: Node, subscripts: Subscripts, dtype: DType) -> Node:
     """The sum of products, with both factors first converted to `dtype`."""
-    device = record.device_of([a, b])
+    device = recorder.device_of([a, b])
     outline = _outline((a.shape, b.shape), subscripts)
     if 0 in a.shape or 0 in b.shape:
-        return record.full(np.zeros((), dtype)[()], outline.shape, device)
+        return recorder.full(np.zeros((), dtype)[()], outline.shape, device)
     core = outline.core
-    a, b = record.convert(a, dtype), record.convert(b, dtype)
+    a, b = recorder.convert(a, dtype), recorder.convert(b, dtype)
     if core[:2] != subscripts[:2]:
         a, b = map(summed_to, (a, b), subscripts, core)
     if outline.contraction is None or _is_reduction(a, b, outline):
         labels = tuple(dict.fromkeys(core.result + core.left + core.right))
         work = widened(dtype)
-        x, y = (spread(record.convert(n, work), own, labels) for n, own in zip((a, b), core))
-        terms = record.call("multiply", x, y)
-        node = record.cast(summed_to(terms, labels, core.result), dtype)
+        x, y = (spread(recorder.convert(n, work), own, labels) for n, own in zip((a, b), core))
+        terms = recorder.call("multiply", x, y)
+        node = recorder.cast(summed_to(terms, labels, core.result), dtype)
     else:
         node = multiplied(a, b, outline.core_shape, outline.contraction)
-    return node if node.shape == outline.shape else record.finish_as(node, outline.shape)
+    return node if node.shape == outline.shape else recorder.finish_as(node, outline.shape)
 
 
 def multiplied(a: Node, b: Node, shape: Shape, contraction: Contraction) -> Node:
-    node = record.make(PRODUCT, (a, b), shape, a.dtype, a.device, contraction)
+    node = recorder.make(PRODUCT, (a, b), shape, a.dtype, a.device, contraction)
     node.line = user_line()
     if node.size * prod(contraction.summed) >= WORTH_KEEPING:
         node.flags |= SEEN  # as if computed before, so that `reuse` stores it the first time

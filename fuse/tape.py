@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from .contraction import located, overhang
 from .divisor import divisor_size
-from .dtypes import INT64, DType
+from .elements import INT64, DType
 from .layout import View, compose, whole
 from .ops import OPS
 from .primitives import (

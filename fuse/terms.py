@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
 
-from .dtypes import DType
+from .elements import DType
 from .graph import SEEN, Node
 from .layout import Shape, View
 from .ops import Op

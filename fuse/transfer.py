@@ -7,9 +7,9 @@ import numpy as np
 
 import fuse
 
-from . import record
+from . import recorder
 from .backend import Device
-from .dtypes import DType, Host, checked
+from .elements import DType, Host, checked
 from .graph import Node, load
 from .layout import View, span, whole
 from .nesting import found
@@ -36,7 +36,7 @@ def joined(value: Any) -> Any:
 
 def from_host(host: Host, device: Device) -> Node:
     if not host.ndim:
-        return record.inner(record.full(host[()], (), device))
+        return recorder.inner(recorder.full(host[()], (), device))
     return load(upload(device, host, checked(host.dtype)))
 
 

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from . import record, reductions
+from . import recorder, reductions
 from .arrays import Array
 from .creation import together
-from .dtypes import checked
+from .elements import checked
 from .fallback import fallback
 from .graph import Node
 from .operators import binary, operands, unary
@@ -78,8 +78,10 @@ class Ufunc:
         inputs = operands(*args[:nin], beside=outs)
         if name == "power" and where is not True and type(inputs[1]) is Node:
             # A negative exponent that is left out is no error.
-            inputs[1] = record.inner(record.where(mask_of(where, inputs[1]), inputs[1], np.False_))
-        nodes = [record.apply(op, inputs, dtype, casting) for op in self._ops]
+            inputs[1] = recorder.inner(
+                recorder.where(mask_of(where, inputs[1]), inputs[1], np.False_)
+            )
+        nodes = [recorder.apply(op, inputs, dtype, casting) for op in self._ops]
         del inputs  # so that a write can tell that nothing else wants the old data
         results = [deliver(nodes.pop(0), target, name, casting, where) for target in outs]
         return results[0] if nout == 1 else tuple(results)

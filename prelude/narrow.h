@@ -1,4 +1,4 @@
-// Casts to and from ml_dtypes' floats. They have no arithmetic here: fuse/record.py widens the
+// Casts to and from ml_dtypes' floats. They have no arithmetic here: fuse/recorder.py widens the
 // operands of each operation to f32, and rounds its result.
 #pragma once
 

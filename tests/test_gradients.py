@@ -4,7 +4,7 @@ import sympy
 from checks import assert_same, counted
 
 import fuse
-from fuse import record
+from fuse import recorder
 from fuse.ops import OPS
 
 RNG = np.random.default_rng(0)
@@ -29,7 +29,7 @@ def differences(function, host, step=1e-6):
 
 def gives_floats(op):
     try:
-        return record.resolve(op, argument_types(op), None, "same_kind")[-1].kind == "f"
+        return recorder.resolve(op, argument_types(op), None, "same_kind")[-1].kind == "f"
     except TypeError:
         return False
 
@@ -90,7 +90,7 @@ def test_each_op_against_sympy_and_differences(name):
 
     def function(x):
         args = (x[0]._read(), 3 if name == "ldexp" else x[1]._read())
-        return fuse.Array._new(record.call(name, *args[: OPS[name].arity]))
+        return fuse.Array._new(recorder.call(name, *args[: OPS[name].arity]))
 
     formula = FORMULAS[name] if name in FORMULAS else getattr(sympy, name.replace("arc", "a"))(A)
     exact = [float(formula.diff(symbol).subs({A: point[0], B: point[1]})) for symbol in (A, B)]

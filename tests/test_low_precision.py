@@ -9,7 +9,7 @@ from checks import assert_same, counted, run_python
 from toolchain import need_compiler
 
 import fuse
-from fuse.dtypes import NARROW_NAMES
+from fuse.elements import NARROW_NAMES
 from fuse.ops import MATH, ROWS
 
 TYPES = [np.dtype(getattr(ml_dtypes, name)) for name in NARROW_NAMES]

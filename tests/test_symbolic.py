@@ -263,7 +263,7 @@ def test_the_formula_of_every_op_has_its_values():
         if not any(loop.startswith("d" * op.arity + "->") for loop in op.ufunc.types):
             continue
         first = v if name == "arccosh" else u
-        result = fuse.Array._new(fuse.record.call(name, *[first._read(), v._read()][: op.arity]))
+        result = fuse.Array._new(fuse.recorder.call(name, *[first._read(), v._read()][: op.arity]))
         formula = fuse.to_sympy(result, x=u, y=v)
         if formula.atoms(sp.core.function.AppliedUndef):
             undefined.add(name)

@@ -11,7 +11,7 @@ import numpy as np
 from . import backlog
 from .backend import Device
 from .bounds import LIMIT, enforce, join, user_line
-from .dtypes import BOOL, FLOAT32, INT64, NARROW, DType, checked
+from .elements import BOOL, FLOAT32, INT64, NARROW, DType, checked
 from .graph import Node, view_of
 from .layout import Shape, broadcast, broadcast_shapes, whole
 from .ops import OPS, Op
