@@ -89,9 +89,10 @@ def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
 
 def lane_count(code: Code, vector_bytes: int) -> int:
     """Several registers hide the latency of a chain, but each adds to the time to compile."""
+    results = code.accumulators or sum(operand.role == "out" for operand in code.operands)
     if code.cost > LARGE_BODY:
         registers = 1 if code.cost > 4 * LARGE_BODY else 2
-    elif code.family == "scan" or code.cost <= 6 or code.accumulators > 2:
+    elif code.family == "scan" or code.cost <= 6 or results > 2:
         registers = 2
     else:
         registers = 4

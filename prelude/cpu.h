@@ -68,6 +68,8 @@ struct Cursor {
     if constexpr (is_uniform<Slot>) {
       return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
     } else {
+      // A page ahead, where the processor's own prefetcher stops. Row kernels fetch by the row.
+      if constexpr (!FUSE_ACCUMULATORS) fetch((const T*)pointer[Slot] + first, 4096);
       return fuse::load<N>((const T*)pointer[Slot] + first);
     }
   }
