@@ -18,6 +18,7 @@ from .runtime import compute
 from .settings import current
 from .storage import Stored
 from .transfer import as_host, from_host, joined
+from .writes import has_snapshot
 
 _NUMBERS = (int, float, complex, bool, np.generic)
 
@@ -141,7 +142,7 @@ def _set_element(array: Any, key: Any, value: Any) -> bool:
         ours = 3  # the array's, `node`, and getrefcount's argument
         if sys.getrefcount(node) > ours or len(buffer.readers) > 1 or buffer.shared:
             return False
-        if buffer.frozen is not None and buffer.frozen() is not None:
+        if has_snapshot(stored):
             return False
         stored.host[key] = value
         return True
