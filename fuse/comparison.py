@@ -14,7 +14,7 @@ import numpy as np
 
 from .arrays import Array
 from .backend import Device
-from .creation import asarray
+from .conversion import asarray
 from .elements import Host, category, float_info
 from .evaluation import evaluate
 from .profiling import profile
