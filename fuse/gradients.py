@@ -14,23 +14,14 @@ import numpy as np
 import fuse
 
 from .arrays import Array
-from .creation import asarray
+from .conversion import asarray
 from .elements import category
 from .graph import HISTORIES, LOCK, Derivation, Node, copy_of
+from .nesting import Leaf, found, mapped
 from .primitives import ESCAPE
 from .pullbacks import Cotangents
 
 __all__ = ["grad", "value_and_grad", "vjp"]
-
-
-def _map(function: Callable[[Any], Any], tree: Any) -> Any:
-    """Apply `function` to the leaves of nested tuples, lists and dicts."""
-    if isinstance(tree, dict):
-        return {key: _map(function, value) for key, value in tree.items()}
-    if isinstance(tree, list | tuple):
-        items = [_map(function, item) for item in tree]
-        return type(tree)(*items) if hasattr(tree, "_fields") else type(tree)(items)
-    return function(tree)
 
 
 def _pairs(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
@@ -79,19 +70,17 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
 
     The pullback takes a cotangent of the result, and gives a tuple with one for each argument.
     """
-    marks = _map(_marked, primals)
-    inputs = {mark for mark, _ in _pairs(marks, marks)}
+    marks = mapped(_marked, primals, Leaf)
+    inputs = set(found(marks, Node))
     history: dict[Node, Derivation] = {}
     with LOCK:
         HISTORIES.append(history)
     try:
-        result = _map(_result, function(*_map(Array._new, marks)))
-        outputs = _map(lambda array: array._read(), result)
+        result = mapped(_result, function(*mapped(Array._new, marks, Node)), Leaf)
+        outputs = mapped(Array._read, result, Array)
         escaped = [node for node, step in list(history.items()) if step.op is ESCAPE]
         with LOCK:
-            steps = _between(
-                inputs, [node for node, _ in _pairs(outputs, outputs)] + escaped, history
-            )
+            steps = _between(inputs, found(outputs, Node) + escaped, history)
     finally:
         with LOCK:
             HISTORIES[:] = [other for other in HISTORIES if other is not history]
@@ -110,7 +99,7 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
             totals.add(output, given)
         for node in reversed(steps):
             totals.pull_back(node, steps[node])
-        return _map(totals.result, marks)
+        return mapped(totals.result, marks, Node)
 
     return result, pullback
 

@@ -1,11 +1,20 @@
 """Finding the arrays in nested lists, tuples and dicts."""
 
+from abc import ABCMeta
 from collections.abc import Callable
 from operator import is_
 from typing import Any
 
 _CONTAINERS = (list, tuple, dict)
 _LONG = 16
+
+
+class Leaf(metaclass=ABCMeta):  # noqa: B024
+    """As `kinds`, this stands for everything but the containers."""
+
+    @classmethod
+    def __subclasshook__(cls, kind: type) -> bool:
+        return not issubclass(kind, _CONTAINERS)
 
 
 def mapped(function: Callable[[Any], Any], value: Any, kinds: Any, copies: Any = None) -> Any:
