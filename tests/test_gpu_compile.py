@@ -1,14 +1,13 @@
 """The real NVRTC and HIPRTC compile every op and cast on every type. No GPU is needed."""
 
-import os
 from functools import reduce
 
 import pytest
 from op_loops import DTYPES, cast_calls, op_calls, record
+from toolchain import need_compiler
 
 import fuse
 from fuse.backend import load_backend
-from fuse.errors import MissingCompilerError
 from fuse.ops import SPECIAL
 
 pytestmark = pytest.mark.cpu  # what is compiled does not depend on where the arrays are
@@ -38,12 +37,7 @@ def kernel_of(dtype):
 
 @pytest.fixture(params=TARGETS)
 def target(request):
-    try:
-        load_backend(TARGETS[request.param]).compiler_version()
-    except MissingCompilerError as error:
-        if os.environ.get("FUSE_REQUIRE_COMPILERS"):
-            raise
-        pytest.skip(str(error))
+    need_compiler(TARGETS[request.param])
     return request.param
 
 

@@ -1,4 +1,3 @@
-import os
 import re
 from itertools import combinations
 from xml.etree import ElementTree
@@ -6,6 +5,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from checks import assert_same, counted
+from toolchain import missing
 
 import fuse
 from fuse import highlight, inspection
@@ -169,11 +169,9 @@ def test_registers_and_spills_need_no_gpu(target):
     plan = fuse.explain(fuse.exp(x).sum(axis=1), target=target)
     try:
         used = plan.kernels[0].resources(target)
-    except MissingCompilerError:
-        if os.environ.get("FUSE_REQUIRE_COMPILERS"):
-            raise
+    except MissingCompilerError as error:
         assert "missing" in str(plan)
-        return
+        missing(error)
     assert 8 <= used.registers <= 255 and used.spill_bytes == 0 and used.shared_bytes > 0
     assert f"{used.registers} registers, 0 B spilled" in str(plan)
 

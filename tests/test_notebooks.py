@@ -1,10 +1,10 @@
 import importlib.util
 import json
-import os
 import re
 from pathlib import Path
 
 import pytest
+from toolchain import missing
 
 FOLDER = Path(__file__).parents[1] / "notebooks"
 
@@ -23,9 +23,9 @@ EXPECTED = {
 
 @pytest.fixture(scope="module")
 def runner():
-    if not os.environ.get("FUSE_REQUIRE_COMPILERS"):
-        for name in ("nbclient", "ipykernel", "matplotlib", "tqdm"):
-            pytest.importorskip(name)
+    for name in ("nbclient", "ipykernel", "matplotlib", "tqdm"):
+        if not importlib.util.find_spec(name):
+            missing(f"needs {name}")
     spec = importlib.util.spec_from_file_location("run_notebooks", FOLDER / "run.py")
     module = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
