@@ -1,5 +1,8 @@
 import errno
 import os
+import signal
+import subprocess
+import sys
 import threading
 import time
 import warnings
@@ -114,6 +117,22 @@ def test_a_full_or_read_only_folder_still_serves_what_it_has(folder, monkeypatch
     assert len(list(folder.iterdir())) == 1
 
 
+def test_a_process_killed_while_writing_an_entry(folder):
+    code = """if True:
+        import resource, signal
+        from fuse_backends import cache
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (36, 36))
+        cache.cached(["key"], lambda: b"contents")
+    """
+    assert subprocess.run([sys.executable, "-B", "-c", code]).returncode == -signal.SIGXFSZ
+    assert [path.stat().st_size for path in folder.iterdir()] == [36]
+    assert [fetch(), fetch()] == [True, False]
+    cache.clear_cache()
+    assert not list(folder.iterdir())
+
+
 def test_a_failed_build_leaves_nothing():
     with pytest.raises(ZeroDivisionError):
         cache.cached(["key"], lambda: 1 / 0)
@@ -132,11 +151,9 @@ def test_the_least_recently_used_entries_go(folder, monkeypatch, limit, value):
     assert [fetch(key) for key in "acdb"] == [False, False, False, True]
 
 
-def test_clearing_removes_entries_and_abandoned_drafts_only(folder):
+def test_clearing_leaves_other_files(folder):
     cache.clear_cache()
     fetch()
-    (entry,) = folder.iterdir()
-    entry.with_name(f"{entry.name}.{'0' * 16}").write_bytes(b"half")
     (folder / "notes.txt").write_text("mine")
     cache.clear_cache()
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]

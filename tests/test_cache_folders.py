@@ -1,0 +1,48 @@
+"""Real kernels, with the cache on real mounts that are noexec, read-only or full."""
+
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+from checks import run_python
+
+pytestmark = pytest.mark.cpu
+
+OLD = "import fuse; x = fuse.arange(10**5); print(int((x % 7).sum()))"
+BOTH = f"{OLD}; print(int((x * 3).max()), fuse.stats().compiles, fuse.stats().disk_hits)"
+SPOIL = {
+    "noexec": "mount -o remount,noexec .",
+    "read-only": "mount -o remount,ro .",
+    "full": "! cat /dev/zero > filler 2> /dev/null",
+}
+UNSHARE = ["unshare", "--map-root-user", "--mount"]
+
+
+@pytest.fixture(scope="module")
+def warm_cache(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("warm")
+    mount = [*UNSHARE, "mount", "-t", "tmpfs", "tmpfs", folder]
+    if not shutil.which("unshare") or subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("needs a mount namespace of its own")
+    run_python(OLD, FUSE_CACHE_DIR=str(folder), FUSE_DEVICE="cpu")
+    return folder
+
+
+@pytest.mark.parametrize("kind", SPOIL)
+def test_old_and_new_kernels_run_with_at_most_one_warning(warm_cache, tmp_path, kind):
+    script = f"""
+        mount -t tmpfs -o size=2m,mode=700 tmpfs "$FUSE_CACHE_DIR"
+        cd "$FUSE_CACHE_DIR"
+        cp -p "$1"/* .
+        {SPOIL[kind]}
+        exec "$2" -W always -c "$3"
+    """
+    settings = {"FUSE_CACHE_DIR": str(tmp_path), "FUSE_DEVICE": "cpu"}
+    if kind != "full":
+        settings["TMPDIR"] = str(tmp_path)
+    command = [*UNSHARE, "sh", "-ec", script, "sh", warm_cache, sys.executable, BOTH]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.stdout.split() == ["299995", "299997", "1", "1"], done.stderr
+    assert done.stderr.count("RuntimeWarning") == (kind != "noexec")
