@@ -6,9 +6,11 @@ import sys
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 
+import endurance
 import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
+from fuse_backends import cache
 
 import fuse
 from fuse import program, storage
@@ -126,24 +128,46 @@ def growth(work, warm_up, count):
         tracemalloc.stop()
 
 
+# benchmarks/endurance.py has the long forms of these, and measures resident memory.
+
+
 @pytest.mark.cpu
-def test_a_long_loop_holds_steady_memory():
-    state, constant, table = [fuse.zeros(64)], fuse.asarray(HOST[0, :64]), fuse.zeros((9, 64))
-
-    def step(number):
-        state[0] = state[0] * 0.5 + constant[::-1]
-        if number % 997 == 0:
-            table[number % 9] = state[0]
-
-    assert growth(step, 1000, 10_000) < 2**20
-    assert_same(state[0], HOST[0, 63::-1] * 2)
+@pytest.mark.parametrize("size", [16384, 0])
+@pytest.mark.parametrize("reads", endurance.READS)
+def test_a_long_loop_holds_steady_memory(reads, size):
+    got, want = (endurance.Loop(xp, reads, write_every=8) for xp in (fuse, np))
+    with fuse.options(min_kernel_size=size):
+        assert growth(got.step, 3000, 3000) < 2**17
+    for number in range(6000):
+        want.step(number)
+    assert got.result() == want.result()
 
 
 @pytest.mark.cpu
 def test_many_different_expressions_hold_steady_memory(monkeypatch):
-    monkeypatch.setattr(program, "MAX_CACHED_NODES", 5000)
-    x = fuse.asarray(HOST.ravel())
-    assert growth(lambda n: fuse.evaluate(x[: n + 2] * 2 + 1), 150, 1000) < 2**21
+    def work(number):
+        fuse.source(endurance.expression(fuse, number, number + 1))
+        endurance.check_expression(number, number + 1)
+
+    monkeypatch.setattr(program, "MAX_CACHED_NODES", 1000)
+    with fuse.options(min_kernel_size=2**62):
+        assert growth(work, 100, 300) < 2**20
+
+
+@pytest.mark.cpu
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_kernels_leave_memory_with_their_plans_and_the_disk_when_it_is_full(monkeypatch, tmp_path):
+    monkeypatch.setattr(program, "MAX_CACHED_NODES", 0)
+    endurance.check_expression(7000)
+    monkeypatch.setenv("FUSE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(cache, "MAX_ENTRIES", 2)
+    monkeypatch.setattr(cache, "WRITES_PER_TRIM", 1)
+    loaded = endurance.loaded_kernels()
+    with counted() as moved:
+        for number in (7001, 7002, 7003, 7004, 7003, 7001):
+            endurance.check_expression(number)
+    assert (moved.compiles, moved.disk_hits, cache.cache_info()[0]) == (5, 1, 2)
+    assert endurance.loaded_kernels() <= loaded
 
 
 @pytest.mark.large
@@ -159,5 +183,28 @@ def test_the_highest_rank():
     shapes = [(1,) * 52 + tuple(2 if axis % 3 == k else 1 for axis in range(12)) for k in range(3)]
     hosts = [np.arange(16.0).reshape(shape) * 17**k for k, shape in enumerate(shapes)]
     assert_same(sum(map(fuse.asarray, hosts)).T * 2, sum(hosts).T * 2)
-    with pytest.raises(ValueError, match="more than 64 axes"):
-        fuse.zeros((1,) * 65)
+
+
+TOO_BIG = {
+    "axes": lambda long: fuse.zeros((1,) * 65),
+    "stacked axes": lambda long: fuse.stack([fuse.zeros((1,) * 64)] * 2),
+    "elements": lambda long: fuse.zeros(2**62 + 1),
+    "range": lambda long: fuse.arange(1e30),
+    "broadcast": lambda long: long[:, None] * long,
+    "product": lambda long: long[:, None] @ long[None],
+    "repeat": lambda long: fuse.repeat(long, 2**40),
+}
+
+
+@pytest.mark.parametrize("kind", TOO_BIG)
+def test_past_the_limits_the_recording_line_raises(kind):
+    with counted() as moved, pytest.raises(ValueError, match=r"64 axes or 2\*\*62 elements"):
+        TOO_BIG[kind](fuse.arange(2**40))
+    assert moved.launches == moved.compiles == 0
+
+
+def test_the_most_elements_can_be_recorded_but_not_stored():
+    x = fuse.arange(2**62)
+    with pytest.raises(MemoryError, match=f"{2**65} bytes"):
+        fuse.evaluate(x)
+    assert int(x[-1]) == 2**62 - 1
