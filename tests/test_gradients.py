@@ -4,7 +4,7 @@ import sympy
 from checks import assert_same, counted
 
 import fuse
-from fuse import recorder
+from fuse import formulas, recorder
 from fuse.ops import OPS
 
 RNG = np.random.default_rng(0)
@@ -39,39 +39,10 @@ def argument_types(op):
 
 
 FLOAT_OPS = [name for name, op in OPS.items() if gives_floats(op) and name != "gammaln"]
-A, B = sympy.symbols("a b", real=True)
-LOG2, ROUNDED = sympy.log(2), sympy.Integer(0)
-FORMULAS = {
-    "add": A + B,
-    "subtract": A - B,
-    "multiply": A * B,
-    "divide": A / B,
-    "power": A**B,
-    "float_power": A**B,
-    "negative": -A,
-    "positive": A,
-    "conjugate": A,
-    "absolute": abs(A),
-    "fabs": abs(A),
-    "square": A**2,
-    "reciprocal": 1 / A,
-    "hypot": sympy.sqrt(A**2 + B**2),
-    "maximum": sympy.Max(A, B),
-    "fmax": sympy.Max(A, B),
-    "minimum": sympy.Min(A, B),
-    "fmin": sympy.Min(A, B),
-    "exp2": 2**A,
-    "expm1": sympy.exp(A) - 1,
-    "log2": sympy.log(A, 2),
-    "log10": sympy.log(A, 10),
-    "log1p": sympy.log(1 + A),
-    "logaddexp": sympy.log(sympy.exp(A) + sympy.exp(B)),
-    "logaddexp2": sympy.log(2**A + 2**B, 2),
-    "arctan2": sympy.atan2(A, B),
-    "deg2rad": A * sympy.pi / 180,
-    "rad2deg": A * 180 / sympy.pi,
+A, B = sympy.symbols("a b", positive=True)
+# These are piecewise linear, and are given as they are about the point tested.
+PIECES = {
     "ldexp": A * 8,
-    # These are piecewise linear, and are given as they are about the point tested.
     "remainder": A - 2 * B,
     "fmod": A - 2 * B,
     "copysign": A,
@@ -80,7 +51,7 @@ FORMULAS = {
     "modf_fraction": A,
 }
 FLAT = "floor_divide sign heaviside floor ceil trunc rint spacing modf_whole"
-FORMULAS |= dict.fromkeys(FLAT.split(), ROUNDED)
+PIECES |= dict.fromkeys(FLAT.split(), sympy.Integer(0))
 
 
 @pytest.mark.usefixtures("through_numpy")
@@ -92,7 +63,9 @@ def test_each_op_against_sympy_and_differences(name):
         args = (x[0]._read(), 3 if name == "ldexp" else x[1]._read())
         return fuse.Array._new(recorder.call(name, *args[: OPS[name].arity]))
 
-    formula = FORMULAS[name] if name in FORMULAS else getattr(sympy, name.replace("arc", "a"))(A)
+    formula = (
+        PIECES[name] if name in PIECES else formulas._FORMULAS[name](*(A, B)[: OPS[name].arity])
+    )
     exact = [float(formula.diff(symbol).subs({A: point[0], B: point[1]})) for symbol in (A, B)]
     got = fuse.grad(function)(point)
     assert_same(got, np.array(exact), rtol=1e-13)
