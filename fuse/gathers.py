@@ -126,12 +126,18 @@ def gather(source: Node, at: Node) -> Node:
         # It must be stored anyway. Doing so now cuts a loop at the same place in every step.
         del behind
         compute([source])
-    elif 0 < len(behind) <= SHORT:
-        cost, loads = sum(n.op.cost for n in behind), sum(n.op is LOAD for n in behind)
-        cheap = loads <= 2 and (cost < COSTLY or at.size <= 1.5 * source.size)
-        if cheap and (result := rebuilt(source, at.shape, moved)):
-            return result
+    elif behind and is_movable(source, at.size) and (result := rebuilt(source, at.shape, moved)):
+        return result
     return recorder.gather(source, at)
+
+
+def is_movable(source: Node, size: int) -> bool:
+    """Whether gathering `size` elements from the inputs of `source` beats storing it."""
+    behind = reachable([source])
+    if len(behind) > SHORT or source.flags & SEEN or any([n.op is GATHER for n in behind]):
+        return False
+    cost, loads = sum(n.op.cost for n in behind), sum(n.op is LOAD for n in behind)
+    return loads <= 2 and (cost < COSTLY or size <= 1.5 * source.size)
 
 
 def rebuilt(root: Node, shape: Shape, replace: Callable[[Node], Node | None]) -> Node | None:

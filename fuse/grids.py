@@ -8,7 +8,7 @@ import numpy as np
 from .arrays import Array
 from .creation import arange, asarray, empty, together
 from .fallback import fallback
-from .manipulation import nonzero, stack
+from .manipulation import nonzero, recorded_join
 from .nesting import mapped
 from .views import broadcast_arrays
 
@@ -24,7 +24,8 @@ def _along_own_axes(vectors: list[Array]) -> tuple[Array, ...]:
 
 
 def _dense(axes: tuple[Array, ...]) -> Any:
-    return stack(broadcast_arrays(*axes))
+    pieces = [axis[None] for axis in broadcast_arrays(*axes)]
+    return recorded_join(pieces, 0, pieces[0].dtype).copy()
 
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:

@@ -16,9 +16,9 @@ from .ops import Op
 from .primitives import COPY, LOAD
 from .runtime import compute
 from .settings import current
-from .storage import Stored
+from .storage import Buffer, Stored
 from .transfer import as_host, from_host, joined
-from .writes import has_snapshot
+from .writes import COPIES, has_snapshot
 
 _NUMBERS = (int, float, complex, bool, np.generic)
 
@@ -142,8 +142,9 @@ def _set_element(array: Any, key: Any, value: Any) -> bool:
         ours = 3  # the array's, `node`, and getrefcount's argument
         if sys.getrefcount(node) > ours or len(buffer.readers) > 1 or buffer.shared:
             return False
-        if has_snapshot(stored):
+        if has_snapshot(stored) or type(buffer) is not Buffer:  # a frame has margins to keep
             return False
+        COPIES.clear()
         stored.host[key] = value
         return True
 

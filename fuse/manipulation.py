@@ -4,19 +4,21 @@ import operator
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
+from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from . import advanced, gathers, recorder, views
+from . import advanced, assembly, gathers, recorder, views
 from .arrays import Array
 from .creation import asarray, together, tri, zeros
-from .elements import BOOL, INT64, checked
+from .elements import BOOL, INT64, DType, checked
 from .elementwise import clip, where
 from .fallback import fallback
 from .layout import Shape, broadcast_shapes
 from .outputs import deliver
+from .settings import current
 
 __all__ = [
     "append",
@@ -46,6 +48,7 @@ __all__ = [
 
 # Every element of a fused join looks at every piece, so more than this are written one by one.
 MAX_FUSED_PIECES = 6
+MAX_GATHERED_PIECES = 3  # where they can be copied instead
 
 
 def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
@@ -96,7 +99,17 @@ def concatenate(
             raise TypeError(f"Cannot cast {piece.dtype!r} to {dtype!r} by the rule {casting!r}")
 
     pieces = [piece for piece in pieces if piece.size] or pieces
-    ends = list(accumulate(piece.shape[axis] for piece in pieces))
+    shape = _replaced(first.shape, axis, sum([piece.shape[axis] for piece in pieces]))
+    if 0 not in shape and _joins_by_copying(pieces, axis, shape):
+        node = assembly.joined(pieces, axis, shape, dtype, len(pieces) <= MAX_FUSED_PIECES)
+    else:
+        node = recorded_join(pieces, axis, dtype)._read()
+    return deliver(node, out, "concatenate", casting)
+
+
+def recorded_join(pieces: Sequence[Array], axis: int, dtype: DType) -> Any:
+    """`concatenate` of pieces that fit together, with no work done now if they are few."""
+    first, ends = pieces[0], list(accumulate(piece.shape[axis] for piece in pieces))
     shape = _replaced(first.shape, axis, ends[-1])
     result: Any = zeros(shape, dtype, device=first.device)
     if len(pieces) > MAX_FUSED_PIECES:
@@ -110,7 +123,20 @@ def concatenate(
                 piece = _reindexed(piece, {axis: clip(place - (end - length), 0, length - 1)})
             piece = views.broadcast_to(piece.astype(dtype, copy=False), shape)
             result = piece if end == ends[-1] else where(place < end, piece, result)
-    return deliver(result._read(), out, "concatenate", casting)
+    return result
+
+
+def _joins_by_copying(pieces: list[Array], axis: int, shape: Shape) -> bool:
+    nodes, size = [piece._read() for piece in pieces], prod(shape)
+    if len(pieces) == 1:
+        return False
+    if len(pieces) > (MAX_FUSED_PIECES if len(pieces) == shape[axis] else MAX_GATHERED_PIECES):
+        return assembly.may_copy(nodes)
+    # A stack needs no gather, and its pending pieces share their work in one kernel.
+    stacked = len(pieces) == shape[axis] and size >= current().min_kernel_size
+    if stacked and (axis == len(shape) - 1 or any(node.args for node in nodes)):
+        return False
+    return assembly.should_copy(nodes, size, prod(shape[axis:]))
 
 
 concat = concatenate
@@ -218,11 +244,18 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     if axis is None:
         flat = roll(array if array.ndim == 1 else views.reshape(array, array.size), shift, 0)
         return flat if array.ndim == 1 else flat.reshape(array.shape)
-    axes = normalize_axis_tuple(axis, array.ndim, allow_duplicate=True)
-    totals: Counter[int] = Counter()
-    for step, one in np.broadcast(np.asarray(shift), axes):
-        totals[int(one)] += int(step)
-    return Array._array(gathers.roll(array, totals) if array.size and totals else array._read())
+    shape = array.shape
+    if type(shift) is int and type(axis) is int:
+        totals = {normalize_axis_index(axis, len(shape)): shift}
+    else:
+        totals = {}
+        axes = normalize_axis_tuple(axis, len(shape), allow_duplicate=True)
+        for step, one in np.broadcast(np.asarray(shift), axes):
+            totals[int(one)] = totals.get(int(one), 0) + int(step)
+    if 0 in shape or not totals:
+        return Array._array(array._read())
+    node = assembly.rolled(array, [totals.get(one, 0) for one in range(len(shape))])
+    return Array._array(node or gathers.roll(array, Counter(totals)))
 
 
 def tile(A: Any, reps: Any) -> Array:
@@ -259,15 +292,42 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     return _reindexed(array, {axis: _count_along(array, axis, extent * count) // count})
 
 
-def _padding_source(mode: str, place: Any, extent: int) -> Any:
+def _padding_source(mode: str, place: Any, extent: int, width: int) -> Any:
     """Which element stands at each `place`, counted from the first of the unpadded array."""
     if mode in ("constant", "edge") or extent == 1:
         return clip(place, 0, extent - 1)
+    if width < extent:  # no division is needed
+        if mode == "wrap":
+            low, high = place + extent, place - extent
+        else:
+            repeated = mode == "symmetric"
+            low, high = -repeated - place, 2 * extent - 2 + repeated - place
+        return where(place < 0, low, where(place < extent, place, high))
     if mode == "wrap":
         return place % extent
     period = 2 * extent - 2 * (mode == "reflect")
     place %= period
     return where(place < extent, place, period - place - (mode == "symmetric"))
+
+
+def _widths(pad_width: Any, ndim: int) -> assembly.Widths:
+    if type(pad_width) is int and pad_width >= 0:
+        return ((pad_width, pad_width),) * ndim
+    widths = np.broadcast_to(pad_width, (ndim, 2))
+    if widths.dtype.kind not in "iu":
+        raise TypeError("`pad_width` must be of integral type.")
+    if (widths < 0).any():
+        raise ValueError("index can't contain negative values")
+    return tuple(map(tuple, widths.tolist()))
+
+
+def _pads_by_copying(a: Array, widths: assembly.Widths, mode: str) -> bool:
+    axes = [axis for axis, pair in enumerate(widths) if any(pair)]
+    shape = a.shape
+    if mode not in ("constant", "edge") and any(max(widths[k]) >= shape[k] for k in axes):
+        return False
+    size = prod([extent + sum(pair) for extent, pair in zip(shape, widths)])
+    return bool(axes) and assembly.should_copy([a._read()], size, prod(shape[axes[-1] :]))
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
@@ -277,19 +337,19 @@ def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> An
     fused = mode in ("constant", "edge", "wrap", "reflect", "symmetric")
     if not (fused and kwargs.keys() <= allowed and a.size and a.ndim) or type(pad_width) is dict:
         return fallback(np.pad, a, pad_width, mode, **kwargs)
-    widths = np.broadcast_to(pad_width, (a.ndim, 2))
-    if widths.dtype.kind not in "iu":
-        raise TypeError("`pad_width` must be of integral type.")
-    if (widths < 0).any():
-        raise ValueError("index can't contain negative values")
+    widths = _widths(pad_width, a.ndim)
+    fills = np.empty((a.ndim, 2), a.dtype)
+    np.copyto(fills, np.asarray(kwargs.get("constant_values", 0)), "unsafe")
+    if _pads_by_copying(a, widths, mode):
+        return Array._new(assembly.padded(a, widths, mode, fills))
     places = {
         axis: _count_along(a, axis, before + a.shape[axis] + after) - before
-        for axis, (before, after) in enumerate(widths.tolist())
+        for axis, (before, after) in enumerate(widths)
         if before or after
     }
-    result = _reindexed(a, {k: _padding_source(mode, v, a.shape[k]) for k, v in places.items()})
+    sources = {k: _padding_source(mode, v, a.shape[k], max(widths[k])) for k, v in places.items()}
+    result = _reindexed(a, sources)
     if mode == "constant":
-        fills = np.broadcast_to(kwargs.get("constant_values", 0), (a.ndim, 2)).astype(a.dtype)
         for axis, place in places.items():
             result = where(place < 0, fills[axis, 0], result)
             result = where(place >= a.shape[axis], fills[axis, 1], result)

@@ -14,12 +14,18 @@ from .program import program_for
 from .reuse import trace_with_reuse
 from .runtime import compute, stored_copy, try_kernels
 from .settings import current
+from .space import squeeze
 from .storage import Stored, allocate
 
 # Past this many live readers they all get copies, so that a write never has many to look through.
 MAX_READERS = 32
 # From this size, a write to most of an array may copy only what surrounds it.
 SURROUND_SIZE = 1 << 16
+# Below this, NumPy fills or copies a slice in less time than planning a launch for it takes.
+PLAIN_COPY_BYTES = 2 << 20
+
+# Weak references to copies of arrays, for as long as nothing at all is written in place.
+COPIES: dict[Any, Any] = {}
 
 
 def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | None:
@@ -27,6 +33,7 @@ def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | No
 
     `own` is the array's load, which is meant to change. Returns the new storage if it moved.
     """
+    COPIES.clear()
     target = home.part(view)
     if type(value) is Node and value.op is not LOAD and _is_small(target):
         compute([value])
@@ -39,12 +46,12 @@ def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | No
         must_move |= large and in_graph and not in_step and bool(surround(view, home.view.shape))
     if must_move:
         fresh = _copy_around(home, view)
-        _store(fresh.part(view), value)
+        store(fresh.part(view), value)
         return fresh
     if in_step:
         detach(survivors)
         try:
-            _store(target, value)
+            store(target, value)
         except KeyboardInterrupt:
             if target.origin:  # heard only after the kernel, which cannot be stopped
                 value.become(target)
@@ -55,13 +62,36 @@ def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | No
             compute([value])
         del endangered, survivors
         detach(_readers(target, _endangered(target, own)))
-        _store(target, value)
+        store(target, value)
     return None
 
 
 def _is_small(target: Stored) -> bool:
     on_cpu = target.buffer.device.name == "cpu"
     return on_cpu and prod(target.view.shape) < current().min_kernel_size
+
+
+def _is_plain_copy(target: Stored, value: Any) -> bool:
+    """Whether this is a modest fill, or a copy along long rows, that NumPy may do."""
+    on_cpu = target.buffer.device.name == "cpu"
+    if not (on_cpu and current().min_kernel_size and target.nbytes < PLAIN_COPY_BYTES):
+        return False
+    views = [target.view]
+    if type(value) is Node:
+        if value.op is not LOAD:
+            return False
+        views.append(value.data.view)
+    return len(squeeze(target.view.shape)) == 1 or all([_run(view) >= 32 for view in views])
+
+
+def _run(view: View) -> int:
+    """How many elements are adjacent at a time."""
+    run = 1
+    for extent, stride in zip(view.shape[::-1], view.strides[::-1]):
+        if stride != run and extent > 1:
+            break
+        run *= extent
+    return run
 
 
 def has_snapshot(home: Stored) -> bool:
@@ -122,6 +152,7 @@ def _may_fail(nodes: list[Node]) -> bool:
 
 def claim(home: Stored, view: View, own: Node | None) -> Stored | None:
     """Leave nothing else reading `view` of an array's storage. Returns the new one if it moved."""
+    COPIES.clear()
     target = home.part(view)
     readers = _readers(target, _endangered(target, own))
     costly = readers and sum(node.nbytes for node in readers) >= home.nbytes
@@ -155,19 +186,22 @@ def _copy_around(home: Stored, view: View) -> Stored:
         return stored_copy(load(home))
     fresh = allocate(home.buffer.device, shape, home.dtype)
     for slab in slabs:
-        _store(fresh.part(slab), load(home.part(slab)))
+        store(fresh.part(slab), load(home.part(slab)))
     return fresh
 
 
-def _store(target: Stored, value: Any) -> None:
-    """Write where nothing else reads. An error in `value` is raised before anything changes."""
+def store(target: Stored, value: Any, to_stay: bool = False) -> None:
+    """Write where nothing else reads. An error in `value` is raised before anything changes.
+
+    A value that is `to_stay` there gets no buffer of its own for being wanted again.
+    """
     shape, device = target.view.shape, target.buffer.device
     if type(value) is Node and _may_fail(reachable([value])):
         compute([value])
         value.data.buffer.raise_faults()
-    if not _is_small(target):
+    if not (_is_small(target) or _is_plain_copy(target, value)):
         if type(value) is Node:
-            root = copy_of(value, shape)
+            root = value if to_stay and value.op.reference else copy_of(value, shape)
         else:
             root = Node(COPY, (value,), shape, target.dtype, device)
         walk = trace_with_reuse([root])

@@ -48,6 +48,67 @@ def test_like_numpy(name):
         assert moved.launches == 1
 
 
+@pytest.mark.parametrize("name", ONE_LAUNCH | OTHERS)
+def test_copied_like_numpy(name):
+    function = (ONE_LAUNCH | OTHERS)[name]
+    with fuse.options(min_kernel_size=1000):
+        assert_same(function(fuse, fuse.asarray(A), fuse.asarray(B)), function(np, A, B))
+
+
+@pytest.mark.parametrize("least", [0, 1000])
+def test_pad_modes(least):
+    with fuse.options(min_kernel_size=least):
+        for mode in ["constant", "edge", "wrap", "reflect", "symmetric"]:
+            widths = ((4, 1), (2, 6))
+            assert_same(fuse.pad(fuse.asarray(A) * 2, widths, mode), np.pad(A * 2, widths, mode))
+
+
+GRID = np.random.default_rng(0).integers(0, 200, (32, 48), np.uint8)
+STEPS = {
+    "roll": lambda xp, u: u + xp.roll(xp.roll(u, 1, 0), -2, 1) - xp.roll(u, -1, 0),
+    "pad": lambda xp, u: u + (p := xp.pad(u, 1, "wrap"))[2:, 1:-1] - p[1:-1, :-2],
+    "join": lambda xp, u: u + (p := xp.vstack([u[-1:], u, u[:1]]))[2:] - p[:-2],
+}
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_loop_computes_its_state_inside_the_margins(name):
+    step, want = STEPS[name], GRID
+    with fuse.options(device="cpu", min_kernel_size=1000):
+        got = step(fuse, fuse.asarray(GRID))
+        with counted() as moved:
+            for _ in range(10):
+                want, got = step(np, want), step(fuse, got)
+        assert moved.launches == 10 and moved.compiles <= 1
+        assert_same(got, step(np, want))
+
+
+def test_rolls_see_earlier_writes_and_no_later_ones():
+    def program(xp):
+        u = xp.array(GRID) + 1
+        twin, results = u.copy(), []
+        for step in range(3):
+            results += [xp.roll(a, shift, (0, 1)) for a in (u, twin) for shift in (1, -1, 20)]
+            u[0, 0] = twin[-1, -1] = step
+            results += [xp.roll(u, 1, 1), xp.roll(twin, 1, 1), xp.pad(u, 2, "edge")]
+            u[:, -1] += 1
+            results[-1][2, 2] = results[-2][0, 0] = 7
+        assert np.asarray(u).flags.c_contiguous and np.asarray(results[-3]).flags.c_contiguous
+        return [u, twin, *results]
+
+    with fuse.options(min_kernel_size=10_000):
+        assert_same(program(fuse), program(np))
+
+
+def test_appending_in_a_loop_compiles_nothing():
+    with fuse.options(device="cpu", min_kernel_size=10), counted() as moved:
+        log = fuse.zeros(0)
+        for k in range(20):
+            log = fuse.append(log, A[k % 5])
+        assert_same(log, np.tile(A.ravel(), 4))
+    assert moved.launches == 0
+
+
 def test_results_are_separate_arrays():
     a = fuse.asarray(A)
     for result in (fuse.concatenate([a]), fuse.roll(a, 0), fuse.tile(a, 1), fuse.pad(a, 0)):
