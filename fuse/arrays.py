@@ -19,7 +19,7 @@ from .handle import Handle, Lens, Link
 from .indexing import assign, getitem, known_scalar, setitem
 from .layout import as_shape
 from .methods import arithmetic, by_function, by_numpy, equality, on_values
-from .operators import _defers_to, binary, unary
+from .operators import _defers_to, binary, in_place, power, unary
 from .primitives import BITCAST, ESCAPE, IMAG, REAL
 from .runtime import to_host
 
@@ -125,6 +125,8 @@ class Array(Handle):
     # Reading values. Each of these evaluates.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
+        if dtype is None and copy is None:
+            return to_host(self._node or result_node(self))
         on_cpu = self.device == "cpu"
         if copy is False and not on_cpu:
             raise ValueError(f"unable to avoid a copy: the array is on {self.device}")
@@ -330,7 +332,7 @@ class Array(Handle):
     __truediv__, __rtruediv__, __itruediv__ = arithmetic("divide")
     __floordiv__, __rfloordiv__, __ifloordiv__ = arithmetic("floor_divide")
     __mod__, __rmod__, __imod__ = arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = arithmetic("power")
+    __pow__, __rpow__, __ipow__ = power(), binary("power", reflected=True), in_place("power")
     __and__, __rand__, __iand__ = arithmetic("bitwise_and")
     __or__, __ror__, __ior__ = arithmetic("bitwise_or")
     __xor__, __rxor__, __ixor__ = arithmetic("bitwise_xor")

@@ -35,6 +35,8 @@ def clear(beside: Node) -> bool:
 
     Otherwise a cut there would store every step's array for them.
     """
+    if len(_waiting) < BATCH:
+        return False
     graph = {node for node in reachable([beside]) if node.op is not LOAD}
     nodes = (entry[0]() for entry in _waiting)
     hanging = [n for n in nodes if n and n not in graph and _touches(n, graph)]

@@ -49,6 +49,8 @@ def result_node(array: Handle) -> Node:
 
 def evaluate(*arrays: Any) -> None:
     """Compute these arrays together, sharing kernels and loads. On a GPU this does not wait."""
+    if len(arrays) == 1 and isinstance(arrays[0], Handle):
+        return compute([wanted_node(arrays[0])])
     for nodes in by_device([wanted_node(array) for array in flatten(arrays, "evaluate")]):
         compute(nodes)
 

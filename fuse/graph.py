@@ -1,11 +1,13 @@
 """The recorded graph. A node is a value that never changes; evaluation turns it into a load."""
 
+import itertools
 import os
 import sys
 import threading
 from collections import Counter
 from collections.abc import Iterable
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from .backend import Device
@@ -24,13 +26,16 @@ if hasattr(os, "register_at_fork"):
 
 
 class Chain:
-    """An upper bound on the pending work of some connected nodes; see `bounds`."""
+    """An estimate of the pending work of some connected nodes; see `bounds`."""
 
-    __slots__ = ("cost", "sites")
+    __slots__ = ("cost", "inputs", "measured", "sites", "successor")
 
     def __init__(self) -> None:
         self.cost = 0
+        self.measured = 0  # the part of `cost` that was found by walking the graph
+        self.inputs: dict[int, int] = {}  # what each large buffer adds to `cost`, by its id
         self.sites: tuple[object, ...] = ()
+        self.successor: Chain | None = None  # the chain that took this one in
 
 
 class Node:
@@ -154,6 +159,7 @@ def held_outside(nodes: list[Node]) -> list[bool]:
     Reference counts give this at no cost to recording. Any other reference that the caller holds
     counts as outside, which errs on the safe side.
     """
-    inside = Counter([id(arg) for node in nodes for arg in node.args])
+    inside = Counter(map(id, itertools.chain.from_iterable(map(attrgetter("args"), nodes))))
     ours = 2  # the list's, and getrefcount's argument
-    return [sys.getrefcount(nodes[i]) - inside[id(nodes[i])] > ours for i in range(len(nodes))]
+    counts = list(map(sys.getrefcount, nodes))
+    return [count - inside.get(key, 0) > ours for count, key in zip(counts, map(id, nodes))]

@@ -59,6 +59,8 @@ class Handle:
 
     @property
     def dtype(self) -> DType:
+        if self._node is not None:
+            return self._node.dtype
         link = self._link
         if isinstance(link, Link):
             return link.lenses[-1].dtype if link.lenses else link.base.dtype
@@ -180,6 +182,8 @@ class Handle:
 
 def independent(node: Node) -> Node:
     """`node`, fit to be an array's own: not tied to shared memory or to part of a buffer."""
+    if node.op is not LOAD and node.op is not VIEW:
+        return node
     with LOCK:
         if node.op is VIEW:
             backlog.note(node, node.args[0].nbytes)

@@ -98,6 +98,8 @@ def compose(outer: View, inner: View) -> View | None:
     """`outer`, a view of `inner`, as a view of `inner`'s source; None if no strides express it."""
     if 0 in outer.shape:
         return whole(outer.shape)
+    if inner is whole(inner.shape) and prod(inner.shape) > 1:
+        return outer
     extents: list[int] = []
     strides: list[int] = []
     for extent, stride in zip(inner.shape, inner.strides):

@@ -8,8 +8,8 @@ import numpy as np
 from . import recorder
 from .bounds import LIMIT, enforce, join
 from .elements import NARROW, DType
-from .graph import Node
-from .handle import Handle
+from .graph import LOCK, Node
+from .handle import Handle, independent
 from .layout import broadcast_shapes
 from .ops import OPS
 from .settings import current
@@ -22,6 +22,17 @@ _PLAIN = (Handle, np.generic, np.ndarray, *_NUMBERS, list, tuple, range)
 
 def operands(*values: Any, beside: tuple[Any, ...] = ()) -> list[recorder.Operand]:
     """Users' values as operands. Host data is copied to the device of the arrays among them."""
+    result = []
+    for value in values:  # the common case: arrays and numbers
+        if type(value) in _NUMBERS:
+            result.append(value)
+        elif isinstance(value, Handle):
+            result.append(value._node or value._read())
+        else:
+            break
+    else:
+        if Node in map(type, result):
+            return result
     device = next((value._device for value in values + beside if isinstance(value, Handle)), None)
     result = [_operand(value, device) for value in values]
     if not any(type(operand) is Node for operand in result):
@@ -92,11 +103,12 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
         x, y = operands(self, other)
         args = (y, x) if reflected else (x, y)
         node = recorder.apply(op, args)
+        if name == "power":  # what is recorded depends on the exponent
+            return self._new(node)
         kinds = tuple(map(recorder.kind_of, args))
         *inputs, dtype = recorder.resolve(op, kinds, None, "same_kind")
         mine, theirs = inputs[::-1] if reflected else inputs
-        plain = name != "power" and mine not in NARROW
-        if plain and mine == x.dtype and (type(y) in _NUMBERS or theirs == y.dtype):
+        if mine not in NARROW and mine == x.dtype and (type(y) in _NUMBERS or theirs == y.dtype):
             loops[x.dtype, y.dtype if type(y) is Node else type(y)] = dtype, theirs.type
         return self._new(node)
 
@@ -137,6 +149,18 @@ def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
     return method
 
 
+def power() -> Callable[[Any, Any], Any]:
+    general, square = binary("power"), unary("square")
+
+    def method(self: Any, other: Any) -> Any:
+        # NumPy's arrays do the same, which shows in that the square of a mask is int8.
+        if type(other) is int and other == 2 and self.shape and self.dtype not in NARROW:
+            return square(self)
+        return general(self, other)
+
+    return method
+
+
 def in_place(name: str) -> Callable[[Any, Any], Any]:
     compute = binary(name)
 
@@ -145,6 +169,12 @@ def in_place(name: str) -> Callable[[Any, Any], Any]:
         if result is NotImplemented or (self._link is None and not self.shape):
             return result  # a value, which is rebound as a NumPy scalar is
         node = result._node
+        with LOCK:
+            old = self._node
+            if old and old.shape == node.shape and old.dtype is node.dtype:
+                self._node = independent(node)
+                return self
+        del old
         del result  # so that the write can tell that nothing else wants the old data
         store(self, node, name, "same_kind")
         return self

@@ -3,6 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import count
 from math import prod
 from typing import Any, Protocol
 
@@ -67,10 +68,9 @@ class Program:
         interpreter, watching = self.interpreter, profiler
         values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
         nodes = walk.nodes
-        own = {
-            check: Flag(check.data, values[check.sources[-1].order].any().__bool__)
-            for check in self.checks
-        }
+        own = {}
+        for check in self.checks:
+            own[check] = Flag(check.data, values[check.sources[-1].order].any().__bool__)
         flags = self.spread_flags(nodes, own)
         for root in dict.fromkeys(self.roots):
             host = values[root.order]
@@ -87,31 +87,37 @@ class Program:
         launches = self.launches.get(device)
         if launches is None:
             launches = self.launches[device] = self.prepare(device)
-        data = {term: nodes[term.positions[0]].data for term in self.loads}
-        own = {check: new_flag(device, check.data) for check in self.checks}
-        flags = self.spread_flags(nodes, {check: flag for check, (flag, _) in own.items()})
+        data = {}
+        for term in self.loads:
+            data[term] = nodes[term.positions[0]].data
+        own, words = {}, {}
+        for check in self.checks:
+            own[check], words[check] = new_flag(device, check.data)
+        flags = self.spread_flags(nodes, own)
         written = self.roots[0]
         watching = profiler
         _mark_seen(nodes)
+        # Plain loops: before Python 3.12, a comprehension costs as much as a call.
         for launch in launches:
-            outputs = {
-                term: target
-                if target and term is written
-                else allocate(device, term.shape, term.dtype)
-                for term in launch.outputs
-            }
-            bases = [data[term].pointer for term in launch.loads]
-            bases += [stored.pointer for stored in outputs.values()]
-            bases += [own[check][1] for check in launch.checks]
-            bases.append(0)
-            pointers = [bases[base] + offset for base, offset in launch.addresses]
+            bases, outputs, pointers = [0], [], []
+            for term in launch.loads:
+                bases.append(data[term].pointer)
+            for term in launch.outputs:
+                stored = target if term is written else None
+                stored = stored or allocate(device, term.shape, term.dtype)
+                outputs.append((term, stored))
+                bases.append(stored.pointer)
+            for check in launch.checks:
+                bases.append(words[check])
+            for base, offset in launch.addresses:
+                pointers.append(bases[base] + offset)
             run = launch.launcher
             if watching:
                 run = watching.launcher(launch.step, device, run)
             if target and launch is launches[-1] and device.name == "cpu":
                 target.origin = self  # from here the write is sure to happen
             run(pointers, launch.pack(walk.scalars), threads)
-            for term, stored in outputs.items():
+            for term, stored in outputs:
                 data[term] = stored
                 if stored is not target and term.op is not LOAD:
                     self.settle(term, stored, nodes, flags)
@@ -146,8 +152,12 @@ class Program:
         self, nodes: Sequence[Node], own: dict[Term, Flag]
     ) -> dict[Term, tuple[Flag, ...]]:
         """The checks that each term depends on; empty if there are none at all."""
-        if not own and not any([nodes[t.positions[0]].data.buffer.flags for t in self.loads]):
-            return {}
+        if not own:
+            for term in self.loads:
+                if nodes[term.positions[0]].data.buffer.flags:
+                    break
+            else:
+                return {}
         flags: dict[Term, tuple[Flag, ...]] = {}
         for term in self.terms:
             if term.op is LOAD:
@@ -186,12 +196,11 @@ class _Launch:
         self.checks = [table.term for table in unit.tables if table.term.op is CHECK]
         self.finished: list[Term] = []
 
-        # Each address is an offset from one of: the loads, the outputs, the flags, and zero.
-        read = {term: base for base, term in enumerate(self.loads)}
-        other = {term: base for base, term in enumerate(self.outputs, len(read))}
-        flag = {term: base for base, term in enumerate(self.checks, len(read) + len(other))}
+        # Each address is an offset from one of: zero, the loads, the outputs and the flags.
+        bases = count(1)
+        read, other, flag = (dict(zip(t, bases)) for t in (self.loads, self.outputs, self.checks))
         self.addresses = [
-            (-1, a.view.offset)
+            (0, a.view.offset)
             if a.term is None
             else ((other if a.role == "out" else read)[a.term], a.view.offset * a.dtype.itemsize)
             for a in unit.accesses
@@ -205,7 +214,7 @@ class _Launch:
 
     def pack(self, values: list[Any]) -> bytes:
         if self.slots is not None:
-            return b"".join([values[slot] for slot in self.slots]) + self.padding
+            return b"".join(map(values.__getitem__, self.slots)) + self.padding
         return b"".join([_packed(scalar, values) for scalar in self.scalars]) + self.padding
 
 

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 from math import prod
 from typing import Any, TypeAlias
 
@@ -71,9 +71,19 @@ def inner(node: Node) -> Node:
 
 def elementwise(op: AnyOp, args: Sequence[Operand], dtype: DType, data: Any = None) -> Node:
     """Apply `op` to operands of the right types, of which at least one is a node."""
-    nodes = [arg for arg in args if type(arg) is Node]
-    shape = broadcast_shapes(*[node.shape for node in nodes])
-    return make(op, tuple(args), shape, dtype, device_of(nodes), data)
+    first = None
+    for arg in args:
+        if type(arg) is not Node:
+            continue
+        if first is None:
+            first, shape = arg, arg.shape
+        elif arg.shape != shape or arg.device is not first.device:
+            nodes = [arg for arg in args if type(arg) is Node]
+            shape = broadcast_shapes(*[node.shape for node in nodes])
+            device_of(nodes)
+            break
+    assert first is not None
+    return make(op, tuple(args), shape, dtype, first.device, data)
 
 
 def device_of(nodes: Sequence[Node]) -> Device:
@@ -111,11 +121,18 @@ def convert(operand: Operand, dtype: DType) -> Operand:
 
 
 def kind_of(operand: Operand) -> Any:
-    return getattr(operand, "dtype", None) or type(operand)
+    return getattr(operand, "dtype", type(operand))
 
 
 def common_type(*operands: Operand) -> DType:
-    return checked(np.result_type(*(getattr(operand, "dtype", operand) for operand in operands)))
+    if len(operands) == 1:  # only then does the size of a Python integer count
+        return checked(np.result_type(getattr(operands[0], "dtype", operands[0])))
+    return _common_type(*map(kind_of, operands))
+
+
+@lru_cache(maxsize=1024, typed=True)  # typed, since a dtype equals its Python type
+def _common_type(*kinds: Any) -> DType:
+    return checked(np.result_type(*(kind() if type(kind) is type else kind for kind in kinds)))
 
 
 @cache
@@ -207,9 +224,15 @@ def check(value: Node, failed: Node, fault: Fault) -> Node:
 
 def where(condition: Operand, x: Operand, y: Operand) -> Node:
     dtype = common_type(x, y)
-    # Unlike a ufunc, NumPy's `where` wraps a Python integer that is out of range.
-    x, y = (np.array(v).astype(dtype)[()] if type(v) is int else convert(v, dtype) for v in (x, y))
-    return elementwise(WHERE, (convert(condition, BOOL), x, y), dtype)
+    args = (convert(condition, BOOL), _wrapped(x, dtype), _wrapped(y, dtype))
+    return elementwise(WHERE, args, dtype)
+
+
+def _wrapped(operand: Operand, dtype: DType) -> Operand:
+    """Unlike a ufunc, NumPy's `where` wraps a Python integer that is out of range."""
+    if type(operand) is int and not 0 <= operand < 128:
+        return np.array(operand).astype(dtype)[()]
+    return convert(operand, dtype)
 
 
 def reshape(node: Node, shape: Shape) -> Node:

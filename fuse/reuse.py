@@ -1,5 +1,7 @@
 """Which values to store beside those that were asked for, because they will be wanted again."""
 
+from itertools import compress
+
 from .fuser import COSTLY
 from .graph import SEEN, Node, held_outside, reachable
 from .primitives import COPY, LOAD, VIEW
@@ -20,7 +22,10 @@ def trace_with_reuse(roots: list[Node]) -> Trace:
 
 
 def _worth_storing(nodes: list[Node], roots: int) -> list[Node]:
-    held = dict(zip(map(id, nodes), held_outside(nodes)))
+    outside = held_outside(nodes)
+    if not any(node.args for node in compress(nodes[roots:], outside[roots:])):
+        return []
+    held = dict(zip(map(id, nodes), outside))
     users: dict[int, list[Node]] = {}
     for node in nodes:
         for arg in node.args:

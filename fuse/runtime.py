@@ -25,16 +25,18 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
     """Turn each of `nodes`, all on one device, into a load."""
     with LOCK:
         roots = []
-        for node in dict.fromkeys(nodes):
-            if 0 in node.shape and node.op is not LOAD:
+        for node in nodes if len(nodes) == 1 else dict.fromkeys(nodes):
+            if node.op is LOAD:
+                continue
+            if 0 in node.shape:
                 node.become(allocate(node.device, node.shape, node.dtype))
-            elif node.op is not LOAD:
+            else:
                 roots.append(node)
         if not roots:
             return
         walk = trace_with_reuse(roots)
         program = program_for(walk)
-        if _is_small(program, walk):
+        if program.size < current().min_kernel_size and roots[0].device.name == "cpu":
             try:
                 return program.interpret(walk)
             except NoReferenceError:
@@ -46,10 +48,6 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
                 compute(groups.pop(), in_stages=False)
         elif not try_kernels(program, walk):
             program.interpret(walk)
-
-
-def _is_small(program: Program, walk: Trace) -> bool:
-    return program.size < current().min_kernel_size and walk.nodes[0].device.name == "cpu"
 
 
 def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> bool:
@@ -84,7 +82,7 @@ def to_host(node: Node) -> Host:
             stored.buffer.raise_faults()
         if node.device.name == "cpu":
             host = strided(stored.buffer.frozen_memory(), stored.view, node.dtype)
-            host.flags.writeable = False
+            host.setflags(write=False)  # an empty one has memory of its own
             return host
         if not is_contiguous(stored.view):
             stored = stored_copy(node)

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable
 from math import prod
-from types import SimpleNamespace
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -49,17 +48,17 @@ class Buffer:
 
     def host_memory(self) -> Host:
         if self._bytes is None:
-            interface = {"shape": (self.nbytes,), "typestr": "|u1", "data": (self._pointer, False)}
-            self._bytes = np.asarray(
-                SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=self.owner)
-            )
+            self._bytes = np.asarray(_Exposed(self, read_only=False))
         return self._bytes
 
     def frozen_memory(self) -> Host:
         """The memory, read-only. While this lives, writes go to a copy of the buffer."""
         frozen = self.frozen() if self.frozen else None
         if frozen is None:
-            frozen = np.frombuffer(self.host_memory().data.toreadonly(), np.uint8)
+            if self._bytes is None:
+                frozen = np.asarray(_Exposed(self, read_only=True))
+            else:
+                frozen = np.frombuffer(self._bytes.data.toreadonly(), np.uint8)
             self.frozen = ref(frozen)
         return frozen
 
@@ -89,6 +88,21 @@ class Buffer:
         self.flags = ()
 
 
+class _Exposed:
+    """A buffer's bytes as NumPy takes them. Holding the buffer itself would make a cycle."""
+
+    __slots__ = ("__array_interface__", "owner")
+
+    def __init__(self, buffer: Buffer, read_only: bool) -> None:
+        self.owner = buffer.owner
+        self.__array_interface__ = {
+            "shape": (buffer.nbytes,),
+            "typestr": "|u1",
+            "data": (buffer._pointer, read_only),
+            "version": 3,
+        }
+
+
 # Shared buffers may alias each other, so they have one list between them.
 SHARED_READERS: "list[ref[Node]]" = []
 
@@ -116,7 +130,8 @@ class Stored:
 
     @property
     def pointer(self) -> int:
-        return self.buffer.pointer + self.view.offset * self.dtype.itemsize
+        buffer = self.buffer
+        return (buffer._pointer or buffer.pointer) + self.view.offset * self.dtype.itemsize
 
     @property
     def nbytes(self) -> int:
@@ -139,11 +154,13 @@ class Stored:
 
 
 def strided(memory: Host, view: View, dtype: DType) -> Host:
-    if 0 in view.shape:
-        return np.empty(view.shape, dtype)
+    shape, strides, offset = view
+    if 0 in shape:
+        return np.empty(shape, dtype)
+    if view is whole(shape):
+        return np.ndarray(shape, dtype, memory)
     size = dtype.itemsize
-    strides = [stride * size for stride in view.strides]
-    return np.ndarray(view.shape, dtype, memory, view.offset * size, strides)
+    return np.ndarray(shape, dtype, memory, offset * size, [stride * size for stride in strides])
 
 
 def allocate(device: Device, shape: tuple[int, ...], dtype: DType) -> Stored:

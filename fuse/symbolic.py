@@ -86,7 +86,7 @@ def _argument(value: Any, device: str | None) -> Any:
         return fuse.asarray(value, device=device)
     # Recording below is unbounded, so a loop that feeds results back in is cut here.
     node = value._read()
-    if node.chain and node.chain.cost > bounds.LIMIT:
+    if node.chain:
         bounds.enforce(node, node.chain)
     return value
 

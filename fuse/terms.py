@@ -12,7 +12,8 @@ from .ops import Op
 from .primitives import LOAD, SCATTER, AnyOp
 
 
-class Trace(NamedTuple):
+@dataclass(slots=True)
+class Trace:
     """One walk of a graph. Graphs with equal keys differ only in their buffers and scalars."""
 
     key: tuple[Any, ...]
@@ -25,7 +26,7 @@ class Trace(NamedTuple):
 def trace(roots: Sequence[Node]) -> Trace:
     """Walk from distinct roots. This runs at every evaluation, so it does the least it can."""
     nodes = list(roots)
-    positions = {node: position for position, node in enumerate(nodes)}
+    positions = {nodes[0]: 0} if len(nodes) == 1 else dict(zip(nodes, range(len(nodes))))
     key: list[Any] = [len(nodes)]
     scalars: list[Any] = []
     loads: dict[Any, int] = {}
@@ -34,15 +35,20 @@ def trace(roots: Sequence[Node]) -> Trace:
         op = node.op
         if op is LOAD:
             stored = node.data
-            continues |= stored.origin is not None
-            twin = loads.setdefault((stored.buffer, stored.view), len(loads))
-            key += (LOAD, node.shape, node.dtype, stored.view.strides, twin)
+            view = stored.view
+            if stored.origin is not None:
+                continues = True
+            twin = loads.setdefault((stored.buffer, view), len(loads))
+            key += (LOAD, node.shape, node.dtype, view.strides, twin)
             continue
-        flags |= node.flags
         if type(op) is Op:  # its shape and type follow from its arguments'
-            key += (op, node.flags & ~SEEN)
+            key.append(op)
         else:
-            key += (op, node.shape, node.dtype, node.data, node.flags & ~SEEN)
+            key += (op, node.shape, node.dtype, node.data)
+        if node.flags:
+            flags |= node.flags
+            if node.flags != SEEN:
+                key.append(~(node.flags & ~SEEN))  # negative, unlike a position
         for arg in node.args:
             if type(arg) is Node:
                 position = positions.get(arg)

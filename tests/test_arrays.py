@@ -125,3 +125,10 @@ heavy = ("fuse_backends", "cuda", "hip", "sympy", "ml_dtypes")
 print([name for name in sys.modules if name.startswith(heavy)], threading.active_count())
 """
     assert run_python(code) == "[] 1"
+
+
+@pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "float16", "float32", "complex64"])
+def test_the_square_operator_has_numpys_type(dtype):
+    host = np.arange(-3, 20).astype(dtype)
+    assert_same(fuse.asarray(host) ** 2, np.square(host))
+    assert_same(fuse.asarray(host)[1] ** 2, host[1] ** 2)

@@ -9,6 +9,7 @@ from checks import assert_same, counted, like_numpy, run_python
 from workloads import WORKLOADS
 
 import fuse
+from fuse import bounds
 from fuse.bounds import LAST_LIMIT
 from fuse.graph import reachable
 
@@ -198,6 +199,16 @@ def test_a_long_branch_is_bounded_beside_short_ones():
 
 
 @pytest.mark.large
+def test_reusing_large_inputs_does_not_walk_the_graph(monkeypatch):
+    walks = []
+    monkeypatch.setattr(bounds, "reachable", lambda roots: walks.append(1) or reachable(roots))
+    a, b = (fuse.asarray(np.ones(1 << 22, np.float32)) for _ in range(2))
+    x, y = a * 2, b * 2
+    for _ in range(40):
+        x, y = x * a + y, y * b - x
+    assert not walks
+
+
 def test_a_pending_sum_does_not_hoard_its_inputs():
     chunk, total, inputs = np.ones(2**20), 0, []
     for _ in range(60):
