@@ -270,8 +270,9 @@ class _Planner:
             return None
         staged = max(field.size, sum(other.size for other in self.staged(inner)))
         height = max(16, 512 // field.size)
-        tile = _multiple(min(self.count(inner) + 63, ROW_BYTES // 2 // (staged * height)), 64)
-        lanes = Direction(self.count(inner), tile, tile, self.run(inner))
+        tile = _multiple(min(self.count(inner) + 63, 4 * STAGING_BYTES // (staged * height)), 64)
+        block = _multiple(self.block_time / (self.each * height), tile)
+        lanes = Direction(self.count(inner), block, tile, self.run(inner))
         lines = Direction(self.count(outer), height, height, self.run(outer, tile))
         blueprint = Blueprint(self.width)
         return Routine(

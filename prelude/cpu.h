@@ -8,6 +8,8 @@ namespace fuse {
 namespace cpu {
 
 constexpr int N = FUSE_LANES;
+// The processor's own prefetcher stops at the end of each page.
+constexpr i64 lookahead = 2048;
 
 template <int Slot>
 constexpr bool is_uniform = u64(FUSE_UNIFORM) >> Slot & 1;
@@ -45,7 +47,7 @@ FUSE_FN void write(T* pointer, const V& x, bool stream) {
 template <class T>
 FUSE_FN void fetch(const T* pointer, i64 distance) {
   _Pragma("GCC unroll 16") for (unsigned byte = 0; byte < N * sizeof(T); byte += 64) {
-    __builtin_prefetch((const void*)(u64(pointer) + distance + byte), 0, 2);
+    __builtin_prefetch((const void*)(u64(pointer) + distance + byte));
   }
 }
 
@@ -68,8 +70,7 @@ struct Cursor {
     if constexpr (is_uniform<Slot>) {
       return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
     } else {
-      // A page ahead, where the processor's own prefetcher stops. Row kernels fetch by the row.
-      if constexpr (!FUSE_ACCUMULATORS) fetch((const T*)pointer[Slot] + first, 4096);
+      if constexpr (!FUSE_ACCUMULATORS) fetch((const T*)pointer[Slot] + first, lookahead);
       return fuse::load<N>((const T*)pointer[Slot] + first);
     }
   }

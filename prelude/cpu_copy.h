@@ -42,9 +42,22 @@ struct Shuffles {
   using Part = target::Part<T, lanes>;
   static constexpr Count<lanes> each_lane{};
 
-  template <int First, int... I>
-  static FUSE_FN Part interleave(Part x, Part y, Indices<I...>) {
-    return __builtin_shufflevector(x, y, (First + I / 2 + I % 2 * lanes)...);
+  // Within each 16 bytes.
+  template <int First, class P, int... I>
+  static FUSE_FN P interleave(P x, P y, Indices<I...>) {
+    constexpr int count = sizeof...(I);
+    return __builtin_shufflevector(x, y,
+                                   (I / lanes * lanes + First + I % lanes / 2 + I % 2 * count)...);
+  }
+
+  // The start of one column, or of two that are `lanes` apart.
+  template <int... I>
+  static FUSE_FN auto columns_at(Strided from, Indices<I...>) {
+    if constexpr (sizeof...(I) == lanes) {
+      return get<Part>(from.data);
+    } else {
+      return __builtin_shufflevector(get<Part>(from.data), get<Part>(from.at(0, lanes)), I...);
+    }
   }
 
   template <int First, int Step, int Repeats, int... I>
@@ -52,33 +65,42 @@ struct Shuffles {
     return __builtin_shufflevector(x, y, ((First + I * Step) / Repeats)...);
   }
 
-  template <int... I>
-  static FUSE_FN void transpose_square(Strided to, Strided from, Indices<I...>) {
+  // Squares that lie side by side go through the halves of a wide register together.
+  template <int Squares, int... I>
+  static FUSE_FN void transpose_squares(Strided to, Strided from, Indices<I...>) {
+    constexpr Count<Squares * lanes> each{};
     struct {
-      Part part[lanes];
-    } square{{get<Part>(from.at(0, I))...}};
+      target::Part<T, Squares * lanes> part[lanes];
+    } square{{columns_at(from.from(0, I), each)...}};
     _Pragma("GCC unroll 4") for (int round = 1; round < lanes; round *= 2) {
       square = {{interleave<I % 2 * lanes / 2>(square.part[I / 2], square.part[(I + lanes) / 2],
-                                               each_lane)...}};
+                                               each)...}};
     }
     (put(to.at(I, 0), square.part[I]), ...);
   }
 
   // `to` is contiguous along a row, and `from` down a column.
+  template <int Squares = (FUSE_VECTOR_BYTES > 16 ? 2 : 1)>
   static FUSE_NOINLINE void transpose(Strided to, Strided from, i64 rows, i64 columns) {
-    constexpr int ahead = lanes < 8 ? 8 : lanes;
-    const i64 whole_rows = rows & -lanes, whole_columns = columns & -lanes;
-    for (i64 column = 0; column < whole_columns; column += lanes) {
+    constexpr int wide = Squares * lanes, ahead = wide < 16 ? 16 : wide;
+    const i64 whole_rows = rows & -lanes, whole_columns = columns & -wide;
+    for (i64 column = 0; column < whole_columns; column += wide) {
       for (i64 row = 0; row < whole_rows; row += lanes) {
-        if (row % (4 * lanes) == 0 && column + ahead + lanes <= columns) {
-          for (int i = 0; i < lanes; ++i) __builtin_prefetch(from.at(row, column + ahead + i));
+        if (row % (4 * lanes) == 0) {  // past the last column, these are the next tile's
+          for (int i = 0; i < wide; ++i) {
+            __builtin_prefetch((void*)(u64(from.at(row, column)) + (ahead + i) * from.inner), 0, 2);
+          }
         }
-        transpose_square(to.from(row, column), from.from(row, column), each_lane);
+        transpose_squares<Squares>(to.from(row, column), from.from(row, column), each_lane);
       }
     }
-    copy_each<T>(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
-    copy_each<T>(to.from(0, whole_columns).transposed(), from.from(0, whole_columns).transposed(),
-                 columns - whole_columns, whole_rows);
+    if (whole_rows < rows) {
+      copy_each<T>(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
+    }
+    if (whole_columns == columns) return;
+    to = to.from(0, whole_columns), from = from.from(0, whole_columns), columns -= whole_columns;
+    if (Squares > 1 && columns >= lanes) return transpose<1>(to, from, whole_rows, columns);
+    copy_each<T>(to.transposed(), from.transposed(), columns, whole_rows);
   }
 
   // These do the start of a row, and return how many elements that was.

@@ -91,12 +91,14 @@ struct PassCursor : Cursor {
   i64 length;
   i64 step[FUSE_OPERANDS + 1], ahead[FUSE_OPERANDS + 1];
 
-  // Asks for an input's lanes in a later line.
+  // Asks for an input's lanes further along this line, or in a later one.
   template <class T, int Slot>
-  FUSE_FN void prefetch(const In<T, Slot>*) const {
-    if constexpr (!is_uniform<Slot>) fetch((const T*)pointer[Slot] + first, ahead[Slot]);
+  FUSE_FN void prefetch(const In<T, Slot>*, bool along = false) const {
+    if constexpr (!is_uniform<Slot>) {
+      fetch((const T*)pointer[Slot] + first, along ? lookahead : ahead[Slot]);
+    }
   }
-  FUSE_FN void prefetch(const void*) const {}
+  FUSE_FN void prefetch(const void*, bool = false) const {}
 
   template <class R, class... V>
   FUSE_FN void add(R& r, const V&... x) const {
@@ -165,7 +167,7 @@ struct Row : Cursor {
         for (i64 end = at.length & -N;; end = at.length) {
           for (; at.first < end; at.first += N) {
             // The second pass finds its row in the cache, which leaves time to fetch the next.
-            if (passes == 2) (at.prefetch((Operands*)nullptr), ...);
+            if (passes <= 2) (at.prefetch((Operands*)nullptr, passes == 1), ...);
             body(at);
           }
           if (end == at.length) break;
@@ -277,7 +279,10 @@ struct Row : Cursor {
         ((at.pointer[slot_of<Operands>] += at.step[slot_of<Operands>]), ...);
       }
     } else {
-      for (; at.first < at.length; at.first += N) body(at);
+      for (; at.first < at.length; at.first += N) {
+        (at.prefetch((Operands*)nullptr, true), ...);
+        body(at);
+      }
     }
   }
 };
