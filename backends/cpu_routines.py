@@ -15,6 +15,7 @@ from fuse.ops import MATH, OPS
 
 STAGING_BYTES = 16 << 10  # for the buffers of one tile: half of a small L1 cache
 ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
+KEPT_BYTES = 1 << 20  # past this, reading a value back is no quicker than computing it again
 STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the cache
 LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
@@ -45,6 +46,7 @@ class Blueprint(NamedTuple):
     lanes: int
     across: bool = False
     uniform: int = 0  # a bit for each operand that is the same in every lane
+    keeps: bool = False  # costly values wait in a buffer for later passes
 
 
 @dataclass(frozen=True)
@@ -104,6 +106,7 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
         "LANES": blueprint.lanes,
         "ACROSS": int(blueprint.across),
         "UNIFORM": f"{blueprint.uniform}ull",
+        "KEEPS": int(blueprint.keeps),
         "OPERANDS": len(code.operands),
         "ACCUMULATORS": code.accumulators,
     }
@@ -117,9 +120,10 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
 
 def pack(code: Code, problem: Problem, routine: Routine, kernel: int) -> bytes:
     """The `Plan` of prelude/cpu_runtime.cpp."""
-    lanes, across, uniform = routine.blueprint
+    lanes, across, uniform, keeps = routine.blueprint
     words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
-    words += [code.accumulators, routine.stepped, routine.overlap, routine.stream, routine.ahead]
+    words += [code.accumulators, code.kept * keeps]
+    words += [routine.stepped, routine.overlap, routine.stream, routine.ahead]
     # A kernel that only scatters must write in order, so that the last of equal indices wins.
     threads = routine.threads if any(operand.role == "out" for operand in code.operands) else 1
     words += [not problem.in_place, int(min(routine.nanoseconds, 1e18)), min(threads, 1 << 16)]
@@ -341,10 +345,11 @@ class _Planner:
             tile = piece
             changing = sum(field.size for field in staged if field.moves(self.kept))
             height = _multiple(STAGING_BYTES // (length * changing + 16), height)
+        keeps = not stepped and 0 < length * self.code.kept * self.code.widest <= KEPT_BYTES
         uniform = sum(operand.per_row << slot for slot, operand in enumerate(self.code.operands))
         return Routine(
             "along rows",
-            Blueprint(width, False, uniform),
+            Blueprint(width, False, uniform, keeps),
             self.reduced,
             self.kept,
             Direction(self.length, piece, tile, run),
@@ -367,7 +372,7 @@ class _Planner:
             tile = _multiple(min(self.rows + width - 1, 4096 // max(f.size for f in moving)), width)
             tile = max(width, min(tile, self.lane_tile(self.kept, 8)))
             block = _multiple(block, tile)
-            strip = max(8, STAGING_BYTES // (tile * line_bytes))
+            strip = max(8, STAGING_BYTES // (2 * tile * line_bytes))  # the next is fetched too
             ahead = strip
         else:
             strip = STAGING_BYTES // (width * line_bytes) if moving else 4096

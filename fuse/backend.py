@@ -49,6 +49,7 @@ class Code:
     widest: int  # bytes in the widest real type that the body computes in
     fast_math: bool
     plain: bool = False  # a product that is stored as it is
+    kept: int = 0  # float values that one pass marks for later ones to recall
 
 
 class Window(NamedTuple):

@@ -1,13 +1,13 @@
 """Writing a kernel's values out as a translation unit. docs/kernels.md shows the forms."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 from .backend import ENTRY_POINT, Code, Operand
-from .elements import C_NAMES, INT32, DType, real_of
-from .ops import SLOW, Op
+from .elements import C_NAMES, FLOAT32, FLOAT64, INT32, DType, real_of
+from .ops import MATH, SLOW, Op
 from .primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
 from .space import Space
 from .tape import Access, Scalar, Table, Value
@@ -32,6 +32,7 @@ extern "C" FUSE_KERNEL {entry}(FUSE_PARAM(Args) args, FUSE_PARAM({grid}) grid) {
 
 }}  // namespace fuse
 """
+MAX_KEPT = 4
 _PREFIXES = {"in": "in", "out": "out", "index": "i"}
 
 
@@ -95,6 +96,7 @@ def generate(
         widest=max(real_of(dtype).itemsize for dtype in dtypes),
         fast_math=fast_math,
         plain=[value for _, value in results] == [product],
+        kept=len(writer.kept),
     )
     return Unit(code, accesses, tables, scalars)
 
@@ -115,13 +117,13 @@ def _field_type(field: Access | Table | Scalar, slot: int) -> str:
     return f"Index<{slot}>" if field.role == "index" else f"{field.role.title()}<{name}, {slot}>"
 
 
-def _in_order(roots: Iterable[Any]) -> list[Value]:
+def _in_order(roots: Iterable[Any], known: Container[Value] = ()) -> list[Value]:
     """The values behind `roots`, each after its arguments, without crossing a finished pass."""
     done: dict[Value, None] = {}
     stack = [root for root in roots if isinstance(root, Value)][::-1]
     while stack:
         value = stack[-1]
-        args = () if _is_total(value) else value.args
+        args = () if _is_total(value) or value in known else value.args
         if waiting := [arg for arg in args if isinstance(arg, Value) and arg not in done]:
             stack += reversed(waiting)
         else:
@@ -143,6 +145,32 @@ def _accumulators(results: Sequence[Result]) -> list[Value]:
     return list(found)
 
 
+def _worth_keeping(passes: Sequence[Sequence[Any]]) -> list[Value]:
+    """The last costly values that a pass, given by its roots, shares with earlier ones."""
+    earlier: set[Value] = set()
+    tried: set[Any] = set()
+    found: dict[Value, None] = {}
+    for roots in passes:
+        values = [value for value in _in_order(roots) if value.per_element]
+        needed = [*roots, *(arg for value in values if value not in earlier for arg in value.args)]
+        while needed:
+            value = needed.pop()
+            if value not in earlier or value in found or _work(value, found) < MATH:
+                continue
+            if value.dtype in (FLOAT32, FLOAT64):
+                found[value] = None
+            else:
+                needed += [arg for arg in value.args if arg not in tried]
+                tried.update(value.args)
+        earlier.update(values)
+    return list(found)[:MAX_KEPT]
+
+
+def _work(value: Value, known: Container[Value]) -> int:
+    behind = (v for v in _in_order([value], known) if v.per_element and v not in known)
+    return sum(v.op.cost for v in behind if not isinstance(v.op, Reducer))
+
+
 class _Writer:
     def __init__(self, space: Space) -> None:
         self.space = space
@@ -150,6 +178,8 @@ class _Writer:
         self.names: dict[Any, str] = {}  # of fields, and of the values that are in scope
         self.counts: dict[str, int] = {}
         self.accumulators: dict[Value, str] = {}
+        self.kept: dict[Value, int] = {}
+        self.computed: set[Value] = set()  # by the passes so far
         self.per_row: set[Access] = set()
         self.dtypes: set[DType] = set()
         self.definitions: dict[str, None] = {}
@@ -200,6 +230,8 @@ class _Writer:
             self.cost += SLOW if prepared else op.cost
         if isinstance(op, Op) and op.definition:
             self.definitions[op.definition] = None
+        if value in self.kept:
+            text = f"at.{'recall' if value in self.computed else 'keep'}({self.kept[value]}, {text})"
         self.dtypes.add(value.dtype)
         if op is SCATTER:
             self.emit(f"{text};")
@@ -226,9 +258,17 @@ class _Writer:
         accumulators = _accumulators(results)
         phases = [getattr(value, "phase", 0) for _, value in along]
         self.passes = max([value.phase for value in accumulators] + [phase + 1 for phase in phases])
-        for phase in range(self.passes):
-            fed = [value for value in accumulators if value.phase - _is_total(value) == phase]
-            self.one_pass([result for result, at in zip(along, phases) if at == phase], fed)
+        passes = [
+            (
+                [result for result, at in zip(along, phases) if at == phase],
+                [value for value in accumulators if value.phase - _is_total(value) == phase],
+            )
+            for phase in range(self.passes)
+        ]
+        kept = _worth_keeping([_roots(*one) for one in passes])
+        self.kept = {value: number for number, value in enumerate(kept)}
+        for stored, fed in passes:
+            self.one_pass(stored, fed)
             if not self.space.scan:
                 self.emit("if (row.partial()) return;")
         self.block([result for result in results if result not in along], [])
@@ -258,6 +298,7 @@ class _Writer:
         self.indent -= 2
         self.emit("});")
         self.cursor = "row"
+        self.computed.update(inner)
         for value in inner:
             del self.names[value]
 

@@ -1,5 +1,6 @@
 // The primitives on the CPU. The blueprint is FUSE_LANES, FUSE_OPERANDS, FUSE_ACROSS (lanes lie
-// across rows) and FUSE_UNIFORM (a bit for each operand that is the same in every lane).
+// across rows), FUSE_UNIFORM (a bit for each operand that is the same in every lane) and FUSE_KEEPS
+// (a pass leaves its costly values for later ones).
 #pragma once
 
 #include "cpu_grid.h"

@@ -37,6 +37,9 @@ struct Grid {
   Pass* describe;    // if set, the pass starts afresh and is described here
   bool totals_only;  // a scan only adds up its input
 
+  char* kept;  // a row's worth of room for each value that later passes recall
+  i64 kept_step;
+
   char* pointer[max_operands];
   i64 step[max_operands];    // bytes from one line to the next
   i64 origin[max_operands];  // what an index's values are counted from

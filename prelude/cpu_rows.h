@@ -88,8 +88,9 @@ constexpr int saved_bytes(const R&) {
 // `at` in a pass. With `TotalsOnly`, the compiler drops all but a scan's input.
 template <bool TotalsOnly>
 struct PassCursor : Cursor {
-  i64 length;
-  i64 step[FUSE_OPERANDS + 1], ahead[FUSE_OPERANDS + 1];
+  i64 length, kept_step;
+  char* kept;
+  i64 step[FUSE_OPERANDS + 1], ahead[FUSE_OPERANDS + 1], drift[FUSE_OPERANDS + 1];
 
   // Asks for an input's lanes further along this line, or in a later one.
   template <class T, int Slot>
@@ -99,6 +100,40 @@ struct PassCursor : Cursor {
     }
   }
   FUSE_FN void prefetch(const void*, bool = false) const {}
+
+  // Columns go down a tile side by side. If the tile is one stretch of memory, each takes a share of
+  // the next one instead, so that memory is asked for in order.
+  template <class T, int Slot>
+  FUSE_FN void share_out(const In<T, Slot>*, i64 lines) {
+    const bool dense = u64(step[Slot] - 1) < (length + N) * sizeof(T);
+    if (dense) ahead[Slot] += first * sizeof(T) * (lines - 1);
+    drift[Slot] = dense ? N * sizeof(T) - step[Slot] : 0;
+  }
+  FUSE_FN void share_out(const void*, i64) {}
+
+  template <class Operand>
+  FUSE_FN void next_line(const Operand*) {
+    pointer[slot_of<Operand>] += step[slot_of<Operand>];
+    ahead[slot_of<Operand>] += drift[slot_of<Operand>];
+  }
+
+  template <class T>
+  FUSE_FN T* kept_at(int number) const {
+    return (T*)(kept + number * kept_step) + first;
+  }
+
+  template <class T>
+  FUSE_FN Vec<T, N> keep(int number, const Vec<T, N>& x) const {
+    if constexpr (FUSE_KEEPS) fuse::store(kept_at<T>(number), x);
+    return x;
+  }
+
+  // Where the value was kept, the compiler drops the work of computing it `again`.
+  template <class T>
+  FUSE_FN Vec<T, N> recall(int number, const Vec<T, N>& again) const {
+    if constexpr (FUSE_KEEPS) return fuse::load<N>(kept_at<T>(number));
+    return again;
+  }
 
   template <class R, class... V>
   FUSE_FN void add(R& r, const V&... x) const {
@@ -260,10 +295,11 @@ struct Row : Cursor {
   FUSE_FN PassCursor<TotalsOnly> cursor(Uses<Operands...>) const {
     PassCursor<TotalsOnly> at;
     at.origin = origin, at.first = first, at.length = grid.length, at.stream = !across && grid.stream;
+    at.kept = grid.kept, at.kept_step = grid.kept_step;
     auto copy = [&](int slot) FUSE_INLINE {
       at.pointer[slot] = pointer[slot];
       at.step[slot] = grid.step[slot];
-      at.ahead[slot] = grid.step[slot] * grid.ahead;
+      at.ahead[slot] = grid.step[slot] * grid.ahead, at.drift[slot] = 0;
     };
     (copy(slot_of<Operands>), ...);
     return at;
@@ -273,10 +309,11 @@ struct Row : Cursor {
   FUSE_FN void sweep(Uses<Operands...> used, Body body) const {
     auto at = cursor<TotalsOnly>(used);
     if constexpr (across) {
+      (at.share_out((Operands*)nullptr, grid.lines), ...);
       for (i64 left = grid.lines; left > 0; --left) {
         (at.prefetch((Operands*)nullptr), ...);
         body(at);
-        ((at.pointer[slot_of<Operands>] += at.step[slot_of<Operands>]), ...);
+        (at.next_line((Operands*)nullptr), ...);
       }
     } else {
       for (; at.first < at.length; at.first += N) {

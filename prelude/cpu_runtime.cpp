@@ -33,7 +33,7 @@ struct Direction {
 struct Plan {
   void (*kernel)(const void* args, const Grid& grid);
   Direction lanes, lines;
-  i64 width, across, scan, accumulators;
+  i64 width, across, scan, accumulators, kept;
   i64 stepped;  // rows are run pass by pass, in more than one tile
   i64 overlap;  // elements may be run twice
   i64 stream, ahead, interruptible;
@@ -139,7 +139,7 @@ class Walker {
       new (stages + i) Stage(plan.operands()[i], plan.axes(), launch.args[i]);
       grid.pointer[i] = nullptr, grid.step[i] = 0;
     }
-    grid.ahead = plan.ahead;
+    grid.ahead = plan.ahead, grid.kept = nullptr, grid.kept_step = 0;
   }
 
   ~Walker() {
@@ -150,6 +150,11 @@ class Walker {
   void run_block(i64 item) {
     const i64 pieces = plan.along().blocks();
     const Range rows = plan.rows().range(item / pieces), along = plan.along().range(item % pieces);
+    if (plan.kept) {
+      grid.kept_step = ceil_div(along.count, 64) * 64 * sizeof(f64);
+      if (!scratch.reserve(plan.kept * grid.kept_step)) return launch.outcome.set(out_of_memory);
+      grid.kept = scratch.data;
+    }
     if (!plan.stepped) return sweep(rows, along, {{}, 0, ~0ull, nullptr, false});
     if (launch.pass) return run_piece(rows, along, item % pieces);
 

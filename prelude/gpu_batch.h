@@ -82,6 +82,17 @@ struct At : Cursor<At<Batch>> {
     accumulator.add(x...);
   }
 
+  // A row that is held in registers has its values shared between passes by the compiler.
+  template <class V>
+  FUSE_FN V keep(int, const V& x) const {
+    return x;
+  }
+
+  template <class V>
+  FUSE_FN V recall(int, const V& again) const {
+    return again;
+  }
+
   template <class R, class V>
   FUSE_FN auto scan(R& accumulator, const V& x) const {
     accumulator.add(x);
