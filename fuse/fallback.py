@@ -7,6 +7,7 @@ that it writes to. Those are written back afterwards.
 import re
 import warnings
 from collections.abc import Callable
+from math import prod
 from time import perf_counter
 from typing import Any
 
@@ -35,6 +36,13 @@ _WRITERS = {"at", "shuffle", "copyto", "fill_diagonal", "place", "put", "put_alo
 _COMPLAINT = re.compile("read-only|writ.?able|output array is not acceptable")
 _warned = False
 
+# `compositions` records the usual calls of these, from this many elements or `min_kernel_size`.
+COMPOSED = {
+    *("convolve", "correlate", "cross", "digitize", "gradient", "histogram", "interp", "isin"),
+    *("kron", "polyval", "rot90", "searchsorted", "select", "trapezoid"),
+}
+COMPOSED_SIZE = 1 << 14
+
 
 def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     """Call a function of NumPy arrays on fuse arrays, which may be nested in lists and so on.
@@ -43,6 +51,8 @@ def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     such as text or masked arrays, stays NumPy's.
     """
     name = getattr(function, "__name__", type(function).__name__)
+    if name in COMPOSED and (composed := _composed(function, name, args, kwargs)) is not None:
+        return composed
     owner = getattr(function, "__self__", None)
     title = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
     call = _Call(title, args, kwargs)
@@ -60,6 +70,23 @@ def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     for watcher in watchers:
         watcher(title, perf_counter() - start)
     return result
+
+
+def _composed(function: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    theirs = getattr(np, name)
+    if HISTORIES or function not in (theirs, theirs._implementation):
+        return None
+    arrays = found((*args, *kwargs.values()), (Handle, np.ndarray))
+    largest = max((prod(array.shape) for array in arrays if isinstance(array, Handle)), default=0)
+    plain = all(isinstance(array, Handle) or can_hold(array) for array in arrays)
+    if not plain or largest < max(COMPOSED_SIZE, current().min_kernel_size):
+        return None
+    from . import compositions  # which needs the whole namespace
+
+    try:
+        return getattr(compositions, name)(*args, **kwargs)
+    except (TypeError, ValueError, OverflowError):  # NumPy has the answer, or its own error
+        return None
 
 
 def _warn_of_round_trips(name: str) -> None:
