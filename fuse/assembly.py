@@ -26,7 +26,7 @@ from .reuse import is_inflated
 from .runtime import compute
 from .settings import current
 from .storage import SMALL_BYTES, Buffer, Stored, adopt, allocate
-from .writes import COPIES, store
+from .writes import COPIES, numpy_may_help, store
 
 Widths: TypeAlias = tuple[tuple[int, int], ...]  # before and after, for each axis
 
@@ -51,17 +51,21 @@ _margins: dict[Shape, Shape] = {}
 
 def may_copy(nodes: Sequence[Node]) -> bool:
     """Whether these may be evaluated now, and copied with NumPy's help."""
-    on_cpu = all([node.device.name == "cpu" for node in nodes])
-    return on_cpu and current().min_kernel_size > 0 and not HISTORIES
+    return not HISTORIES and all([numpy_may_help(node.device) for node in nodes])
+
+
+def may_store(nodes: Sequence[Node]) -> bool:
+    """`may_copy`, unless one is shared memory, which is read late, or is too large to store."""
+    sources = map(_source, nodes)
+    late = any([s.data.buffer.shared if s.op is LOAD else is_inflated(s) for s in sources])
+    return not late and may_copy(nodes)
 
 
 def should_copy(nodes: Sequence[Node], size: int, run: int) -> bool:
     """Whether to copy `nodes` into a result of `size`, in stretches of `run` adjacent elements."""
-    if not may_copy(nodes):
+    if not may_store(nodes):
         return False
     sources = [_source(node) for node in nodes]
-    if any([s.data.buffer.shared if s.op is LOAD else is_inflated(s) for s in sources]):
-        return False
     itemsize = max([node.dtype.itemsize for node in nodes])
     if size < current().min_kernel_size or itemsize < 4 or run < LONG_RUN:
         return True
@@ -177,7 +181,8 @@ def rolled(array: Handle, shifts: Sequence[int]) -> Node | None:
     """`array`, which is not empty, shifted along each axis; None if a gather does better."""
     with LOCK:
         node = array._read()
-        if not may_copy([node]):
+        base, layout, _, lenses = array._linked()
+        if base._node is None or not may_copy([node]):
             return None
         shape = node.shape
         # The shorter way round.
@@ -190,22 +195,25 @@ def rolled(array: Handle, shifts: Sequence[int]) -> Node | None:
             is_window = view[:2] == frame.inside[:2]
             if is_window and (window := _window(frame, view.offset, shifts, node.dtype)):
                 return window
-        base, view, _, lenses = array._linked()
-        key = base._node and ref(base._node), view, lenses
+        key = ref(base._node), layout, lenses
         frame = COPIES[key]() if COPIES.get(key) else None
         if frame and (window := _window(frame, frame.inside.offset, shifts, node.dtype)):
             return window
 
-        last = max(axis for axis, shift in enumerate(shifts) if shift)
-        if not should_copy([node], node.size, prod(shape[last:])):
+        if not may_store([node]):
             return None
-        # Margins pay from the second roll of an array that is stored already.
-        lone = start.op is LOAD and key not in COPIES and shape not in _margins
+        # Margins pay from an array's second roll, or if it must be stored anyway.
+        near = all([abs(shift) * MARGIN_SHARE <= n for shift, n in zip(shifts, shape)])
+        again = key in COPIES
         if len(COPIES) >= MAX_REMEMBERED:
             COPIES.clear()
-        if lone or any([abs(shift) * MARGIN_SHARE > n for shift, n in zip(shifts, shape)]):
-            COPIES.setdefault(key, None)
-            return _swapped(node, shifts)
+        COPIES.setdefault(key, None)
+        if not (near and again):
+            last = max(axis for axis, shift in enumerate(shifts) if shift)
+            if not should_copy([node], node.size, prod(shape[last:])):
+                return None
+            if not near or (start.op is LOAD and shape not in _margins):
+                return _swapped(node, shifts)
         frame = _framed(array, node, shifts)
         COPIES[key] = ref(frame)
         return _window(frame, frame.inside.offset, shifts, node.dtype)

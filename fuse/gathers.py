@@ -16,10 +16,13 @@ from .graph import HISTORIES, LOCK, SEEN, Node, copy_of, load, reachable, rememb
 from .handle import Handle
 from .layout import Shape, View, broadcast, is_contiguous, span, whole
 from .primitives import COPY, CUSTOM, ESCAPE, GATHER, IOTA, LOAD, MAX, SCATTER, SUM, Fault
+from .reuse import is_inflated
 from .runtime import compute, stored_copy, to_host
-from .storage import allocate
-from .writes import write_at
+from .storage import adopt, allocate
+from .writes import numpy_may_help, write_at
 
+UINT64 = np.dtype(np.uint64)
+SPARSE = 16  # a mask with one true element in this many, or fewer, selects by a gather
 SHORT = 16  # nodes in an expression that a gather may move behind
 
 
@@ -29,16 +32,17 @@ def spread(node: Node, shape: Shape) -> Node:
 
 def checked_index(index: Node, extent: int, axis: int) -> Node:
     """Users' indices as int64 in [0, extent). One out of range becomes 0, and sets a flag."""
+    unsigned = index.dtype.kind == "u" and index.dtype.itemsize < 8
+    if unsigned and extent >> 8 * index.dtype.itemsize:  # a full lookup table
+        wide: Node = recorder.convert(index, INT64)
+        return wide
     index = recorder.convert(index, INT64)
-    failed = recorder.step(
-        "logical_or",
-        recorder.step("less", index, -extent),
-        recorder.step("greater_equal", index, extent),
-    )
-    wrapped = recorder.where(
-        recorder.step("less", index, 0), recorder.step("add", index, extent), index
-    )
-    safe = recorder.inner(recorder.where(failed, 0, recorder.inner(wrapped)))
+    if not unsigned:
+        negative = recorder.step("less", index, 0)
+        index = recorder.inner(recorder.where(negative, recorder.step("add", index, extent), index))
+    # One that is still negative is very large without its sign.
+    failed = recorder.step("greater_equal", recorder.convert(index, UINT64), extent)
+    safe = recorder.inner(recorder.where(failed, 0, index))
     message = f"an index is out of bounds for axis {axis} with size {extent}"
     return recorder.check(safe, failed, Fault(IndexError, message))
 
@@ -136,6 +140,11 @@ def is_movable(source: Node, size: int) -> bool:
     behind = reachable([source])
     if len(behind) > SHORT or source.flags & SEEN or any([n.op is GATHER for n in behind]):
         return False
+    for node in behind:
+        if node.op.reference is None and node.op is not COPY and node.shape:
+            loadable = node.op is IOTA or (node.op is LOAD and is_contiguous(node.data.view))
+            if not loadable or node.shape != source.shape:
+                return False
     cost, loads = sum(n.op.cost for n in behind), sum(n.op is LOAD for n in behind)
     return loads <= 2 and (cost < COSTLY or size <= 1.5 * source.size)
 
@@ -172,12 +181,23 @@ def rebuilt(root: Node, shape: Shape, replace: Callable[[Node], Node | None]) ->
 _selections: WeakValueDictionary[Any, Node] = WeakValueDictionary()
 
 
+# The mask behind the positions of each sparse selection that is pending.
+_masks: WeakKeyDictionary[Node, Node] = WeakKeyDictionary()
+
+
 def _identity(mask: Node) -> Any:
     return (mask.data.buffer, mask.data.view) if mask.op is LOAD else mask
 
 
-def _selects(node: Node | None, mask: Node) -> bool:
-    return node is not None and node.op is SCATTER and _identity(node.args[2]) == _identity(mask)
+def _selected_from(node: Node, mask: Node) -> Node | None:
+    """The values, if `node` is a pending selection of them by `mask`."""
+    if node.op is SCATTER:
+        _, values, own = node.args
+    elif node.op is GATHER:
+        values, own = node.args[0], _masks.get(node.args[1])
+    else:
+        return None
+    return values if own and _identity(own) == _identity(mask) else None
 
 
 def ranks(mask: Node) -> Node:
@@ -190,6 +210,8 @@ def count_true(mask: Node) -> int:
     """This evaluates, and keeps, the mask."""
     if not mask.size:
         return 0
+    if numpy_may_help(mask.device):
+        return int(np.count_nonzero(to_host(mask)))
     total = recorder.reduce(SUM, recorder.convert(mask, INT64), range(len(mask.shape)))
     compute([mask, total])
     return int(to_host(total).item())
@@ -202,15 +224,32 @@ def select(values: Node, mask: Node) -> Node:
         if mask.op is LOAD and mask.data.buffer.shared:
             mask = load(stored_copy(mask))  # it must not change between counting and selecting
         twin = _selections.get(_identity(mask))
-        if twin is not None and _selects(twin, mask):
-            return recorder.scatter(twin.args[0], values, twin.args[2], twin.size)
+        if twin is not None and _selected_from(twin, mask):
+            if twin.op is SCATTER:
+                return recorder.scatter(twin.args[0], values, twin.args[2], twin.size)
+            if not is_inflated(values):
+                return recorder.gather(values, twin.args[1])
         count = count_true(mask)
-        node = _selections[_identity(mask)] = recorder.scatter(ranks(mask), values, mask, count)
+        sparse = count and count * SPARSE <= mask.size and numpy_may_help(mask.device)
+        if sparse and not (HISTORIES or is_inflated(values)):
+            at = true_positions(mask)
+            node, _masks[at] = recorder.gather(values, at), mask
+        else:
+            node = recorder.scatter(ranks(mask), values, mask, count)
+        _selections[_identity(mask)] = node
     return node
 
 
+def true_positions(mask: Node) -> Node:
+    """Where the true elements are, in C order."""
+    if not numpy_may_help(mask.device):
+        return select(recorder.iota(mask.shape, mask.device), mask)
+    at = np.flatnonzero(to_host(mask)).astype(INT64, copy=False)
+    return load(adopt(mask.device, at) if at.size else allocate(mask.device, (0,), INT64))
+
+
 def nonzero(mask: Node) -> list[Node]:
-    flat = select(recorder.iota(mask.shape, mask.device), mask)
+    flat = true_positions(mask)
     if len(mask.shape) == 1 or not flat.size:
         return [flat] * len(mask.shape)
     return [
@@ -222,8 +261,8 @@ def nonzero(mask: Node) -> list[Node]:
 def unselected(value: Node, mask: Node) -> Node:
     """A node of the mask's shape that has `value`'s elements where the mask is true."""
     # `a[mask] = f(a[mask])` is `f(a)` at those places, with no selecting at all.
-    dense = rebuilt(value, mask.shape, lambda n: n.args[1] if _selects(n, mask) else None)
-    selections = [n for n in reachable([value]) if n.op is SCATTER]
+    dense = rebuilt(value, mask.shape, lambda node: _selected_from(node, mask))
+    selections = [n for n in reachable([value]) if _selected_from(n, mask)]
     if dense is not None and any(n.shape == value.shape for n in selections):
         return dense
     count = count_true(mask)

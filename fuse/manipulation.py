@@ -16,9 +16,11 @@ from .creation import asarray, together, tri, zeros
 from .elements import BOOL, INT64, DType, checked
 from .elementwise import clip, where
 from .fallback import fallback
+from .graph import load
 from .layout import Shape, broadcast_shapes
 from .outputs import deliver
 from .settings import current
+from .storage import adopt
 
 __all__ = [
     "append",
@@ -229,7 +231,7 @@ def flatnonzero(a: Any) -> Array:
     """`nonzero` of the flattened array."""
     a = asarray(a)
     mask = recorder.convert(a._read(), BOOL)
-    return Array._new(gathers.select(recorder.iota(a.shape, a._device), mask))
+    return Array._new(gathers.true_positions(mask))
 
 
 def argwhere(a: Any) -> Any:
@@ -284,6 +286,10 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     extent, counts = array.shape[axis], np.asarray(repeats)
     if counts.size != 1:
         counts = counts.astype(INT64, casting="same_kind" if counts.size else "unsafe")
+        # Finding the positions costs as much as repeating the elements.
+        if array.size and counts.any() and assembly.may_store([array._read()]):
+            host = np.ascontiguousarray(np.repeat(np.asarray(array), counts, axis))
+            return Array._new(load(adopt(array._device, host)))
         picked: Array = take(array, np.repeat(np.arange(extent), counts), axis)
         return picked
     count = operator.index(counts.item())
@@ -326,8 +332,8 @@ def _pads_by_copying(a: Array, widths: assembly.Widths, mode: str) -> bool:
     shape = a.shape
     if mode not in ("constant", "edge") and any(max(widths[k]) >= shape[k] for k in axes):
         return False
-    size = prod([extent + sum(pair) for extent, pair in zip(shape, widths)])
-    return bool(axes) and assembly.should_copy([a._read()], size, prod(shape[axes[-1] :]))
+    # Whatever its size: a stencil usually follows, and would gather once for each of its points.
+    return bool(axes) and assembly.may_store([a._read()])
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:

@@ -4,11 +4,13 @@ Each buffer knows the loads that read it. Before a write, those that overlap it 
 wanted get a copy of their own, or the array moves to a new buffer, whichever copies less.
 """
 
+from functools import lru_cache
 from math import prod
 from typing import Any
 
+from .backend import Device
 from .graph import Node, copy_of, held_outside, load, reachable
-from .layout import View, surround, whole
+from .layout import View, span, surround, whole
 from .primitives import CHECK, COPY, LOAD
 from .program import program_for
 from .reuse import trace_with_reuse
@@ -21,6 +23,8 @@ from .storage import Stored, allocate
 MAX_READERS = 32
 # From this size, a write to most of an array may copy only what surrounds it.
 SURROUND_SIZE = 1 << 16
+# From here a write looks for readers that lie between its elements, to leave them alone.
+INTERLEAVED_BYTES = 1 << 14
 # Below this, NumPy fills or copies a slice in less time than planning a launch for it takes.
 PLAIN_COPY_BYTES = 2 << 20
 
@@ -71,10 +75,14 @@ def _is_small(target: Stored) -> bool:
     return on_cpu and prod(target.view.shape) < current().min_kernel_size
 
 
+def numpy_may_help(device: Device) -> bool:
+    """Whether NumPy may move data where it is the quicker. `min_kernel_size=0` forbids that."""
+    return device.name == "cpu" and current().min_kernel_size > 0
+
+
 def _is_plain_copy(target: Stored, value: Any) -> bool:
     """Whether this is a modest fill, or a copy along long rows, that NumPy may do."""
-    on_cpu = target.buffer.device.name == "cpu"
-    if not (on_cpu and current().min_kernel_size and target.nbytes < PLAIN_COPY_BYTES):
+    if target.nbytes >= PLAIN_COPY_BYTES or not numpy_may_help(target.buffer.device):
         return False
     views = [target.view]
     if type(value) is Node:
@@ -113,7 +121,24 @@ def _readers(target: Stored, ids: set[int]) -> list[Node]:
 
 def _overlap(a: Stored, b: Stored) -> bool:
     (a_low, a_high), (b_low, b_high) = a.addresses(), b.addresses()
-    return a_low < b_high and b_low < a_high and 0 not in a.view.shape
+    if a_high <= b_low or b_high <= a_low or 0 in a.view.shape:
+        return False
+    comparable = a.buffer is b.buffer and a.dtype.itemsize == b.dtype.itemsize
+    return not (comparable and b.nbytes >= INTERLEAVED_BYTES and _interleave(a.view, b.view))
+
+
+@lru_cache(maxsize=256)
+def _interleave(a: View, b: View) -> bool:
+    """Whether the views keep to different parts of some period, as columns and channels do."""
+
+    def part(view: View, period: int) -> tuple[int, int]:
+        return span(view._replace(strides=tuple(s if s % period else 0 for s in view.strides)))
+
+    for period in {abs(stride) for stride in b.strides} - {0, 1}:
+        (a_low, a_high), (b_low, b_high) = part(a, period), part(b, period)
+        if a_high - a_low <= (b_low - a_low) % period <= period - (b_high - b_low):
+            return True
+    return False
 
 
 def _examine(value: Any, target: Stored, endangered: set[int]) -> tuple[bool, list[Node], bool]:

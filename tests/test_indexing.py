@@ -158,3 +158,26 @@ def test_a_loop_over_elements_compiles_nothing():
     with fuse.options(min_kernel_size=16384), counted() as moved:
         like_numpy(program)
     assert moved.compiles == moved.launches == 0
+
+
+def test_a_full_lookup_table_needs_no_check():
+    table, image = np.arange(256)[::-1] * 2, np.array([0, 7, 200, 255], np.uint8)
+    result = fuse.asarray(table)[fuse.asarray(image)]
+    assert "report" not in fuse.source(result)
+    assert_same(result, table[image])
+    with pytest.raises(IndexError):
+        np.asarray(fuse.asarray(table[:255])[fuse.asarray(image)])
+
+
+def test_sparse_masks():
+    def program(xp):
+        a, b = xp.arange(200.0).reshape(10, 20) * 3, xp.ones((10, 20))
+        rare = a % 50 == 0
+        picked = a[rare]
+        b[rare] = picked * b[rare] + a.T.T[rare]
+        rare[0, 0], rare[0, 1] = False, True  # as many, but `picked` is no longer in step
+        a[rare] = picked
+        return a, b, picked, *xp.nonzero(rare), xp.flatnonzero(a < 0)
+
+    with fuse.options(min_kernel_size=1000):
+        assert_same(program(fuse), program(np))

@@ -174,3 +174,21 @@ def test_a_failed_write_changes_nothing():
     with pytest.raises(OverflowError):
         x[0] = 2**70
     assert_same(x, np.arange(6))
+
+
+@pytest.mark.parametrize("width", [100, 101])
+def test_a_write_between_the_elements_that_it_reads_is_one_launch(width):
+    def sweep(u):
+        u[1:-1:2, 1:-1:2] += u[:-2:2, 1:-1:2] + u[1:-1:2, 2::2]
+        u[1:, 1:] -= u[1:, :1] * u[:1, 1:]
+
+    want = np.random.default_rng(0).random((100, width))
+    got = fuse.asarray(want)
+    with counted() as moved:
+        sweep(got)
+    assert moved.launches == 2
+    sweep(want)
+    for u in (got, want):
+        u[::2, ::2] = u[::-2, ::-2] + 1  # these meet only if the sizes allow
+        u[:, 2::2] = u[:, :-2:2] * 2
+    assert_same(got, want)
