@@ -1,8 +1,10 @@
 """Matrix products on the CPU through NumPy's BLAS, on the operands where they lie."""
 
 import ctypes
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,8 +14,13 @@ from fuse.contraction import BLAS_TYPES
 from fuse.counters import counters
 from fuse.layout import View, span, whole
 
-from .gpu_plan import Refusal
+from .gpu_plan import Refusal, ceil_div
 from .product_layout import Axis, Layout, as_matrices, layout_of, pitch
+
+# Ctrl-C is heard only between calls of BLAS. One call gets this many multiplies for each core,
+# divided by an element's bytes: about half a second.
+CALL_WORK = 1 << 36
+MIN_SLAB = 256  # rows or columns; fewer would be spent on packing the other factor
 
 
 def blas(code: Code, problem: Problem) -> tuple[Layout, Problem] | Refusal:
@@ -67,18 +74,38 @@ def launcher(device: Device, code: Code, layout: Layout, problem: Problem) -> La
     elements = layout.work // layout.summed.size
     scratch_bytes = (len(problem.strides) > count) * elements * dtype.itemsize
     a, b = layout.row_factor, 1 - layout.row_factor
+    most = CALL_WORK * (os.cpu_count() or 1) // dtype.itemsize
+    multiply = np.matmul if problem.in_place or layout.work <= most else partial(_in_slabs, most)
 
     @np.errstate(all="ignore")
     def launch(addresses: Sequence[int], scalars: bytes, threads: int) -> None:
         scratch = device.allocate(scratch_bytes) if scratch_bytes else None
         totals = scratch.pointer if scratch else addresses[count - 1]
-        np.matmul(first(addresses[a]), second(addresses[b]), result(totals))
+        multiply(first(addresses[a]), second(addresses[b]), result(totals))
         if finish:
             finish([totals, totals, *addresses[2:]], scalars, threads)
         else:
             counters.launches += 1
 
     return launch
+
+
+def _in_slabs(most: int, a: Any, b: Any, out: Any) -> None:
+    """`np.matmul`, in calls of about `most` multiplies."""
+    calls = ceil_div(out.size * a.shape[-1], most)
+    if calls > 1 and out.ndim > 2:
+        length = len(out) // calls
+        for at in range(0, len(out), length or 1):
+            part = slice(at, at + length) if length else at
+            _in_slabs(most, a[part], b[part], out[part])
+        return
+    height, width = out.shape[-2:]
+    length = max(ceil_div(max(height, width), calls), MIN_SLAB) if calls > 1 else height + width
+    for at in range(0, max(height, width), length):
+        if height >= width:
+            np.matmul(a[..., at : at + length, :], b, out[..., at : at + length, :])
+        else:
+            np.matmul(a, b[..., at : at + length], out[..., at : at + length])
 
 
 def _wrapper(

@@ -30,6 +30,7 @@ FLAGS = (
 # Scheduling before register allocation saves long bodies many spills.
 GCC_FLAGS = "-fno-tree-vectorize -fno-tree-ter -fschedule-insns -fsched-pressure"
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
+SCRATCH_BYTES = 4 << 20
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."
 
 
@@ -90,15 +91,26 @@ class Compiler:
                 if done.returncode == 0 and output.exists():
                     return output.read_bytes()
         except OSError as error:
+            _check_room()
             raise CompileError(
                 f"Could not run {self.command[0]}: {error}. Check that CXX names a C++ compiler "
                 "and that TMPDIR is a folder with free space."
             ) from error
+        _check_room()
         log = (done.stderr or done.stdout).decode(errors="replace").strip() or "(no output)"
         raise CompileError(
             f"{shlex.join(self.command)} failed with status {done.returncode}:\n{log[:4000]}\n"
             "fuse needs GCC 12, Clang 14 or newer. Set CXX to choose a compiler, or set it to "
             "'python -m ziglang c++' after: pip install ziglang."
+        )
+
+
+def _check_room() -> None:
+    """A full disk is as good as no compiler: the answers must still come."""
+    folder = tempfile.gettempdir()
+    if shutil.disk_usage(folder).free < SCRATCH_BYTES:
+        raise MissingCompilerError(
+            f"The compiler has no room in {folder}. Free some, or set TMPDIR to another folder."
         )
 
 

@@ -19,6 +19,8 @@ MAX_LINES = 320  # columns of a block, or terms of a panel
 MAX_ROWS_BYTES = 512  # of one column of a block
 PANEL_BYTES = 20 << 10  # most of a small L1 cache
 ENOUGH_ITEMS, MIN_PIECE = 32, 1024
+# Ctrl-C is heard between items, so those with more multiplies are cut, as far as memory allows.
+ITEM_WORK, MAX_SHARED_BYTES = 1 << 28, 1 << 26
 THREAD_WORTH = 8_000  # nanoseconds
 WHOLE, PIECES, MERGE = range(3)
 
@@ -135,6 +137,8 @@ def _blocking(code: Code, layout: Layout, vector_bytes: int, method: Method) -> 
     pieces = max(1, min(ENOUGH_ITEMS // tiles, length // MIN_PIECE))
     if tiles * pieces < ENOUGH_ITEMS and not dots:
         columns = _even(width, max(columns * tiles * pieces // ENOUGH_ITEMS, 120), unit)
+    room = MAX_SHARED_BYTES // (tiles * rows * columns * size)
+    pieces = max(pieces, min(rows * columns * length // ITEM_WORK, room))
     blocks = (
         Blocks(layout.batch, 1),
         Blocks(layout.rows, rows),

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Self
 from . import backlog, recorder
 from .elements import DType, real_of
 from .graph import HISTORIES, LOCK, Node, copy_of, load, remember, view_of
-from .layout import Shape, View, compose, covers, whole
+from .layout import MAX_RANK, Shape, View, as_shape, compose, covers, whole
 from .primitives import BITCAST, ESCAPE, IMAG, LOAD, MAKE_COMPLEX, REAL, UPDATE, VIEW, Primitive
 from .runtime import compute, stored_copy
 from .storage import SHARED_READERS, Stored
@@ -83,6 +83,8 @@ class Handle:
 
     def _view(self, view: View, writeable: bool = True, lens: Lens | None = None) -> Self:
         """Another view of the same base."""
+        if len(view.shape) > MAX_RANK:
+            as_shape(view.shape)  # which refuses it
         link = self._link
         if not isinstance(link, Link):
             return self._new(None, Link(self, view, writeable, (lens,) if lens else ()))

@@ -38,7 +38,7 @@ def as_shape(shape: Any, unknown: bool = False) -> Shape:
     result = tuple(map(operator.index, extents))
     if not unknown and any(extent < 0 for extent in result):
         raise ValueError("negative dimensions are not allowed")
-    if len(result) > MAX_RANK or prod(result) > MAX_SIZE:
+    if len(result) > MAX_RANK or prod(filter(None, result)) > MAX_SIZE:
         raise ValueError(
             f"array is too big: shape {result} has more than {MAX_RANK} axes or 2**62 elements"
         )

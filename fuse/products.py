@@ -16,7 +16,7 @@ from .creation import together
 from .elements import NARROW, DType, checked
 from .fallback import fallback
 from .graph import Node
-from .layout import Shape, View
+from .layout import Shape, View, as_shape
 from .outputs import deliver
 from .subscripts import Labels, Subscripts, contract, extents_of, parse, summed_to
 
@@ -127,6 +127,7 @@ def _over(name: str, a: Node, b: Node, left: tuple[int, ...], right: tuple[int, 
     first, paired = tuple(range(len(a.shape))), dict(zip(right, left))
     second = tuple(paired.get(axis, len(first) + axis) for axis in range(len(b.shape)))
     result = tuple(label for label in first + second if label not in left)
+    as_shape([(a.shape + b.shape)[label] for label in result])
     return contract(a, b, Subscripts(first, second, result), _type(name, [a, b]))
 
 

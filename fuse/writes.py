@@ -4,6 +4,7 @@ Each buffer knows the loads that read it. Before a write, those that overlap it 
 wanted get a copy of their own, or the array moves to a new buffer, whichever copies less.
 """
 
+from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from .backend import Device
 from .graph import Node, copy_of, held_outside, load, reachable
 from .layout import View, span, surround, whole
-from .primitives import CHECK, COPY, LOAD
+from .primitives import CHECK, COPY, LOAD, PRODUCT, REDUCE
 from .program import program_for
 from .reuse import trace_with_reuse
 from .runtime import compute, stored_copy, try_kernels
@@ -21,6 +22,9 @@ from .storage import Stored, allocate
 
 # Past this many live readers they all get copies, so that a write never has many to look through.
 MAX_READERS = 32
+# Ctrl-C cannot stop a CPU kernel that overwrites an array. So a value that costs more than this, in
+# all and for each element written, is stored first.
+LONG_COST, LONG_COST_EACH = 1 << 30, 16
 # From this size, a write to most of an array may copy only what surrounds it.
 SURROUND_SIZE = 1 << 16
 # From here a write looks for readers that lie between its elements, to leave them alone.
@@ -39,8 +43,12 @@ def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | No
     """
     COPIES.clear()
     target = home.part(view)
-    if type(value) is Node and value.op is not LOAD and _is_small(target):
-        compute([value])
+    if type(value) is Node and value.op is not LOAD:
+        if _is_small(target):
+            compute([value])
+        elif _is_long(value, target):
+            with suppress(MemoryError):  # it may still fit in place
+                compute([value])
     endangered = _endangered(target, own)
     in_graph, survivors, in_step = _examine(value, target, endangered)
     must_move = has_snapshot(home)
@@ -100,6 +108,20 @@ def _run(view: View) -> int:
             break
         run *= extent
     return run
+
+
+def _is_long(value: Node, target: Stored) -> bool:
+    if target.buffer.device.name != "cpu":
+        return False
+    most = max(LONG_COST, LONG_COST_EACH * prod(target.view.shape))
+    return sum(map(_cost, reachable([value]))) > most
+
+
+def _cost(node: Node) -> int:
+    if node.op is PRODUCT:
+        return node.size * prod(node.data.summed) // 8
+    size: int = node.args[0].size if node.op is REDUCE else node.size * node.op.cost
+    return size
 
 
 def has_snapshot(home: Stored) -> bool:

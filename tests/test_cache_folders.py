@@ -16,6 +16,7 @@ SPOIL = {
     "noexec": "mount -o remount,noexec .",
     "read-only": "mount -o remount,ro .",
     "full": "! cat /dev/zero > filler 2> /dev/null",
+    "full, with TMPDIR": "head -c 8000 /dev/zero > last; ! cat /dev/zero > filler 2>&-; rm last",
 }
 UNSHARE = ["unshare", "--map-root-user", "--mount"]
 
@@ -44,5 +45,6 @@ def test_old_and_new_kernels_run_with_at_most_one_warning(warm_cache, tmp_path, 
         settings["TMPDIR"] = str(tmp_path)
     command = [*UNSHARE, "sh", "-ec", script, "sh", warm_cache, sys.executable, BOTH]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
-    assert done.stdout.split() == ["299995", "299997", "1", "1"], done.stderr
+    compiles = "0" if "TMPDIR" in kind else "1"  # with no room to compile in, NumPy answers
+    assert done.stdout.split() == ["299995", "299997", compiles, "1"], done.stderr
     assert done.stderr.count("RuntimeWarning") == (kind != "noexec")

@@ -3,10 +3,12 @@
 import signal
 from contextlib import contextmanager
 from itertools import count
+from unittest import mock
 
 import numpy as np
 import pytest
 from checks import assert_same
+from fuse_backends import cpu_blas
 
 import fuse
 
@@ -68,3 +70,33 @@ def test_a_product():
     ones = fuse.asarray(np.ones((3000, 3000), np.int64))
     evaluate_interrupted(ones @ ones)
     assert_same(ones.sum(), np.int64(9 * 10**6))
+
+
+def test_a_long_sum_of_products():
+    rows = fuse.broadcast_to(fuse.asarray(np.arange(8))[:, None], (8, 10**10))
+    evaluate_interrupted(rows @ rows.T)
+
+
+@pytest.mark.parametrize(
+    "shapes",
+    [((70, 9), (9, 5)), ((5, 9), (9, 70)), ((3, 1, 20, 9), (7, 9, 4)), ((99, 2, 3), (3, 20))],
+)
+def test_a_long_product_takes_several_calls_of_blas(monkeypatch, shapes):
+    monkeypatch.setattr(cpu_blas, "CALL_WORK", 4000)
+    monkeypatch.setattr(cpu_blas, "MIN_SLAB", 4)
+    monkeypatch.setattr("os.cpu_count", lambda: 1)
+    a, b = (np.arange(np.prod(shape), dtype=float).reshape(shape) for shape in shapes)
+    product = fuse.asarray(a) @ fuse.asarray(b)
+    with mock.patch.object(np, "matmul", wraps=np.matmul) as calls:
+        fuse.evaluate(product)
+    assert calls.call_count > 3
+    assert_same(product, a @ b)
+
+
+def test_a_write_in_place_has_not_begun():
+    host = np.arange(12e6)
+    x = fuse.asarray(host)
+    fuse.evaluate(slow(x[:100]))
+    with interrupted():
+        x[1:] = slow(x[1:])
+    assert_same(x, host)

@@ -188,6 +188,9 @@ def test_the_highest_rank():
 TOO_BIG = {
     "axes": lambda long: fuse.zeros((1,) * 65),
     "stacked axes": lambda long: fuse.stack([fuse.zeros((1,) * 64)] * 2),
+    "new axis": lambda long: fuse.zeros((1,) * 64)[None],
+    "outer axes": lambda long: fuse.tensordot(*[fuse.zeros((1,) * 33)] * 2, 0),
+    "beside an empty axis": lambda long: fuse.zeros((0, 2**70)),
     "elements": lambda long: fuse.zeros(2**62 + 1),
     "range": lambda long: fuse.arange(1e30),
     "broadcast": lambda long: long[:, None] * long,
