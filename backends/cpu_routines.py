@@ -7,6 +7,7 @@ import re
 from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import product
 from math import prod
 from typing import NamedTuple
 
@@ -205,9 +206,11 @@ class _Planner:
         return [
             field
             for field in self.fields
-            if not field.is_contiguous(axes)
-            or len(_merged((self.shape[i], field.strides[i]) for i in axes)) > 1
+            if not (field.is_contiguous(axes) and self.merges(field, axes))
         ]
+
+    def merges(self, field: _Field, axes: range) -> bool:
+        return len(_merged((self.shape[i], field.strides[i]) for i in axes)) == 1
 
     def lane_tile(self, axes: range, lines: int = 1) -> int:
         staged = sum(field.size for field in self.staged(axes))
@@ -236,17 +239,19 @@ class _Planner:
         )
 
     def lines(self) -> Routine | None:
-        """For slices with short rows, which `flat` would copy together before using them."""
+        """For slices, whose rows `flat` would copy together, or take one at a time."""
         inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
-        spared = [
-            field
-            for field in self.staged(self.kept)
-            if field.is_contiguous(inner) and field.moves(outer)
-        ]
-        if len(spared) < 3 or length < 2 * self.width:
-            return None
+        spared = sum(
+            field.is_contiguous(inner) and field.moves(outer) and not self.merges(field, self.kept)
+            for field in self.fields
+        )
         staged = sum(field.size for field in self.fields if not field.is_contiguous(inner))
-        height = _multiple(min(STAGING_BYTES / (staged * length + 1), 16 * LONG_RUN / length), 1)
+        worthwhile = spared >= 3 and length >= 2 * self.width
+        worthwhile |= spared >= 1 and length >= 8 * self.width
+        worthwhile |= length >= LONG_RUN and bool(outer)
+        if not worthwhile or length > LONG_TILE // 4 or staged * length > STAGING_BYTES:
+            return None
+        height = _multiple(min(STAGING_BYTES / (staged * length + 1), LONG_TILE // 2 / length), 1)
         block = _multiple(self.block_time / (length * self.each), height)
         return Routine(
             "lines",
@@ -257,24 +262,28 @@ class _Planner:
             Direction(self.count(outer), block, height, self.run(outer, length)),
             self.nanoseconds,
             overlap=True,
+            stream=self.stream,
         )
 
     def tiled(self) -> Routine | None:
-        """For operands that lie across the others, and would give an element per cache line."""
-        long = [axis for axis in self.kept if self.shape[axis] >= 8]
-        for field in self.fields:
-            moving = [axis for axis in long if field.strides[axis]]
-            if field.is_index or not moving or abs(field.strides[moving[-1]]) * field.size < 64:
+        """For operands that lie across the others, and would give little of each cache line."""
+        for least, field in product((8, 2), self.fields):
+            moving = [a for a in self.kept if self.shape[a] >= least and field.strides[a]]
+            if field.is_index or not moving:
                 continue
             nearest = min(moving, key=lambda axis: abs(field.strides[axis]))
             outer, inner = range(nearest + 1), range(nearest + 1, len(self.shape))
-            if abs(field.strides[nearest]) * field.size < 64 and self.count(inner) >= 64:
+            near, far = (abs(field.strides[axis]) * field.size for axis in (nearest, moving[-1]))
+            # Its elements are a cache line apart, or else it is channels that go to planes.
+            channels = field.strides[nearest] == 1 and field.strides[-1] == self.shape[nearest]
+            if (channels or (least > 2 and near < 64 <= far)) and self.count(inner) >= 64:
                 break
         else:
             return None
         staged = max(field.size, sum(other.size for other in self.staged(inner)))
-        height = max(16, 512 // field.size)
-        tile = _multiple(min(self.count(inner) + 63, 4 * STAGING_BYTES // (staged * height)), 64)
+        height = min(max(16, 512 // field.size), self.shape[nearest] if channels else 512)
+        room = STAGING_BYTES if height < 16 else 4 * STAGING_BYTES
+        tile = _multiple(min(self.count(inner) + 63, room // (staged * height)), 64)
         block = _multiple(self.block_time / (self.each * height), tile)
         lanes = Direction(self.count(inner), block, tile, self.run(inner))
         lines = Direction(self.count(outer), height, height, self.run(outer, tile))

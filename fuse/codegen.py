@@ -231,7 +231,9 @@ class _Writer:
         if isinstance(op, Op) and op.definition:
             self.definitions[op.definition] = None
         if value in self.kept:
-            text = f"at.{'recall' if value in self.computed else 'keep'}({self.kept[value]}, {text})"
+            text = (
+                f"at.{'recall' if value in self.computed else 'keep'}({self.kept[value]}, {text})"
+            )
         self.dtypes.add(value.dtype)
         if op is SCATTER:
             self.emit(f"{text};")

@@ -81,6 +81,7 @@ def _settle(root: Term, stored: Container[Term], unroll: bool, trim: bool) -> Fu
         try:
             free = root.op is not SCATTER and not space.split
             fuser = _Fuser([root], stored, space, unroll, trim, free)
+            fuser.may_split = root.op is not SCATTER
             fusion = fuser.run()
         except _Retry as retry:
             space = retry.space
@@ -127,6 +128,7 @@ class _Fuser:
         """`trim` cuts where the kernel is full instead of failing; `free` may change the space."""
         self.fusion = Fusion(roots, space)
         self.space, self.unroll, self.trim, self.free = space, unroll, trim, free
+        self.may_split = False  # even a space that is split already
         self.views: dict[Term, dict[View, None]] = {}
         self.in_pass: set[Term] = set()  # needed while the kernel goes along a row
         self.no_scan: set[Term] = set()  # needed by something that cannot run on a partial scan
@@ -253,6 +255,22 @@ class _Fuser:
         if not space.reduced and not space.unrolled and any(fitting):
             raise _Retry(space._replace(reduced=repeats))
 
+    def try_splitting(self, term: Term, view: View) -> None:
+        """Undo a reshape that merged axes of `term`, by splitting the kernel's axes there."""
+        space, root = self.space, self.fusion.roots[0]
+        if not self.may_split or space.reduced or space.unrolled or self.reductions[root]:
+            return
+        shape: list[int] = []
+        for extent, stride in zip(view.shape, view.strides):
+            for step in whole(term.shape).strides:
+                reach = stride * extent
+                if 0 < stride < step < reach and not (step % stride or reach % step):
+                    shape.append(reach // step)
+                    extent = step // stride
+            shape.append(extent)
+        if len(shape) > len(space.shape):
+            raise _Retry(Space(tuple(shape), split=True))
+
     def with_rows_of(self, term: Term) -> Space:
         space, source = self.space, term.sources[0]
         if squeeze(term.shape) == space.shape and not space.unrolled:
@@ -276,6 +294,7 @@ class _Fuser:
         sights = {}
         for view in views:
             if (sight := self.sight(term, view)) is None:
+                self.try_splitting(term, view)
                 return LAYOUT
             sights[view] = sight
         sight = sights[views[0]]

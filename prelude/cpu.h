@@ -9,8 +9,6 @@ namespace fuse {
 namespace cpu {
 
 constexpr int N = FUSE_LANES;
-// The processor's own prefetcher stops at the end of each page.
-constexpr i64 lookahead = 2048;
 
 template <int Slot>
 constexpr bool is_uniform = u64(FUSE_UNIFORM) >> Slot & 1;
@@ -57,6 +55,7 @@ struct Cursor {
   static constexpr int lanes = N;
 
   char* pointer[FUSE_OPERANDS + 1];
+  i64 ahead[FUSE_OPERANDS + 1];  // bytes from an input's lanes to what is prefetched for it
   const i64* origin;
   i64 first;
   bool stream;
@@ -71,7 +70,7 @@ struct Cursor {
     if constexpr (is_uniform<Slot>) {
       return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
     } else {
-      if constexpr (!FUSE_ACCUMULATORS) fetch((const T*)pointer[Slot] + first, lookahead);
+      if constexpr (!FUSE_ACCUMULATORS) fetch((const T*)pointer[Slot] + first, ahead[Slot]);
       return fuse::load<N>((const T*)pointer[Slot] + first);
     }
   }
@@ -91,6 +90,7 @@ struct Cursor {
     origin = grid.origin;
     _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
       pointer[slot] = grid.pointer[slot] + line * grid.step[slot];
+      ahead[slot] = grid.fetch[slot];
     }
   }
 };
@@ -101,12 +101,16 @@ template <class Args, class Body>
 FUSE_FN void elementwise(const Args& args, const Grid& grid, Body body) {
   const Args a = args;  // a copy, which stores cannot be suspected of changing
   const i64 length = grid.length, last = grid.last;
+  const bool stream = grid.stream;
   cpu::Cursor at;
-  at.stream = grid.stream;
   for (i64 line = 0; line < grid.lines; ++line) {
     at.move_to(grid, line);
-    for (i64 first = 0; first < length; first += cpu::N) {
-      at.first = first < last ? first : last;
+    // Vectors start where the outputs are aligned. Those that stick out are pushed into the line.
+    const i64 skew = (grid.skew + line * grid.skew_step) & (cpu::N - 1);
+    for (i64 first = -skew; first < length; first += cpu::N) {
+      const bool inside = u64(first) <= u64(last);
+      at.first = inside ? first : first < 0 ? 0 : last;
+      at.stream = stream & inside;
       body(a, at);
     }
   }

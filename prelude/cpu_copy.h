@@ -6,13 +6,22 @@ namespace fuse::cpu {
 struct Strided {
   char* data;
   i64 outer, inner;
+  bool stream = false;  // stores here may bypass the cache
 
   char* at(i64 row, i64 column) const { return data + row * outer + column * inner; }
-  Strided from(i64 row, i64 column) const { return {at(row, column), outer, inner}; }
-  Strided transposed() const { return {data, inner, outer}; }
+  Strided from(i64 row, i64 column) const { return {at(row, column), outer, inner, stream}; }
+  Strided transposed() const { return {data, inner, outer, stream}; }
 };
 
+inline i64 min(i64 x, i64 y) { return x < y ? x : y; }
+
+// The address need not exist.
+FUSE_FN void prefetch(const char* pointer, i64 distance) {
+  __builtin_prefetch((const void*)(u64(pointer) + distance), 0, 2);
+}
+
 using Copy = void (*)(Strided to, Strided from, i64 rows, i64 columns);
+using Weaver = void (*)(char* rows, i64 step, char* woven, i64 count, bool stream);
 
 template <class T>
 FUSE_FN T get(const char* pointer) {
@@ -41,6 +50,9 @@ struct Shuffles {
   static constexpr int size = sizeof(T), lanes = 16 / size;
   using Part = target::Part<T, lanes>;
   static constexpr Count<lanes> each_lane{};
+  // Two such parts go through the halves of a wide register together.
+  static constexpr int squares = FUSE_VECTOR_BYTES > 16 ? 2 : 1, wide_lanes = squares * lanes;
+  using Wide = target::Part<T, wide_lanes>;
 
   // Within each 16 bytes.
   template <int First, class P, int... I>
@@ -65,7 +77,6 @@ struct Shuffles {
     return __builtin_shufflevector(x, y, ((First + I * Step) / Repeats)...);
   }
 
-  // Squares that lie side by side go through the halves of a wide register together.
   template <int Squares, int... I>
   static FUSE_FN void transpose_squares(Strided to, Strided from, Indices<I...>) {
     constexpr Count<Squares * lanes> each{};
@@ -80,27 +91,92 @@ struct Shuffles {
   }
 
   // `to` is contiguous along a row, and `from` down a column.
-  template <int Squares = (FUSE_VECTOR_BYTES > 16 ? 2 : 1)>
+  template <int Squares = squares>
   static FUSE_NOINLINE void transpose(Strided to, Strided from, i64 rows, i64 columns) {
     constexpr int wide = Squares * lanes, ahead = wide < 16 ? 16 : wide;
-    const i64 whole_rows = rows & -lanes, whole_columns = columns & -wide;
-    for (i64 column = 0; column < whole_columns; column += wide) {
-      for (i64 row = 0; row < whole_rows; row += lanes) {
+    if (columns < wide) return transpose<1>(to, from, rows, columns);
+    // Short columns lie close together, and may be fetched further ahead.
+    const i64 distance = u64(from.inner) < 128 ? lookahead : ahead * from.inner;
+    // The last squares overlap those before them.
+    for (i64 next = 0; next < columns; next += wide) {
+      const i64 column = min(next, columns - wide);
+      for (i64 row = 0; row < rows; row += lanes) {
         if (row % (4 * lanes) == 0) {  // past the last column, these are the next tile's
-          for (int i = 0; i < wide; ++i) {
-            __builtin_prefetch((void*)(u64(from.at(row, column)) + (ahead + i) * from.inner), 0, 2);
-          }
+          for (int i = 0; i < wide; ++i) prefetch(from.at(row, column + i), distance);
         }
-        transpose_squares<Squares>(to.from(row, column), from.from(row, column), each_lane);
+        const i64 top = min(row, rows - lanes);
+        transpose_squares<Squares>(to.from(top, column), from.from(top, column), each_lane);
       }
     }
-    if (whole_rows < rows) {
-      copy_each<T>(to.from(whole_rows, 0), from.from(whole_rows, 0), rows - whole_rows, columns);
+  }
+
+  // Where lane `lane` of part `part` is found, among K parts in the other arrangement.
+  template <int K, bool Weaves>
+  static constexpr int source_of(int part, int lane) {
+    const int woven = Weaves ? part * lanes + lane : lane * K + part;
+    return Weaves ? woven % K * lanes + woven / K : woven;
+  }
+
+  // One part of the other arrangement, made by taking in parts `Next` onwards one at a time.
+  template <int K, bool Weaves, int Wanted, int Next, class P, int... I>
+  static FUSE_FN P rearranged(P sofar, const P* parts, Indices<I...> each) {
+    if constexpr (Next == K) {
+      return sofar;
+    } else {
+      constexpr auto choice = [](int i) {
+        const int source = source_of<K, Weaves>(Wanted, i % lanes), part = source / lanes;
+        const int lane = i / lanes * lanes + source % lanes;
+        return part > Next ? -1 : part == Next ? int(sizeof...(I)) + lane : Next == 1 ? lane : i;
+      };
+      P more = __builtin_shufflevector(sofar, parts[Next], choice(I)...);
+      return rearranged<K, Weaves, Wanted, Next + 1>(more, parts, each);
     }
-    if (whole_columns == columns) return;
-    to = to.from(0, whole_columns), from = from.from(0, whole_columns), columns -= whole_columns;
-    if (Squares > 1 && columns >= lanes) return transpose<1>(to, from, whole_rows, columns);
-    copy_each<T>(to.transposed(), from.transposed(), columns, whole_rows);
+  }
+
+  // Between K rows and their elements in turn, which are too few for a square. `count` is at least
+  // `wide_lanes`.
+  template <bool Weaves, int... J>
+  static FUSE_NOINLINE void weave(char* rows, i64 step, char* woven, i64 count, bool stream) {
+    constexpr int K = sizeof...(J);
+    constexpr Count<wide_lanes> each{};
+    stream &= u64(woven) % 16 == 0;
+    for (i64 next = 0; next < count; next += wide_lanes) {
+      const i64 first = min(next, count - wide_lanes);
+      char* mixed = woven + first * K * size;
+      if constexpr (Weaves) {
+        const Wide parts[] = {get<Wide>(rows + J * step + first * size)...};
+        const Wide result[] = {rearranged<K, true, J, 1>(parts[0], parts, each)...};
+        auto store = [&](int half, int j, Part x) FUSE_INLINE {
+          char* place = mixed + 16 * (half * K + j);
+          stream&& first == next ? target::stream(place, x) : put(place, x);
+        };
+        (store(0, J, target::slice<Part, 0>(result[J])), ...);
+        if constexpr (squares > 1) (store(1, J, target::slice<Part, 16>(result[J])), ...);
+      } else {
+        for (unsigned byte = 0; byte < K * sizeof(Wide); byte += 64)
+          prefetch(mixed, lookahead + byte);
+        const Wide parts[] = {columns_at({mixed + 16 * J, 0, K * size}, each)...};
+        (put(rows + J * step + first * size, rearranged<K, false, J, 1>(parts[0], parts, each)),
+         ...);
+      }
+    }
+  }
+
+  template <bool Weaves>
+  static Weaver weaver(i64 ways, i64 count) {
+    return count < wide_lanes ? nullptr
+           : ways == 2        ? weave<Weaves, 0, 1>
+           : ways == 3        ? weave<Weaves, 0, 1, 2>
+           : ways == 4        ? weave<Weaves, 0, 1, 2, 3>
+                              : nullptr;
+  }
+
+  template <bool Weaves>
+  static bool try_weave(Strided rows, Strided woven, i64 ways, i64 count) {
+    if (rows.inner != size || woven.outer != size || woven.inner != ways * size) return false;
+    const Weaver chosen = weaver<Weaves>(ways, count);
+    if (chosen) chosen(rows.data, rows.outer, woven.data, count, woven.stream);
+    return chosen;
   }
 
   // These do the start of a row, and return how many elements that was.
@@ -132,9 +208,9 @@ struct Shuffles {
   }
 
   static i64 fill(char* to, const char* from, i64 count) {
-    using Wide = target::Part<T, FUSE_VECTOR_BYTES / size>;
-    constexpr int step = sizeof(Wide) / size;
-    const Wide x = Wide{} + get<T>(from);
+    using Register = target::Part<T, FUSE_VECTOR_BYTES / size>;
+    constexpr int step = sizeof(Register) / size;
+    const Register x = Register{} + get<T>(from);
     if (count < step) return 0;
     for (i64 i = 0; i + step < count; i += step) put(to + i * size, x);
     put(to + (count - step) * size, x);
@@ -143,6 +219,11 @@ struct Shuffles {
 
   // Copies what it has a quick way for, and returns whether that was all.
   static bool copy(Strided& to, Strided& from, i64& rows, i64 columns) {
+    if (try_weave<false>(to, from, rows, columns) || try_weave<true>(from, to, rows, columns) ||
+        try_weave<false>(to.transposed(), from.transposed(), columns, rows) ||
+        try_weave<true>(from.transposed(), to.transposed(), columns, rows)) {
+      return true;
+    }
     if (to.inner == size && from.outer == size && from.inner && rows >= lanes && columns >= lanes) {
       transpose(to, from, rows, columns);
       return true;
@@ -215,6 +296,15 @@ inline Copy copy_for(i64 size) {
          : size == 4 ? copy<u32>
          : size == 8 ? copy<u64>
                      : copy<c128>;
+}
+
+template <bool Weaves>
+Weaver weaver_for(i64 size, i64 ways, i64 count) {
+  return size == 1   ? Shuffles<u8>::weaver<Weaves>(ways, count)
+         : size == 2 ? Shuffles<u16>::weaver<Weaves>(ways, count)
+         : size == 4 ? Shuffles<u32>::weaver<Weaves>(ways, count)
+         : size == 8 ? Shuffles<u64>::weaver<Weaves>(ways, count)
+                     : nullptr;
 }
 
 // An index has no memory, so its "copy" writes out the offsets themselves.

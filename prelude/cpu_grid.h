@@ -5,6 +5,8 @@
 namespace fuse {
 
 constexpr int max_operands = 64;
+// How many bytes ahead to fetch. The processor's own prefetcher stops at the end of each page.
+constexpr i64 lookahead = 2048;
 
 // How the runtime combines saved accumulators, whose types only the kernel knows.
 struct Accumulator {
@@ -26,8 +28,9 @@ struct Grid {
   // The tile is `lines` lines of `length` elements. Lanes lie along a line.
   i64 length, lines;
   i64 last;     // where the last vector starts: it overlaps the one before, or runs into padding
-  bool stream;  // stores bypass the cache
-  i64 ahead;    // how many lines ahead to prefetch
+  bool stream;  // stores bypass the cache, for which they must be aligned
+  i64 skew, skew_step;  // elements by which the first line, and each next, is past that alignment
+  i64 ahead;            // how many lines ahead to prefetch
 
   // A row that does not fit in a tile is run a pass at a time, with its accumulators saved in
   // between. Without `state`, every pass is run.
@@ -42,6 +45,7 @@ struct Grid {
 
   char* pointer[max_operands];
   i64 step[max_operands];    // bytes from one line to the next
+  i64 fetch[max_operands];   // bytes from an element to what an elementwise kernel prefetches
   i64 origin[max_operands];  // what an index's values are counted from
 };
 

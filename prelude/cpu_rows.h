@@ -90,7 +90,7 @@ template <bool TotalsOnly>
 struct PassCursor : Cursor {
   i64 length, kept_step;
   char* kept;
-  i64 step[FUSE_OPERANDS + 1], ahead[FUSE_OPERANDS + 1], drift[FUSE_OPERANDS + 1];
+  i64 step[FUSE_OPERANDS + 1], drift[FUSE_OPERANDS + 1];
 
   // Asks for an input's lanes further along this line, or in a later one.
   template <class T, int Slot>
@@ -101,8 +101,8 @@ struct PassCursor : Cursor {
   }
   FUSE_FN void prefetch(const void*, bool = false) const {}
 
-  // Columns go down a tile side by side. If the tile is one stretch of memory, each takes a share of
-  // the next one instead, so that memory is asked for in order.
+  // Columns go down a tile side by side. If the tile is one stretch of memory, each takes a share
+  // of the next one instead, so that memory is asked for in order.
   template <class T, int Slot>
   FUSE_FN void share_out(const In<T, Slot>*, i64 lines) {
     const bool dense = u64(step[Slot] - 1) < (length + N) * sizeof(T);
@@ -294,7 +294,8 @@ struct Row : Cursor {
   template <bool TotalsOnly, class... Operands>
   FUSE_FN PassCursor<TotalsOnly> cursor(Uses<Operands...>) const {
     PassCursor<TotalsOnly> at;
-    at.origin = origin, at.first = first, at.length = grid.length, at.stream = !across && grid.stream;
+    at.origin = origin, at.first = first, at.length = grid.length,
+    at.stream = !across && grid.stream;
     at.kept = grid.kept, at.kept_step = grid.kept_step;
     auto copy = [&](int slot) FUSE_INLINE {
       at.pointer[slot] = pointer[slot];

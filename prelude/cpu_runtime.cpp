@@ -12,6 +12,7 @@
 #include "cpu_grid.h"
 #include "cpu_copy.h"
 #include "cpu_staging.h"
+#include "cpu_weave.h"
 #include "cpu_threads.h"
 #include "cpu_items.h"
 
@@ -82,6 +83,7 @@ struct Task {
 struct Launch : Job {
   const Plan& plan;
   const u64* args;
+  Weave weave;
   void* gil = nullptr;
   bool stream, overlap, listens = false;
   i64 next_check = 0;
@@ -92,6 +94,7 @@ struct Launch : Job {
   Pass* pass = nullptr;
 
   Launch(const Plan& launch_plan, const u64* arguments) : plan(launch_plan), args(arguments) {
+    weave.find(plan.operands(), plan.operand_count, plan.axes(), args, plan.stepped);
     bool updates = false;  // an output is also an input
     const Operand* operands = plan.operands();
     for (i64 i = 0; i < plan.operand_count; ++i) {
@@ -136,8 +139,9 @@ class Walker {
  public:
   Walker(Launch& owner, int thread) : launch(owner), plan(owner.plan), is_caller(thread == 0) {
     for (i64 i = 0; i < plan.operand_count; ++i) {
-      new (stages + i) Stage(plan.operands()[i], plan.axes(), launch.args[i]);
-      grid.pointer[i] = nullptr, grid.step[i] = 0;
+      new (stages + i) Stage(plan.operands()[i], plan.axes(), launch.args[i],
+                             launch.weave.seats[i].planes, launch.stream);
+      grid.pointer[i] = nullptr, grid.step[i] = grid.fetch[i] = 0;
     }
     grid.ahead = plan.ahead, grid.kept = nullptr, grid.kept_step = 0;
   }
@@ -204,7 +208,8 @@ class Walker {
       if (count > left && launch.overlap && !plan.across) return left;
       if (count > left) count = left >= plan.width ? left & -plan.width : min(plan.width, count);
     }
-    const bool may_be_ragged = launch.overlap || (plan.accumulators && !plan.stepped && !plan.across);
+    const bool may_be_ragged =
+        launch.overlap || (plan.accumulators && !plan.stepped && !plan.across);
     return may_be_ragged || count < plan.width ? count : count & -plan.width;
   }
 
@@ -234,28 +239,29 @@ class Walker {
     const i64 padded = overlaps ? lanes.count : (lanes.count + plan.width - 1) & -plan.width;
     const bool empty = !lanes.count || !lines.count;
     grid.length = lanes.count, grid.lines = lines.count, grid.last = padded - plan.width;
-    grid.stream = launch.stream && !(lanes.count & (plan.width - 1));
-    u64 outputs = 0;
+    u64 outputs = 0;  // those that are staged
+    u64 stored = 0;   // those that the passes write
     for (i64 i = 0; i < plan.operand_count; ++i) {
-      Stage& stage = stages[i];
-      const Operand& operand = stage.operand;
+      const Operand& operand = stages[i].operand;
       const bool is_output = operand.role == Operand::output;
       if (operand.per_row ? is_output && task.states.data && !task.describe
                           : empty || !(task.uses >> i & 1) || (is_output && task.totals_only)) {
         continue;
       }
+      const Seat seat = launch.weave.seats[i];
+      Stage& stage = stages[seat.leader];
       const Range own_lines = operand.per_row && plan.across ? Range{0, 1} : lines;
       if (!stage.open(lanes, own_lines, padded, grid.pointer[i], grid.step[i])) {
         return launch.outcome.set(out_of_memory);
       }
+      grid.pointer[i] += seat.plane * stage.plane_bytes;
       grid.origin[i] = stage.origin;
+      grid.fetch[i] = stage.fetch_distance(seat.plane);
       if (!is_output) continue;
-      outputs |= u64(stage.staged) << i;
-      if (operand.per_row) continue;
-      const i64 alignment = min(FUSE_VECTOR_BYTES, plan.width * operand.size);
-      const u64 offsets = u64(grid.pointer[i]) | (lines.count > 1 ? grid.step[i] : 0);
-      grid.stream &= !stage.staged && !(offsets & (alignment - 1));
+      outputs |= u64(stage.staged) << seat.leader;
+      stored |= u64(!operand.per_row) << i;
     }
+    choose_stores(stored, overlaps && !plan.accumulators);
     plan.kernel(launch.args, grid);
     if (task.describe && task.describe->exists) outputs = 0;
     for (; outputs; outputs &= outputs - 1) stages[__builtin_ctzll(outputs)].transfer();
@@ -264,6 +270,33 @@ class Walker {
       launch.listen();
     }
   }
+
+  // Streams if all `outputs` can be aligned at once, with a skew if elements may be run twice.
+  void choose_stores(u64 outputs, bool may_skew) {
+    grid.stream = false, grid.skew = grid.skew_step = 0;
+    if (!launch.stream || !outputs) return;
+    i64 skew = 0, skew_step = 0;
+    const int first = __builtin_ctzll(outputs);
+    const int shift = __builtin_ctzll(stages[first].operand.size);
+    if (may_skew && grid.length << shift >= least_skewed_bytes) {
+      skew = u64(grid.pointer[first]) >> shift, skew_step = grid.step[first] >> shift;
+      skew &= plan.width - 1, skew_step &= plan.width - 1;
+    } else if (grid.length & (plan.width - 1)) {
+      return;
+    }
+    for (; outputs; outputs &= outputs - 1) {
+      const int i = __builtin_ctzll(outputs);
+      const i64 size = stages[i].operand.size, step = grid.step[i] - skew_step * size;
+      const u64 offsets = (u64(grid.pointer[i]) - skew * size) | (grid.lines > 1 ? step : 0);
+      const i64 alignment = min(FUSE_VECTOR_BYTES, plan.width * size);
+      if (launch.weave.seats[i].leader != i || stages[i].staged || offsets & (alignment - 1))
+        return;
+    }
+    grid.stream = true, grid.skew = skew, grid.skew_step = skew_step;
+  }
+
+  // In a shorter line, the cached stores at its ends cost more than streaming the rest saves.
+  static constexpr i64 least_skewed_bytes = 8192;
 
   Launch& launch;
   const Plan& plan;

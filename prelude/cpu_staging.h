@@ -4,7 +4,6 @@
 
 namespace fuse::cpu {
 
-inline i64 min(i64 x, i64 y) { return x < y ? x : y; }
 inline i64 ceil_div(i64 x, i64 y) { return (x + y - 1) / y; }
 
 struct Range {
@@ -78,14 +77,18 @@ struct Operand {
 
 class Stage {
  public:
-  Stage(const Operand& spec, const Axis* axes, u64 address)
+  // With several `woven` planes, it also stages the operands that follow this one in memory.
+  Stage(const Operand& spec, const Axis* axes, u64 start, i64 woven, bool streams)
       : operand(spec),
         lane_axes{axes + spec.axes, spec.lane_rank},
         line_axes{axes + spec.axes + spec.lane_rank, spec.line_rank},
-        base(address) {}
+        base(start),
+        planes(woven),
+        stream(streams) {}
 
   const Operand& operand;
   bool staged = false;
+  i64 plane_bytes = 0;
   u64 origin = 0;  // an index is staged less this, so that one tile's values serve the next
 
   // Sets `pointer` and `step` for a tile whose lines are to be `padded` long.
@@ -96,7 +99,7 @@ class Stage {
     const bool straight_lanes = lane_axes.is_straight(lane, lanes.count);
     const bool straight_lines = line_axes.is_straight(line, lines.count);
     const bool contiguous = straight_lanes && lane_axes.axis->stride == operand.size;
-    const u64 address = base + lane.offset + line.offset;
+    address = base + lane.offset + line.offset;
     staged = operand.role == Operand::index || !straight_lines ||
              !(operand.uniform || (contiguous && padded == lanes.count));
     if (!staged) {
@@ -114,7 +117,8 @@ class Stage {
                           lanes.count,
                           lines.count,
                           padded};
-    if (!buffer.reserve(pitch * lines.count)) return false;
+    plane_bytes = pitch * lines.count;
+    if (!buffer.reserve(plane_bytes * planes)) return false;
     pointer = buffer.data, step = lines.count == 1 ? 0 : pitch;
     if (operand.role == Operand::output || !memcmp(&wanted, &held, sizeof held)) return true;
     held = wanted;
@@ -122,9 +126,20 @@ class Stage {
     if (padded > lanes.count) {
       char* end = buffer.data + lanes.count * operand.size;
       copy_for(operand.size)({end, pitch, operand.size}, {end - operand.size, pitch, 0},
-                             lines.count, padded - lanes.count);
+                             lines.count * planes, padded - lanes.count);
     }
     return true;
+  }
+
+  // What a kernel should prefetch, counted from its operand. Staging and computing take turns, so
+  // memory would be idle half the time if the kernel did not fetch the next tile's source.
+  i64 fetch_distance(i64 plane) const {
+    if (!staged) return lookahead;
+    const i64 stride = lane_axes.axis->stride, bytes = lanes.count * operand.size;
+    const bool dense = (stride < 0 ? -stride : stride) == planes * lines.count * operand.size;
+    if (!dense || operand.role != Operand::input) return 0;
+    const u64 next = address + lanes.count * stride * (stride < 0 ? 2 : 1);
+    return next + plane * bytes - u64(buffer.data + plane * plane_bytes);
   }
 
   // Moves the tile into the buffer, or out of it for an output.
@@ -170,12 +185,39 @@ class Stage {
       return write_indices(near, near_step, far, far_step, stride, rows, columns);
     }
     const Strided mine{near, near_step, operand.size}, theirs{(char*)far, far_step, stride};
+    if (planes == 1) return exchange(mine, theirs, rows, columns);
     const bool out = operand.role == Operand::output;
+    const Weaver weave =
+        (out ? weaver_for<true> : weaver_for<false>)(operand.size, planes, columns);
+    if (weave && stride == planes * operand.size) {
+      for (i64 i = 0; i < rows; ++i)
+        weave(mine.at(i, 0), plane_bytes, theirs.at(i, 0), columns, stream);
+      return;
+    }
+    if (columns < 8 && rows > columns) {
+      for (i64 i = 0; i < columns; ++i) {
+        exchange({mine.at(0, i), plane_bytes, near_step}, {theirs.at(0, i), operand.size, far_step},
+                 planes, rows);
+      }
+      return;
+    }
+    for (i64 i = 0; i < rows; ++i) {
+      exchange({mine.at(i, 0), plane_bytes, operand.size}, {theirs.at(i, 0), operand.size, stride},
+               planes, columns);
+    }
+  }
+
+  FUSE_NOINLINE void exchange(Strided mine, Strided theirs, i64 rows, i64 columns) const {
+    const bool out = operand.role == Operand::output;
+    theirs.stream = stream;
     copy_for(operand.size)(out ? theirs : mine, out ? mine : theirs, rows, columns);
   }
 
   const Axes lane_axes, line_axes;
   const u64 base;
+  u64 address;  // of the tile
+  const i64 planes;
+  const bool stream;
   Range lanes, lines;
   i64 pitch;
   Buffer buffer;

@@ -232,3 +232,13 @@ def test_generated_arrays_take_no_memory():
     assert int(huge[-1]) == 2 * 10**13 - 1
     assert_same(huge[5:8], np.array([11, 13, 15]))
     assert ".load(a.in" not in fuse.source(fuse.linspace(0, 1, 50) + fuse.full(50, 2.0))
+
+
+def test_a_reshape_of_a_broadcast_is_fused():
+    def flattened(xp):
+        x = xp.asarray(HOST.ravel()[:40])
+        return (x[:, None] * x[:30]).ravel() + xp.arange(1200)
+
+    with counted() as moved:
+        like_numpy(flattened)
+    assert moved.launches == 1
