@@ -16,14 +16,14 @@ from weakref import ref
 import numpy as np
 
 from . import recorder
-from .elements import DType
+from .elements import DType, Host
 from .gathers import is_movable
 from .graph import HISTORIES, LOCK, Node, copy_of, load, reachable, view_of
 from .handle import Handle
 from .layout import Shape, View, dot, index, whole
 from .primitives import COPY, LOAD, VIEW
 from .reuse import is_inflated
-from .runtime import compute
+from .runtime import compute, to_host
 from .settings import current
 from .storage import SMALL_BYTES, Buffer, Stored, adopt, allocate
 from .writes import COPIES, numpy_may_help, store
@@ -119,13 +119,33 @@ def _plain(node: Node) -> Node:
     return source if source.op is LOAD and source.shape == node.shape else node
 
 
-def joined(arrays: Sequence[Handle], axis: int, shape: Shape, dtype: DType, few: bool) -> Node:
-    """The arrays side by side. A `few` small ones are evaluated together, to share kernels."""
+def _joined_small(nodes: Sequence[Node], axis: int, shape: Shape, dtype: DType, few: bool) -> Host:
+    """A `few` nodes are evaluated together, to share kernels. Many would make one vast kernel."""
+    if few:
+        compute([node for node in map(_plain, nodes) if not _is_number(node)])
+    hosts = [
+        np.full(n.shape, _source(n).args[0]) if _is_number(n) else to_host(_plain(n)) for n in nodes
+    ]
+    return np.concatenate(hosts, axis, out=np.empty(shape, dtype), casting="unsafe")
+
+
+def _is_number(node: Node) -> bool:
+    return _source(node).op is COPY
+
+
+def joined(
+    arrays: Sequence[Handle],
+    nodes: Sequence[Node],
+    axis: int,
+    shape: Shape,
+    dtype: DType,
+    few: bool,
+) -> Node:
+    """The arrays, which were read as `nodes`, side by side."""
     with LOCK:
-        nodes = [array._read() for array in arrays]
+        if prod(shape) < current().min_kernel_size:
+            return load(adopt(nodes[0].device, _joined_small(nodes, axis, shape, dtype, few)))
         result = _blank(nodes[0], shape, dtype)
-        if few and prod(shape) < current().min_kernel_size:
-            compute([node for node in nodes if _plain(node).op is not LOAD])
         strides = result.view.strides
         starts = [0]
         for node in nodes:

@@ -13,6 +13,7 @@ from . import recorder
 from .arrays import Array
 from .creation import asarray, together
 from .elements import BOOL, FLOAT32, FLOAT64, INT64
+from .fallback import unprotected
 
 MAX_CHOICES = 16  # each is computed for every element
 MAX_TAPS = 32
@@ -216,6 +217,7 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) ->
     at = fuse.minimum(fuse.where(inside, estimate, 0).astype(INT64), bins - 1)
     table = asarray(np.append(edges[:-1], a.dtype.type(np.inf)), device="cpu")
     at = at - (a < _look_up(table, at)) + (a >= _look_up(table, at + 1))
-    counts = np.bincount(np.asarray(fuse.where(inside, at, bins)).ravel(), minlength=bins)[:bins]
+    found = unprotected(np.asarray(fuse.where(inside, at, bins)).ravel())
+    counts = np.bincount(found, minlength=bins)[:bins]
     heights = counts / np.diff(edges).astype(float) / counts.sum() if density else counts
     return asarray(heights, device="cpu"), asarray(edges, device="cpu")

@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Callable
 from math import prod
 from time import perf_counter
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ import fuse
 from .backend import Device
 from .bounds import user_line
 from .counters import counters
-from .elements import Host, checked, supported
+from .elements import NARROW, Host, checked, supported
 from .evaluation import evaluate
 from .graph import HISTORIES, LOCK, Node, load, remember
 from .handle import Handle
@@ -33,6 +34,9 @@ watchers: list[Callable[[str, float], None]] = []
 
 # These write to their first argument. Other writers, `out=` aside, are found by their complaint.
 _WRITERS = {"at", "shuffle", "copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
+# These write to no argument, yet copy any that is read-only.
+_COPIERS: set[Any] = {np.bincount, np.convolve, np.correlate, np.interp}
+_COPIERS |= {function._implementation for function in _COPIERS}
 _COMPLAINT = re.compile("read-only|writ.?able|output array is not acceptable")
 _warned = False
 
@@ -101,6 +105,15 @@ def _warn_of_round_trips(name: str) -> None:
         warnings.warn_explicit(message, RuntimeWarning, file, int(line))
 
 
+def unprotected(snapshot: Host) -> Host:
+    """A snapshot's memory as a writable array, for a function that is known only to read it."""
+    if snapshot.dtype in NARROW:  # the interface cannot describe it
+        return snapshot
+    interface = snapshot.__array_interface__
+    interface["data"] = interface["data"][0], False
+    return np.asarray(SimpleNamespace(__array_interface__=interface, owner=snapshot))
+
+
 def can_hold(value: Any) -> bool:
     """Whether `value` is a plain NumPy array or scalar of a type that kernels support."""
     if type(value) is not np.ndarray and not isinstance(value, np.generic):
@@ -132,6 +145,10 @@ class _Call:
             self.snapshots.append((array, host))
         return host
 
+    def _unprotected(self, array: Any) -> Any:
+        host = self._snapshot(array)
+        return unprotected(host) if type(host) is np.ndarray else host
+
     def _writable(self, array: Any) -> Any:
         """The memory of an array that is sure to be written, if NumPy can have it; else a copy."""
         link = array._linked()
@@ -155,7 +172,9 @@ class _Call:
         args, kwargs = self.args, self.kwargs
         if not self.arrays:
             return function(*args, **kwargs)
-        if writes_first and args:
+        if any(function is copier for copier in _COPIERS):
+            args, kwargs = mapped(self._unprotected, (args, kwargs), Handle)
+        elif writes_first and args:
             args = (mapped(self._writable, args[0], Handle), *args[1:])
         if "out" in kwargs:
             kwargs = kwargs | {"out": mapped(self._writable, kwargs["out"], Handle)}

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 
 from . import advanced, recorder
-from .elements import DType
+from .elements import DType, Host
 from .graph import HISTORIES, LOCK, Node
 from .handle import Handle, independent
-from .layout import index, is_basic
+from .layout import index, is_basic, whole
 from .ops import Op
 from .primitives import COPY, LOAD
 from .runtime import compute
 from .settings import current
-from .storage import Buffer, Stored
+from .storage import Buffer, Stored, strided
 from .transfer import as_host, from_host, joined
 from .writes import COPIES, has_snapshot
 
@@ -118,6 +118,8 @@ def setitem(array: Any, key: Any, value: Any) -> None:
     if not basic:
         advanced.write(array, items, _assignable(array, value))
         return
+    if _set_slice(array, items, value):
+        return
     target = array._view(index(array._layout(), items))
     # `a[key] += 1` ends by assigning the view to itself.
     if not (isinstance(value, Handle) and _same_view(value, target)):
@@ -129,23 +131,65 @@ def _same_view(a: Handle, b: Handle) -> bool:
     return base is other and rest == other_rest and bool(rest[1])
 
 
+def _is_unseen(base: Handle) -> bool:
+    """Whether an array is in host memory that nothing else can see. Needs the lock."""
+    node = base._node
+    ours = 3  # the array's, `node`, and getrefcount's argument
+    if node is None or not _in_host_memory(node) or sys.getrefcount(node) > ours:
+        return False
+    buffer = node.data.buffer
+    if buffer.shared or type(buffer) is not Buffer:  # a frame has margins to keep
+        return False
+    alone = len(buffer.readers) == 1 or len(buffer.live_readers()) == 1
+    return alone and not has_snapshot(node.data)
+
+
 def _set_element(array: Any, key: Any, value: Any) -> bool:
     """Write one number straight to memory, if nothing else can see that memory."""
+    if not isinstance(value, _NUMBERS) and (type(value) is not np.ndarray or value.ndim):
+        return False
     with LOCK:
-        node = array._node
-        if not (_in_host_memory(node) and _is_element(key, len(node.shape))):
-            return False
-        if not isinstance(value, _NUMBERS) and (type(value) is not np.ndarray or value.ndim):
-            return False
-        stored = node.data
-        buffer = stored.buffer
-        ours = 3  # the array's, `node`, and getrefcount's argument
-        if sys.getrefcount(node) > ours or len(buffer.readers) > 1 or buffer.shared:
-            return False
-        if has_snapshot(stored) or type(buffer) is not Buffer:  # a frame has margins to keep
+        if not (array._node and _is_element(key, len(array._node.shape)) and _is_unseen(array)):
             return False
         COPIES.clear()
-        stored.host[key] = value
+        array._node.data.host[key] = value
+        return True
+
+
+def _memory_of(array: Handle) -> Host | None:
+    """An evaluated array's elements in place, if they are on the host."""
+    base, view, _, lenses = array._linked()
+    node = base._node
+    if node is None or lenses or not _in_host_memory(node):
+        return None
+    stored: Stored = node.data
+    if array is base:
+        return stored.host
+    plain = stored.view == whole(node.shape)
+    return strided(stored.buffer.host_memory(), view, node.dtype) if plain else None
+
+
+def _set_slice(array: Handle, items: tuple[Any, ...], value: Any) -> bool:
+    """Likewise for a small slice, such as a boundary, and a number or an evaluated array."""
+    base, _, writeable, _ = array._linked()
+    with LOCK:
+        if not (writeable and _is_unseen(base)) or (host := _memory_of(array)) is None:
+            return False
+        if isinstance(value, Handle):
+            value = _memory_of(value)
+            if value is None or value.dtype != host.dtype:
+                return False
+        elif type(value) not in (int, float, bool, host.dtype.type):
+            return False
+        target = host[items if ... in items else (*items, ...)]
+        if not 0 < target.size < min(current().min_kernel_size, host.size):
+            return False
+        COPIES.clear()
+        # NumPy does not copy an overlapping source first in every case.
+        overlaps = type(value) is np.ndarray and np.may_share_memory(target, value)
+        target[...] = value.copy() if overlaps else value
+        stored = base._source().data
+        stored.origin, stored.sites = None, ()
         return True
 
 

@@ -15,8 +15,8 @@ from .arrays import Array
 from .creation import asarray, together, tri, zeros
 from .elements import BOOL, INT64, DType, checked
 from .elementwise import clip, where
-from .fallback import fallback
-from .graph import load
+from .fallback import fallback, unprotected
+from .graph import Node, load
 from .layout import Shape, broadcast_shapes
 from .outputs import deliver
 from .settings import current
@@ -102,8 +102,9 @@ def concatenate(
 
     pieces = [piece for piece in pieces if piece.size] or pieces
     shape = _replaced(first.shape, axis, sum([piece.shape[axis] for piece in pieces]))
-    if 0 not in shape and _joins_by_copying(pieces, axis, shape):
-        node = assembly.joined(pieces, axis, shape, dtype, len(pieces) <= MAX_FUSED_PIECES)
+    nodes = [piece._read() for piece in pieces]
+    if 0 not in shape and _joins_by_copying(nodes, axis, shape):
+        node = assembly.joined(pieces, nodes, axis, shape, dtype, len(pieces) <= MAX_FUSED_PIECES)
     else:
         node = recorded_join(pieces, axis, dtype)._read()
     return deliver(node, out, "concatenate", casting)
@@ -128,14 +129,14 @@ def recorded_join(pieces: Sequence[Array], axis: int, dtype: DType) -> Any:
     return result
 
 
-def _joins_by_copying(pieces: list[Array], axis: int, shape: Shape) -> bool:
-    nodes, size = [piece._read() for piece in pieces], prod(shape)
-    if len(pieces) == 1:
+def _joins_by_copying(nodes: list[Node], axis: int, shape: Shape) -> bool:
+    count, size = len(nodes), prod(shape)
+    if count == 1:
         return False
-    if len(pieces) > (MAX_FUSED_PIECES if len(pieces) == shape[axis] else MAX_GATHERED_PIECES):
+    if count > (MAX_FUSED_PIECES if count == shape[axis] else MAX_GATHERED_PIECES):
         return assembly.may_copy(nodes)
     # A stack needs no gather, and its pending pieces share their work in one kernel.
-    stacked = len(pieces) == shape[axis] and size >= current().min_kernel_size
+    stacked = count == shape[axis] and size >= current().min_kernel_size
     if stacked and (axis == len(shape) - 1 or any(node.args for node in nodes)):
         return False
     return assembly.should_copy(nodes, size, prod(shape[axis:]))
@@ -288,7 +289,7 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
         counts = counts.astype(INT64, casting="same_kind" if counts.size else "unsafe")
         # Finding the positions costs as much as repeating the elements.
         if array.size and counts.any() and assembly.may_store([array._read()]):
-            host = np.ascontiguousarray(np.repeat(np.asarray(array), counts, axis))
+            host = np.ascontiguousarray(np.repeat(unprotected(np.asarray(array)), counts, axis))
             return Array._new(load(adopt(array._device, host)))
         picked: Array = take(array, np.repeat(np.arange(extent), counts), axis)
         return picked

@@ -192,3 +192,20 @@ def test_a_write_between_the_elements_that_it_reads_is_one_launch(width):
         u[::2, ::2] = u[::-2, ::-2] + 1  # these meet only if the sizes allow
         u[:, 2::2] = u[:, :-2:2] * 2
     assert_same(got, want)
+
+
+def test_boundary_writes_go_straight_to_memory():
+    def program(xp):
+        u = xp.asarray(np.arange(48.0).reshape(6, 8))
+        earlier = u[0] * 2
+        for _ in range(2):
+            u[0], u[:, -1] = 1, u[:, -2]
+            u.T[1, 1:] = u[:-1, 1]
+            u[2][::2] = u[2][1:5].copy()
+            u[3, :4] = u[3, ::2]
+            snapshot = (np.array if xp is np else np.asarray)(u)
+            u[-1] = u[1, 1]
+        return u, earlier, snapshot
+
+    with fuse.options(device="cpu", min_kernel_size=1000):
+        assert_same(program(fuse), program(np))
