@@ -2,12 +2,16 @@
 
 Every operation in them is exact, so the two must agree to the bit. For a long run:
 
-    python tests/programs.py FIRST_SEED COUNT [MIN_KERNEL_SIZE]
+    python tests/programs.py FIRST_SEED COUNT [MIN_KERNEL_SIZE [SHAPES]]
+
+Compiling takes nearly all of its time. With SHAPES, each seed's steps run on that many shapes and
+sets of values, which mostly share their kernels.
 """
 
 import operator
 import random
 import sys
+from itertools import product
 from math import prod
 
 import numpy as np
@@ -17,19 +21,24 @@ import fuse
 
 DTYPES = [np.int32, np.int64, np.uint8, np.int16, np.float32, np.float64]
 EXTENTS = [1, 2, 3, 5, 8, 17, 33, 70]
+MAX_SIZE = 40_000
 BINARY = [operator.add, operator.sub, operator.mul]
 IN_PLACE = [operator.iadd, operator.isub, operator.imul]
 
 
 class Program:
-    def __init__(self, seed):
-        self.rng = random.Random(seed)
-        self.data = np.random.default_rng(seed)
+    def __init__(self, seed, variant=0):
+        self.rng = random.Random(seed)  # for the steps
+        self.data = np.random.default_rng([seed, variant])  # for all that depends on the extents
         self.pairs = []  # (NumPy's array, fuse's)
         self.snapshots = []
         self.log = []
         self.dtypes = self.rng.sample(DTYPES, 2)
         self.shape = tuple(self.rng.choices(EXTENTS, k=self.rng.randint(1, 3)))
+        if variant:
+            most = round(MAX_SIZE ** (1 / len(self.shape)))
+            extents = {n: int(self.data.integers(17, most)) if n > 8 else n for n in self.shape}
+            self.shape = tuple(map(extents.get, self.shape))
 
     def run(self, steps=24):
         actions = [self.arithmetic] * 5 + [self.view] * 4 + [self.assign, self.update] * 2
@@ -71,7 +80,7 @@ class Program:
         shape = source[0].shape
         roomy = len(shape) == want.ndim and all(a >= b for a, b in zip(shape, want.shape))
         if roomy and shape and self.rng.random() < 0.5:
-            starts = [self.rng.randint(0, a - b) for a, b in zip(shape, want.shape)]
+            starts = [int(self.data.integers(a - b + 1)) for a, b in zip(shape, want.shape)]
             key = tuple(slice(start, start + n) for start, n in zip(starts, want.shape))
             self.note("  with", key, "of", shape)
             return source[0][key], source[1][key]
@@ -115,7 +124,7 @@ class Program:
         for extent in shape[: self.rng.randint(0, len(shape))]:
             kind = self.rng.random()
             if kind < 0.2 and extent:
-                items.append(self.rng.randrange(-extent, extent))
+                items.append(int(self.data.integers(-extent, extent)))
             else:
                 ends = [self.rng.choice([None, None, 1, -1, extent // 2]) for _ in range(2)]
                 items.append(slice(*ends, self.rng.choice([None, None, None, 2, -1, -3])))
@@ -225,11 +234,13 @@ def on_gpu():
 
 
 if __name__ == "__main__":
-    first, count, size = map(int, [*sys.argv[1:], 0][:3])
+    first, count, *options = map(int, sys.argv[1:])
+    size, shapes = options + [0, 1][len(options) :]
     fuse.set_options(min_kernel_size=size)
-    for seed in range(first, first + count):
+    for seed, variant in product(range(first, first + count), range(shapes)):
         try:
-            Program(seed).run()
+            Program(seed, variant).run()
         except Exception:
-            print("seed", seed)
+            print("seed", seed, "variant", variant)
             raise
+    print(f"{count * shapes} programs agree with NumPy: {fuse.stats()}")
