@@ -187,7 +187,7 @@ class _Planner:
             for field in self.fields
             if not field.is_index
         )
-        self.stream = moved >= STREAM_BYTES and not problem.in_place
+        self.stream = moved >= STREAM_BYTES
 
     def count(self, axes: range) -> int:
         return prod(self.shape[axis] for axis in axes)

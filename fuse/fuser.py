@@ -228,6 +228,8 @@ class _Fuser:
                 return SHIFTED
             if times > 4 or len(views) > 1 or self.reductions[term]:
                 return REPEATED
+        if term.op is IOTA:
+            self.try_unrolling_join(views[0])
         if term.op is SCAN:
             return self.reason_to_cut_scan(term, views)
         if term.op is not REDUCE or self.is_short(term):
@@ -254,6 +256,15 @@ class _Fuser:
         fitting = (row_of(r) == extents and rows_stay_in_cache(r) for r in reductions)
         if not space.reduced and not space.unrolled and any(fitting):
             raise _Retry(space._replace(reduced=repeats))
+
+    def try_unrolling_join(self, view: View) -> None:
+        """Write out a stack along a short last axis, so that no piece is repeated along it."""
+        space = self.space
+        if not (self.free and self.unroll and space == Space(space.shape) and len(space.shape) > 1):
+            return
+        short = space.shape[-1] <= UNROLL // 2 and prod(space.shape) >= LARGE
+        if short and view.strides[-1] and not any(view.strides[:-1]):
+            raise _Retry(space._replace(unrolled=(len(space.shape) - 1,)))
 
     def try_splitting(self, term: Term, view: View) -> None:
         """Undo a reshape that merged axes of `term`, by splitting the kernel's axes there."""

@@ -288,7 +288,7 @@ class Walker {
       const int i = __builtin_ctzll(outputs);
       const i64 size = stages[i].operand.size, step = grid.step[i] - skew_step * size;
       const u64 offsets = (u64(grid.pointer[i]) - skew * size) | (grid.lines > 1 ? step : 0);
-      const i64 alignment = min(FUSE_VECTOR_BYTES, plan.width * size);
+      const i64 alignment = min(64, plan.width * size);
       if (launch.weave.seats[i].leader != i || stages[i].staged || offsets & (alignment - 1))
         return;
     }
