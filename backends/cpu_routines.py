@@ -97,6 +97,8 @@ def lane_count(code: Code, vector_bytes: int) -> int:
         registers = 1 if code.cost > 4 * LARGE_BODY else 2
     elif code.family == "scan" or code.cost <= 6 or results > 2:
         registers = 2
+    elif code.family == "reduce" and not code.splittable:  # its rows tend to be short
+        registers = 2
     else:
         registers = 4
     return min(64, registers * vector_bytes // code.widest)

@@ -111,7 +111,8 @@ FUSE_FN void elementwise(const Args& args, const Grid& grid, Body body) {
       const bool inside = u64(first) <= u64(last);
       at.first = inside ? first : first < 0 ? 0 : last;
       at.stream = stream & inside;
-      body(a, at);
+      // Many scalars, if lifted out of the loop, would push the body's values out of the registers.
+      body(sizeof(Args) > 8 * FUSE_OPERANDS + 160 ? *target::untraceable(&args) : a, at);
     }
   }
 }

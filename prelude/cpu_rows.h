@@ -69,7 +69,7 @@ FUSE_FN void save(char* state, const R& r) {
 }
 
 template <class R>
-FUSE_NOINLINE void fold_state(char* state) {
+void fold_state(char* state) {
   R r = *(R*)state;
   fold_lanes<N / 2>(r);
   save(state, spread<0>(r));
@@ -210,7 +210,7 @@ struct Row : Cursor {
           at.first = grid.last;
         }
         if (at.length % N) drop_repeats(into, before);
-        if (!state) into([](auto& r) FUSE_INLINE { fold(r); });
+        if (!state) into([](auto& r) FUSE_INLINE { fold_lanes<N / 2>(r); });
       }
       close(used, into);
     }
@@ -273,13 +273,6 @@ struct Row : Cursor {
       r = within((grid.length & -N) - grid.last, grid.length - grid.last, r, restore(before, r));
       before += saved_bytes(r);
     });
-  }
-
-  template <class R>
-  static FUSE_FN void fold(R& r) {
-    R copy = r;  // so that `r` can live in registers
-    fold_state<R>((char*)&copy);
-    r = copy;
   }
 
   template <class R>

@@ -216,6 +216,13 @@ FUSE_FN P opaque(P x) {
   return x;
 }
 
+// `pointer`, through which the compiler must read afresh each time it comes by here.
+template <class T>
+FUSE_FN T* untraceable(T* pointer) {
+  asm volatile("" : "+r"(pointer));
+  return pointer;
+}
+
 // The high half of each lane's product, for unsigned lanes of 32 or 64 bits.
 template <class P>
 FUSE_FN P mul_high(P x, P y) {
