@@ -8,7 +8,7 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -34,6 +34,7 @@ _Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctyp
 
 _kernels: WeakValueDictionary[tuple[object, ...], Library] = WeakValueDictionary()
 _runtimes: dict[int, Library] = {}
+_shufflers: dict[tuple[int, int], Library] = {}
 
 
 def usable_cores() -> int:
@@ -72,7 +73,9 @@ class Cpu:
         key = (compiler, code.key, routine.blueprint)
         if (library := _kernels.get(key)) is None:
             library = _kernels[key] = Library(_binary(compiler, code, routine.blueprint))
-        plan = pack(code, problem, routine, library.address(ENTRY_POINT))
+        plan = pack(
+            code, problem, routine, library.address(ENTRY_POINT), partial(_shuffler, compiler)
+        )
         pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
 
         def launch(
@@ -165,6 +168,14 @@ def _binary(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) ->
     contraction = f"-ffp-contract={'fast' if code.fast_math else 'off'}"
     options = [contraction, *defines(code, blueprint), *more]
     return compiler.library(code.source, options, is_kernel=True)
+
+
+def _shuffler(compiler: Compiler, size: int) -> int:
+    """The address of the quick strided copies for elements of `size` bytes."""
+    if (key := (compiler.vector_bytes, size)) not in _shufflers:
+        source, options = '#include "cpu_shuffles.cpp"', [f"-DFUSE_ELEMENT_BYTES={size}"]
+        _shufflers[key] = Library(compiler.library(source, options, is_kernel=False))
+    return _shufflers[key].address("fuse_shuffler")
 
 
 def _runtime(compiler: Compiler, entry: str = "fuse_launch") -> Callable[[bytes, bytes, int], int]:

@@ -26,9 +26,10 @@ FLAGS = (
     "-fno-stack-protector -fno-strict-aliasing -fno-fast-math -fno-math-errno -fno-trapping-math"
 )
 # The prelude is vectorised by hand, and GCC's vectoriser contracts multiplies whatever it is told.
+GCC_FLAGS = "-fno-tree-vectorize"
 # Its expression replacement would run each register's chain in turn, rather than side by side.
 # Scheduling before register allocation saves long bodies many spills.
-GCC_FLAGS = "-fno-tree-vectorize -fno-tree-ter -fschedule-insns -fsched-pressure"
+GCC_KERNEL_FLAGS = "-fno-tree-ter -fschedule-insns -fsched-pressure"
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
 SCRATCH_BYTES = 4 << 20
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."
@@ -68,6 +69,8 @@ class Compiler:
     def library(self, source: str, options: Sequence[str], is_kernel: bool) -> bytes:
         """A shared library, from the cache if it is there."""
         flags = f"{FLAGS} {CLANG_FLAGS if '__clang__' in self.macros else GCC_FLAGS}".split()
+        if is_kernel and "__clang__" not in self.macros:
+            flags += GCC_KERNEL_FLAGS.split()
         if self.vector_bytes == 64:
             flags.append("-mprefer-vector-width=512")
         # A kernel calls next to nothing, and finds that in the process; searching the standard

@@ -5,7 +5,7 @@ Everything here is pure. The thread count is no input, so it cannot change the o
 
 import re
 from array import array
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import product
 from math import prod
@@ -121,8 +121,10 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
     return [f"-DFUSE_{name}={value}" for name, value in values.items()]
 
 
-def pack(code: Code, problem: Problem, routine: Routine, kernel: int) -> bytes:
-    """The `Plan` of prelude/cpu_runtime.cpp."""
+def pack(
+    code: Code, problem: Problem, routine: Routine, kernel: int, shuffler: Callable[[int], int]
+) -> bytes:
+    """The `Plan` of prelude/cpu_runtime.cpp. `shuffler` gives the address of that for a size."""
     lanes, across, uniform, keeps = routine.blueprint
     words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
     words += [code.accumulators, code.kept * keeps]
@@ -139,6 +141,9 @@ def pack(code: Code, problem: Problem, routine: Routine, kernel: int) -> bytes:
         on_lines = _merged((problem.shape[i], strides[i] * unit) for i in routine.line_axes)
         words += [("in", "out", "index").index(operand.role), size, operand.per_row]
         words += [uniform >> slot & 1, len(axes), len(on_lanes), len(on_lines)]
+        extent, stride = on_lanes[0]
+        shuffled = stride not in (0, size) or (not stride and extent <= 4 and len(on_lanes) > 1)
+        words.append(shuffler(size) if shuffled and size <= 8 and operand.role != "index" else 0)
         axes += on_lanes + on_lines
     words += [word for axis in axes for word in axis]
     return array("Q", [word % (1 << 64) for word in words]).tobytes()

@@ -73,6 +73,7 @@ struct Operand {
   i64 size, per_row;
   i64 uniform;                     // one value serves all lanes
   i64 axes, lane_rank, line_rank;  // where its axes start in the plan's list, and how many
+  const Shuffler* shuffler;        // null if it would be no help
 };
 
 class Stage {
@@ -126,7 +127,7 @@ class Stage {
     if (padded > lanes.count) {
       char* end = buffer.data + lanes.count * operand.size;
       copy_for(operand.size)({end, pitch, operand.size}, {end - operand.size, pitch, 0},
-                             lines.count * planes, padded - lanes.count);
+                             lines.count * planes, padded - lanes.count, nullptr);
     }
     return true;
   }
@@ -187,11 +188,11 @@ class Stage {
     const Strided mine{near, near_step, operand.size}, theirs{(char*)far, far_step, stride};
     if (planes == 1) return exchange(mine, theirs, rows, columns);
     const bool out = operand.role == Operand::output;
-    const Weaver weave =
-        (out ? weaver_for<true> : weaver_for<false>)(operand.size, planes, columns);
-    if (weave && stride == planes * operand.size) {
-      for (i64 i = 0; i < rows; ++i)
+    const bool dense = operand.shuffler && stride == planes * operand.size;
+    if (const Weaver weave = dense ? operand.shuffler->weaver[out](planes, columns) : nullptr) {
+      for (i64 i = 0; i < rows; ++i) {
         weave(mine.at(i, 0), plane_bytes, theirs.at(i, 0), columns, stream);
+      }
       return;
     }
     if (columns < 8 && rows > columns) {
@@ -210,7 +211,8 @@ class Stage {
   FUSE_NOINLINE void exchange(Strided mine, Strided theirs, i64 rows, i64 columns) const {
     const bool out = operand.role == Operand::output;
     theirs.stream = stream;
-    copy_for(operand.size)(out ? theirs : mine, out ? mine : theirs, rows, columns);
+    copy_for(operand.size)(out ? theirs : mine, out ? mine : theirs, rows, columns,
+                           operand.shuffler);
   }
 
   const Axes lane_axes, line_axes;
