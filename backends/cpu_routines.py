@@ -93,11 +93,10 @@ def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
 def lane_count(code: Code, vector_bytes: int) -> int:
     """Several registers hide the latency of a chain, but each adds to the time to compile."""
     results = code.accumulators or sum(operand.role == "out" for operand in code.operands)
+    has_passes = code.family == "reduce" and not code.splittable  # its rows tend to be short
     if code.cost > LARGE_BODY:
         registers = 1 if code.cost > 4 * LARGE_BODY else 2
-    elif code.family == "scan" or code.cost <= 6 or results > 2:
-        registers = 2
-    elif code.family == "reduce" and not code.splittable:  # its rows tend to be short
+    elif code.family == "scan" or code.cost <= 6 or results > 2 or has_passes:
         registers = 2
     else:
         registers = 4

@@ -33,7 +33,6 @@ from .errors import CompileError, DeviceError
 from .evaluation import evaluate
 from .exchange import from_dlpack
 from .grids import *
-from .inspection import explain, source
 from .linalg import vecdot
 from .manipulation import *
 from .moments import *
@@ -69,14 +68,12 @@ __all__ = [
     "DeviceError",
     "devices",
     "evaluate",
-    "explain",
     "from_dlpack",
     "fused",
     "linalg",
     "ndarray",
     "options",
     "set_options",
-    "source",
     "stats",
     "synchronize",
     "vecdot",
@@ -98,6 +95,8 @@ __all__ += [*_NUMPY_NAMES, *ufuncs.BY_NAME]
 _LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
     "compare": "comparison",
+    "explain": "inspection",
+    "source": "inspection",
     "conv2d": "convolution",
     "profile": "profiling",
     "lambdify": "symbolic",

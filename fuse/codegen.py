@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .backend import ENTRY_POINT, Code, Operand
 from .elements import C_NAMES, FLOAT32, FLOAT64, INT32, DType, real_of
-from .ops import MATH, SLOW, Op
+from .ops import COSTLY, SLOW, Op
 from .primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
 from .space import Space
 from .tape import Access, Scalar, Table, Value
@@ -155,7 +155,7 @@ def _worth_keeping(passes: Sequence[Sequence[Any]]) -> list[Value]:
         needed = [*roots, *(arg for value in values if value not in earlier for arg in value.args)]
         while needed:
             value = needed.pop()
-            if value not in earlier or value in found or _work(value, found) < MATH:
+            if value not in earlier or value in found or _work(value, found) < COSTLY:
                 continue
             if value.dtype in (FLOAT32, FLOAT64):
                 found[value] = None

@@ -1,6 +1,5 @@
 """A user's scalar C as an op: its checks, its text in a kernel, and its compile errors."""
 
-import hashlib
 import re
 import textwrap
 from collections.abc import Iterable, Sequence
@@ -91,6 +90,8 @@ def tidied(body: object) -> str:
 
 def functor(name: str, body: str, args: Sequence[str], result: str) -> tuple[str, str]:
     """The name and text of a functor. `result` is a type of the prelude, or "T"."""
+    import hashlib  # slow to load
+
     digest = hashlib.sha256(repr((body, args, result)).encode()).hexdigest()[:8]
     name = f"{name.rstrip('_')}_{digest}"
     statements = body if _RETURN.search(_NOT_CODE.sub(" ", body)) else f"return {body}\n;"

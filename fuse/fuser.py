@@ -13,14 +13,13 @@ from .backend import GRID_BYTES, GRID_BYTES_PER_AXIS, MAX_ARGUMENT_BYTES, MAX_OP
 from .contraction import seen_through
 from .elements import BOOL, INT64
 from .layout import Shape, View, broadcast, compose, covers, is_contiguous, whole
-from .ops import MATH
+from .ops import COSTLY
 from .primitives import CHECK, COPY, GATHER, IOTA, LOAD, PRODUCT, REDUCE, SCAN, SCATTER, VIEW
 from .space import Space, offsets, splits, squeeze
 from .tape import Sight, scalar_bytes
 from .terms import Term
 
 MAX_COST = 1600
-COSTLY = MATH  # storing anything cheaper costs more than computing it again
 UNROLL = 16  # extents up to this are written out...
 LARGE = 4096  # ...in arrays that are worth a kernel for each extent
 MAX_ACCUMULATORS = 16

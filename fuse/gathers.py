@@ -11,10 +11,10 @@ import numpy as np
 from . import recorder
 from .backend import Device
 from .elements import INT64
-from .fuser import COSTLY
 from .graph import HISTORIES, LOCK, SEEN, Node, copy_of, load, reachable, remember, view_of
 from .handle import Handle
 from .layout import Shape, View, broadcast, is_contiguous, span, whole
+from .ops import COSTLY
 from .primitives import COPY, CUSTOM, ESCAPE, GATHER, IOTA, LOAD, MAX, SCATTER, SUM, Fault
 from .reuse import is_inflated
 from .runtime import compute, stored_copy, to_host

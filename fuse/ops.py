@@ -11,6 +11,7 @@ from .references import erfinv, gammaln
 
 # Costs, in adds. They bound kernels and decide what is worth storing.
 CHEAP, SLOW, MATH = 1, 3, 8
+COSTLY = MATH  # storing anything cheaper costs more than computing it again
 
 LN2, LN10, HALF_ROOT_PI = math.log(2), math.log(10), math.sqrt(math.pi) / 2
 

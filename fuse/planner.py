@@ -7,9 +7,9 @@ from heapq import heappop, heappush
 
 from .backend import Problem, Window
 from .codegen import Result, Unit, generate
-from .fuser import COSTLY, Fusion, fuse_one, fuse_together
+from .fuser import Fusion, fuse_one, fuse_together
 from .layout import View, compose, whole
-from .ops import SLOW
+from .ops import COSTLY, SLOW
 from .primitives import COPY, LOAD, SCATTER, VIEW
 from .settings import FAST_MATH, UNFUSED
 from .space import Space, arrange

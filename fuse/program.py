@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from itertools import count
 from math import prod
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
@@ -16,11 +16,13 @@ from .graph import SEEN, Node
 from .interpreter import Interpreter
 from .layout import View
 from .ops import Op
-from .planner import Schedule, Step, schedule
 from .primitives import CHECK, LOAD, PRODUCT, REDUCE, SCATTER
 from .storage import Flag, Stored, adopt, allocate, new_flag
-from .tape import Scalar
 from .terms import Term, Trace, build_terms
+
+if TYPE_CHECKING:
+    from .planner import Schedule, Step
+    from .tape import Scalar
 
 # The cache is bounded by the nodes that it describes, since that is what its memory follows.
 MAX_CACHED_NODES = 50_000
@@ -30,9 +32,9 @@ _NODES_PER_ENTRY = 40
 class Profiler(Protocol):
     """Stands in for the three things that take time, and does them."""
 
-    def prepare(self, step: Step, device: Device) -> Launcher: ...
+    def prepare(self, step: "Step", device: Device) -> Launcher: ...
 
-    def launcher(self, step: Step, device: Device, plain: Launcher) -> Launcher: ...
+    def launcher(self, step: "Step", device: Device, plain: Launcher) -> Launcher: ...
 
     def interpret(self, interpreter: Interpreter, walk: Trace) -> list[Any]: ...
 
@@ -56,7 +58,9 @@ class Program:
         self.launches: dict[Device, list[_Launch]] = {}
 
     @cached_property
-    def schedule(self) -> Schedule:
+    def schedule(self) -> "Schedule":
+        from .planner import schedule  # a fifth of the time that importing fuse would take
+
         return schedule(self.terms, self.roots, self.target)
 
     @cached_property
@@ -185,7 +189,7 @@ def _mark_seen(nodes: Sequence[Node]) -> None:
 class _Launch:
     """A step on one device, with its arguments as far as structure decides them."""
 
-    def __init__(self, step: Step, device: Device) -> None:
+    def __init__(self, step: "Step", device: Device) -> None:
         unit, watching = step.unit, profiler
         self.step = step
         self.launcher = (
@@ -218,7 +222,7 @@ class _Launch:
         return b"".join([_packed(scalar, values) for scalar in self.scalars]) + self.padding
 
 
-def _packed(scalar: Scalar, values: list[Any]) -> Any:
+def _packed(scalar: "Scalar", values: list[Any]) -> Any:
     value = scalar.dtype.type(scalar.constant) if scalar.slot is None else values[scalar.slot]
     return pack_divisor(value) if scalar.divisor else value
 

@@ -2,8 +2,8 @@
 
 from itertools import compress
 
-from .fuser import COSTLY
 from .graph import SEEN, Node, held_outside, reachable
+from .ops import COSTLY
 from .primitives import COPY, LOAD, VIEW
 from .terms import Trace, trace
 

@@ -11,8 +11,7 @@ def test_the_page_is_current():
     sections = (section.partition("\n") for section in PAGE.read_text().split("\n## ")[1:])
     written = {name: kind for kind, _, text in sections for name in re.findall("`(.+?)`", text)}
     seen = table()
-    # Each release of NumPy adds and drops a few functions, all of which fall back.
-    for name in written.keys() ^ seen.keys():
-        assert (written | seen)[name] == FALLBACK, name
-        assert name in seen or not hasattr(np, name), name
+    # Each release of NumPy adds and drops a few functions. Those that the page lacks fall back.
+    assert {seen[name] for name in seen.keys() - written.keys()} <= {FALLBACK}
+    assert [name for name in written.keys() - seen.keys() if hasattr(np, name)] == []
     assert {name: kind for name, kind in seen.items() if written.get(name, kind) != kind} == {}

@@ -65,6 +65,8 @@ def faults(call, result):
         precise = call.function(np, *(x.astype(WIDER[x.dtype.char]) for x in call.args))
         # Near zero, logaddexp is a difference of larger terms.
         right |= close(got, precise, least_size=1 if "logaddexp" in call.name else 0)
+    if call.name.startswith("arccosh(complex"):  # C changed its answer here, and NumPy with it
+        right |= (call.args[0].real == 0) & np.isnan(call.args[0].imag) & np.isnan(got.real)
     wrong = np.flatnonzero(~right)
     return [
         f"{call.name} of {[x[i].item() for x in call.args]} is {got[i]}, not {want[i]}"
