@@ -29,7 +29,11 @@ FLAGS = (
 GCC_FLAGS = "-fno-tree-vectorize"
 # Its expression replacement would run each register's chain in turn, rather than side by side.
 # Scheduling before register allocation saves long bodies many spills.
-GCC_KERNEL_FLAGS = "-fno-tree-ter -fschedule-insns -fsched-pressure"
+# The passes that are turned off after those take time, and gain nothing in straight-line code.
+GCC_KERNEL_FLAGS = (
+    "-fno-tree-ter -fschedule-insns -fsched-pressure -fno-schedule-insns2 -fno-tree-vrp "
+    "-fno-thread-jumps -fno-tree-pta -fno-ipa-icf -fno-ipa-modref"
+)
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
 SCRATCH_BYTES = 4 << 20
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."
