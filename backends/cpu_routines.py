@@ -18,6 +18,7 @@ STAGING_BYTES = 16 << 10  # for the buffers of one tile: half of a small L1 cach
 ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
 KEPT_BYTES = 1 << 20  # past this, reading a value back is no quicker than computing it again
 STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the cache
+SKEWED_BYTES = 8 << 10  # in a shorter row, its unaligned ends cost more than streaming saves
 LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
 LARGE_BODY = 400  # in adds
@@ -63,6 +64,7 @@ class Routine:
     overlap: bool = False
     stream: bool = False
     ahead: int = 0
+    skews: bool = False
 
     @property
     def threads(self) -> int:
@@ -127,7 +129,7 @@ def pack(
     lanes, across, uniform, keeps = routine.blueprint
     words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
     words += [code.accumulators, code.kept * keeps]
-    words += [routine.stepped, routine.overlap, routine.stream, routine.ahead]
+    words += [routine.stepped, routine.overlap, routine.skews, routine.stream, routine.ahead]
     # A kernel that only scatters must write in order, so that the last of equal indices wins.
     threads = routine.threads if any(operand.role == "out" for operand in code.operands) else 1
     words += [not problem.in_place, int(min(routine.nanoseconds, 1e18)), min(threads, 1 << 16)]
@@ -269,6 +271,7 @@ class _Planner:
             self.nanoseconds,
             overlap=True,
             stream=self.stream,
+            skews=all(length * field.size >= SKEWED_BYTES for field in self.fields),
         )
 
     def tiled(self) -> Routine | None:
@@ -287,15 +290,24 @@ class _Planner:
         else:
             return None
         staged = max(field.size, sum(other.size for other in self.staged(inner)))
-        height = min(max(16, 512 // field.size), self.shape[nearest] if channels else 512)
-        room = STAGING_BYTES if height < 16 else 4 * STAGING_BYTES
+        height = min(max(16, 256 // field.size), self.shape[nearest] if channels else 512)
+        room = STAGING_BYTES if height < 16 else ROW_BYTES // 2
         tile = _multiple(min(self.count(inner) + 63, room // (staged * height)), 64)
         block = _multiple(self.block_time / (self.each * height), tile)
         lanes = Direction(self.count(inner), block, tile, self.run(inner))
         lines = Direction(self.count(outer), height, height, self.run(outer, tile))
         blueprint = Blueprint(self.width)
         return Routine(
-            "tiled", blueprint, inner, outer, lanes, lines, 2 * self.nanoseconds, stream=self.stream
+            "tiled",
+            blueprint,
+            inner,
+            outer,
+            lanes,
+            lines,
+            2 * self.nanoseconds,
+            stream=self.stream,
+            overlap=True,
+            skews=True,
         )
 
     def staging_cost(self, lanes: range, lines: range) -> float:

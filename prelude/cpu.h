@@ -107,10 +107,13 @@ FUSE_FN void elementwise(const Args& args, const Grid& grid, Body body) {
     at.move_to(grid, line);
     // Vectors start where the outputs are aligned. Those that stick out are pushed into the line.
     const i64 skew = (grid.skew + line * grid.skew_step) & (cpu::N - 1);
+    // Their neighbours do not stream, because mixing the two kinds of store in a cache line is
+    // slow.
+    const i64 low = skew ? cpu::N : 0, high = (last + skew) % cpu::N ? last - cpu::N : last;
+    const u64 streamed = stream && high >= low ? high - low + 1 : 0;
     for (i64 first = -skew; first < length; first += cpu::N) {
-      const bool inside = u64(first) <= u64(last);
-      at.first = inside ? first : first < 0 ? 0 : last;
-      at.stream = stream & inside;
+      at.first = first < 0 ? 0 : first < last ? first : last;
+      at.stream = u64(first - low) < streamed;
       // Many scalars, if lifted out of the loop, would push the body's values out of the registers.
       body(sizeof(Args) > 8 * FUSE_OPERANDS + 160 ? *target::untraceable(&args) : a, at);
     }

@@ -37,6 +37,7 @@ struct Plan {
   i64 width, across, scan, accumulators, kept;
   i64 stepped;  // rows are run pass by pass, in more than one tile
   i64 overlap;  // elements may be run twice
+  i64 skews;    // lines that start at any alignment may be streamed
   i64 stream, ahead, interruptible;
   i64 nanoseconds;  // a guess at how long one thread would take
   i64 threads, operand_count;
@@ -261,7 +262,7 @@ class Walker {
       outputs |= u64(stage.staged) << seat.leader;
       stored |= u64(!operand.per_row) << i;
     }
-    choose_stores(stored, overlaps && !plan.accumulators);
+    choose_stores(stored, overlaps && plan.skews);
     plan.kernel(launch.args, grid);
     if (task.describe && task.describe->exists) outputs = 0;
     for (; outputs; outputs &= outputs - 1) stages[__builtin_ctzll(outputs)].transfer();
@@ -278,7 +279,7 @@ class Walker {
     i64 skew = 0, skew_step = 0;
     const int first = __builtin_ctzll(outputs);
     const int shift = __builtin_ctzll(stages[first].operand.size);
-    if (may_skew && grid.length << shift >= least_skewed_bytes) {
+    if (may_skew) {
       skew = u64(grid.pointer[first]) >> shift, skew_step = grid.step[first] >> shift;
       skew &= plan.width - 1, skew_step &= plan.width - 1;
     } else if (grid.length & (plan.width - 1)) {
@@ -294,9 +295,6 @@ class Walker {
     }
     grid.stream = true, grid.skew = skew, grid.skew_step = skew_step;
   }
-
-  // In a shorter line, the cached stores at its ends cost more than streaming the rest saves.
-  static constexpr i64 least_skewed_bytes = 8192;
 
   Launch& launch;
   const Plan& plan;

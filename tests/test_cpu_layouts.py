@@ -16,6 +16,7 @@ COUNTS = [1, 7, 31, 33, 1000, 6007]
 @pytest.fixture(autouse=True)
 def streaming(monkeypatch):
     monkeypatch.setattr(cpu_routines, "STREAM_BYTES", 0)
+    monkeypatch.setattr(cpu_routines, "SKEWED_BYTES", 0)
 
 
 def numbers(shape, dtype):
@@ -64,7 +65,7 @@ def test_writing_channels(dtype, channels):
 
 @pytest.mark.parametrize("narrow_first", [True, False])
 def test_streamed_rows_may_start_anywhere(narrow_first):
-    for length in (1100, 2051, 8195, 8256):
+    for length in (140, 600, 1024, 2051):
         host = numbers((9, length + 2), "f4")
 
         def slopes(xp, host=host):
