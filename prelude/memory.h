@@ -121,7 +121,12 @@ FUSE_FN void scatter(const Table<T>& table, const Vec<i64, N>& offsets, const Ve
                      const Vec<M, N>& mask) {
   detail::each_lane(
       [&](int i) FUSE_INLINE {
-        if (mask[i]) table.data[offsets[i]] = x[i];
+        if constexpr (FUSE_GPU) {
+          if (mask[i]) table.data[offsets[i]] = x[i];
+        } else {  // a branch would be mispredicted
+          T spare, *places[] = {&spare, table.data + offsets[i]};
+          *places[bool(mask[i])] = x[i];
+        }
       },
       Count<N>{});
 }
