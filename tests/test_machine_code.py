@@ -24,6 +24,8 @@ PATTERNS = {
         # ptxas may still contract a multiply or an add that names no rounding mode.
         "contraction": r"\b(fma\.rn|mul|add|sub)(\.ftz)?\.f(32|64)",
         "long division": r"\b(div|rem)\.[su]64",
+        "shared read": r"\bld\.shared",
+        "shared write": r"\bst\.shared",
         "private memory": r"\b(ld|st)\.local",
     },
     "gfx942": {
@@ -32,6 +34,8 @@ PATTERNS = {
         "contraction": r"v_(pk_)?(fma|mad|mac)\w*_f(32|64)",
         # AMD has no such instruction. Its expansion scales a reciprocal by nearly 2**64.
         "long division": r"0x5f7ffffc",
+        "shared read": r"\bds_read",
+        "shared write": r"\bds_write",
         "private memory": r"scratch_(load|store)",
     },
 }
@@ -98,6 +102,12 @@ def find(target, tmp_path):
 def test_aligned_accesses_are_128_bits(name, find):
     assert find("wide load", kernels_of(name))
     assert name in NARROW_STORES or find("wide store", kernels_of(name))
+
+
+@pytest.mark.parametrize("kind", ["shared read", "shared write"])
+def test_a_transposed_input_is_turned_in_shared_memory(kind, find):
+    assert find(kind, kernels_of("transposed_add"))
+    assert not find(kind, kernels_of("triad"))
 
 
 @pytest.mark.parametrize("name", WORKLOADS)
