@@ -23,7 +23,8 @@ from . import cpu_blas, cpu_products
 from .cpu_compiler import Compiler, find_compiler, processor_facts
 from .cpu_library import Library
 from .cpu_memory import host_pool
-from .cpu_routines import Blueprint, choose, defines, pack
+from .cpu_plan import Blueprint, defines, pack
+from .cpu_routines import choose
 from .gpu_plan import Refusal
 
 QUOTA = Path("/sys/fs/cgroup/cpu.max")

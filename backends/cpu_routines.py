@@ -3,16 +3,14 @@
 Everything here is pure. The thread count is no input, so it cannot change the order of a sum.
 """
 
-import re
-from array import array
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import product
 from math import prod
 from typing import NamedTuple
 
 from fuse.backend import Code, Problem
-from fuse.ops import MATH, OPS
+
+from .cpu_plan import Blueprint, Direction, Routine, merged_axes
 
 STAGING_BYTES = 16 << 10  # for the buffers of one tile: half of a small L1 cache
 ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
@@ -22,53 +20,13 @@ SKEWED_BYTES = 8 << 10  # in a shorter row, its unaligned ends cost more than st
 LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
 LARGE_BODY = 400  # in adds
-MAX_INLINE_CALLS = 10  # of transcendental functions
 
 # In nanoseconds of one thread's work.
-THREAD_WORTH = 6_000
 BLOCK_LEAST, BLOCK_MOST = 4_000, 100_000
 PIECE_LEAST = 25_000
 ROW_MOST = 20_000_000  # Ctrl-C is not heard during a row that is run whole
 
 ENOUGH_BLOCKS, MAX_PIECES = 32, 256
-
-
-class Direction(NamedTuple):
-    """See prelude/cpu_runtime.cpp."""
-
-    extent: int
-    block: int
-    tile: int
-    run: int
-
-
-class Blueprint(NamedTuple):
-    """What is fixed when a kernel is compiled."""
-
-    lanes: int
-    across: bool = False
-    uniform: int = 0  # a bit for each operand that is the same in every lane
-    keeps: bool = False  # costly values wait in a buffer for later passes
-
-
-@dataclass(frozen=True)
-class Routine:
-    name: str
-    blueprint: Blueprint
-    lane_axes: range
-    line_axes: range
-    lanes: Direction
-    lines: Direction
-    nanoseconds: float
-    stepped: bool = False
-    overlap: bool = False
-    stream: bool = False
-    ahead: int = 0
-    skews: bool = False
-
-    @property
-    def threads(self) -> int:
-        return max(1, int(self.nanoseconds // THREAD_WORTH))
 
 
 class _Field(NamedTuple):
@@ -103,64 +61,6 @@ def lane_count(code: Code, vector_bytes: int) -> int:
     else:
         registers = 4
     return min(64, registers * vector_bytes // code.widest)
-
-
-def defines(code: Code, blueprint: Blueprint) -> list[str]:
-    values = {
-        "LANES": blueprint.lanes,
-        "ACROSS": int(blueprint.across),
-        "UNIFORM": f"{blueprint.uniform}ull",
-        "KEEPS": int(blueprint.keeps),
-        "OPERANDS": len(code.operands),
-        "ACCUMULATORS": code.accumulators,
-    }
-    called = (OPS.get(name) for name in re.findall(r"(\w+)\(", code.source))
-    if sum(op.cost >= MATH for op in called if op) > MAX_INLINE_CALLS:
-        values["OUTLINE_MATH"] = 1
-    if code.fast_math:
-        values["FAST_MATH"] = 1
-    return [f"-DFUSE_{name}={value}" for name, value in values.items()]
-
-
-def pack(
-    code: Code, problem: Problem, routine: Routine, kernel: int, shuffler: Callable[[int], int]
-) -> bytes:
-    """The `Plan` of prelude/cpu_runtime.cpp. `shuffler` gives the address of that for a size."""
-    lanes, across, uniform, keeps = routine.blueprint
-    words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
-    words += [code.accumulators, code.kept * keeps]
-    words += [routine.stepped, routine.overlap, routine.skews, routine.stream, routine.ahead]
-    # A kernel that only scatters must write in order, so that the last of equal indices wins.
-    threads = routine.threads if any(operand.role == "out" for operand in code.operands) else 1
-    words += [not problem.in_place, int(min(routine.nanoseconds, 1e18)), min(threads, 1 << 16)]
-    words.append(len(code.operands))
-    axes: list[tuple[int, int]] = []
-    for slot, (operand, strides) in enumerate(zip(code.operands, problem.strides)):
-        size = operand.dtype.itemsize
-        unit = 1 if operand.role == "index" else size
-        on_lanes = _merged((problem.shape[i], strides[i] * unit) for i in routine.lane_axes)
-        on_lines = _merged((problem.shape[i], strides[i] * unit) for i in routine.line_axes)
-        words += [("in", "out", "index").index(operand.role), size, operand.per_row]
-        words += [uniform >> slot & 1, len(axes), len(on_lanes), len(on_lines)]
-        extent, stride = on_lanes[0]
-        shuffled = stride not in (0, size) or (not stride and extent <= 4 and len(on_lanes) > 1)
-        words.append(shuffler(size) if shuffled and size <= 8 and operand.role != "index" else 0)
-        axes += on_lanes + on_lines
-    words += [word for axis in axes for word in axis]
-    return array("Q", [word % (1 << 64) for word in words]).tobytes()
-
-
-def _merged(axes: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The fewest axes that give one operand's offsets, fastest first."""
-    result: list[tuple[int, int]] = []
-    for extent, stride in reversed(list(axes)):
-        if extent <= 1:
-            continue
-        if result and stride == prod(result[-1]):
-            result[-1] = (result[-1][0] * extent, result[-1][1])
-        else:
-            result.append((extent, stride))
-    return result or [(1, 0)]
 
 
 def _multiple(value: float, unit: int) -> int:
@@ -218,7 +118,7 @@ class _Planner:
         ]
 
     def merges(self, field: _Field, axes: range) -> bool:
-        return len(_merged((self.shape[i], field.strides[i]) for i in axes)) == 1
+        return len(merged_axes((self.shape[i], field.strides[i]) for i in axes)) == 1
 
     def lane_tile(self, axes: range, lines: int = 1) -> int:
         staged = sum(field.size for field in self.staged(axes))

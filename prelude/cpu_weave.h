@@ -32,11 +32,11 @@ struct Weave {
       const Operand& first = operands[leader];
       // Only an unbroken run, since what lies between two outputs is not ours to write.
       for (short& planes = seats[leader].planes; planes * first.size < axes[first.axes].stride;) {
-        int i = 0;
         const u64 next = args[leader] + planes * first.size;
-        while (i < count &&
-               !(waiting >> i & 1 && args[i] == next && alike(first, operands[i], axes)))
-          ++i;
+        int i = 0;
+        for (; i < count; ++i) {
+          if (waiting >> i & 1 && args[i] == next && alike(first, operands[i], axes)) break;
+        }
         if (i == count) break;
         waiting &= ~(1ull << i);
         seats[i] = {short(leader), planes++, 1};

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from fuse_backends import cpu, cpu_routines
+from fuse_backends import cpu, cpu_plan, cpu_routines
 from numpy.lib.stride_tricks import as_strided
 
 from fuse.backend import Code, Operand, Problem
@@ -220,7 +220,7 @@ def test_random_layouts(code, reference, reduced, routines, monkeypatch):
     # Small limits make small problems split, stream and use threads as large ones do.
     for limits in ({}, SMALL_LIMITS):
         for name, value in limits.items():
-            monkeypatch.setattr(cpu_routines, name, value)
+            monkeypatch.setattr(cpu_plan if hasattr(cpu_plan, name) else cpu_routines, name, value)
         for _ in range(400):
             launcher, routine = Case(rng, code, int(rng.choice(reduced))).check(reference)
             launchers.append(launcher)  # so that its kernel stays loaded
