@@ -12,6 +12,7 @@ from .layout import Shape, View, broadcast, broadcast_shapes, index, is_basic, w
 from .transfer import as_host, from_host
 
 _WHOLE = slice(None)
+SHORT_LIST = 16
 
 
 def _index_array(item: Any) -> Any:
@@ -138,7 +139,27 @@ def read(array: Handle, key: tuple[Any, ...]) -> Node:
     mask = _leading_mask(array, items)
     if mask and mask.shape == array.shape:
         return gathers.select(array._read(), mask)
+    if (basic := _as_slices(array, items)) is not None:
+        return array._view(index(array._layout(), basic))._read()
     return gathers.pick(array, *_locate(array, items))
+
+
+def _as_slices(array: Handle, items: list[Any]) -> tuple[Any, ...] | None:
+    """A key such as `[..., [2, 1, 0]]`, whose only index is a short evenly spaced list."""
+    places = [i for i, item in enumerate(items) if item is not ... and type(item) is not slice]
+    if len(places) != 1 or type(host := items[places[0]]) is not np.ndarray:
+        return None
+    if host.ndim != 1 or not 1 < len(host) <= SHORT_LIST or host.dtype == BOOL:
+        return None
+    values, place = host.tolist(), places[0]
+    step = values[1] - values[0]
+    stop = values[-1] + step
+    if not step or min(values) < 0 or values != list(range(values[0], stop, step)):
+        return None
+    key = (*items[:place], slice(values[0], stop if stop >= 0 else None, step), *items[place + 1 :])
+    axis = place - len(items) if any(item is ... for item in items[:place]) else place
+    fits = -len(array.shape) <= axis < len(array.shape) and max(values) < array.shape[axis]
+    return key if fits else None
 
 
 def write(array: Handle, key: tuple[Any, ...], value: Any) -> None:

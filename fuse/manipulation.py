@@ -1,6 +1,5 @@
-"""Joining, repeating and rearranging arrays inside kernels, mostly as gathers."""
+"""Joining, repeating and rearranging arrays inside kernels, or by `assembly`'s copies."""
 
-import operator
 from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
@@ -15,12 +14,12 @@ from .arrays import Array
 from .creation import asarray, together, tri, zeros
 from .elements import BOOL, INT64, DType, checked
 from .elementwise import clip, where
-from .fallback import fallback, unprotected
-from .graph import Node, load
+from .fallback import fallback
+from .graph import Node
 from .layout import Shape, broadcast_shapes
 from .outputs import deliver
+from .repetition import repeat, tile
 from .settings import current
-from .storage import adopt
 
 __all__ = [
     "append",
@@ -259,44 +258,6 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         return Array._array(array._read())
     node = assembly.rolled(array, [totals.get(one, 0) for one in range(len(shape))])
     return Array._array(node or gathers.roll(array, Counter(totals)))
-
-
-def tile(A: Any, reps: Any) -> Array:
-    """Repeat the whole array along each axis."""
-    a = asarray(A)
-    counts = tuple(map(operator.index, np.atleast_1d(np.asarray(reps))))
-    if any(count < 0 for count in counts):
-        raise ValueError("negative dimensions are not allowed")
-    a = a[(None,) * (len(counts) - a.ndim) + (...,)]
-    counts = (1,) * (a.ndim - len(counts)) + counts
-    shape = tuple(extent * count for extent, count in zip(a.shape, counts))
-    indices = {
-        axis: _count_along(a, axis, shape[axis]) % extent
-        for axis, extent in enumerate(a.shape)
-        if extent > 1 and counts[axis] != 1
-    }
-    return views.broadcast_to(_reindexed(a, indices), shape).copy()
-
-
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
-    """Repeat each element along `axis`, or of the flattened array."""
-    array = asarray(a)
-    if axis is None or not array.ndim:
-        array, axis = views.reshape(array, array.size), axis or 0
-    axis = normalize_axis_index(axis, array.ndim)
-    extent, counts = array.shape[axis], np.asarray(repeats)
-    if counts.size != 1:
-        counts = counts.astype(INT64, casting="same_kind" if counts.size else "unsafe")
-        # Finding the positions costs as much as repeating the elements.
-        if array.size and counts.any() and assembly.may_store([array._read()]):
-            host = np.ascontiguousarray(np.repeat(unprotected(np.asarray(array)), counts, axis))
-            return Array._new(load(adopt(array._device, host)))
-        picked: Array = take(array, np.repeat(np.arange(extent), counts), axis)
-        return picked
-    count = operator.index(counts.item())
-    if count < 0:
-        raise ValueError("negative dimensions are not allowed")
-    return _reindexed(array, {axis: _count_along(array, axis, extent * count) // count})
 
 
 def _padding_source(mode: str, place: Any, extent: int, width: int) -> Any:

@@ -24,6 +24,28 @@ INTRODUCTION = """\
 does. A method or operator runs like the function of its name, and so does NumPy's own function when
 it is given a fuse array. [interop.md](interop.md) describes the fallback, and the arguments that
 send a fused function there.
+
+On the CPU, some fused functions evaluate their input and copy slices when they are called, where
+that is quicker than working out a position for each element. A pending input is computed straight
+into the result. `min_kernel_size=0`, a gradient or shared memory keeps them recorded.
+
+- `pad` copies, unless a wrapped or mirrored border is as wide as the array.
+- `roll` and `concatenate` stay fused only for long rows of elements of 4 bytes or more, from a
+  stored array over 2 MiB or a short expression. So does a large `stack` of pending pieces.
+- A second short `roll` of an array copies it with periodic margins, which its other rolls share.
+- A join of more than three pieces copies, or of more than six in a `stack`.
+- `repeat` copies with a count for each element, or before a short last axis such as RGB.
+
+From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead:
+
+| function | recorded for |
+|---|---|
+| `gradient`, `trapezoid` | even spacing and `edge_order=1`; any spacing |
+| `convolve`, `correlate`, `polyval` | up to 32 real taps, or 32 coefficients |
+| `select`, `isin` | up to 16 choices or values |
+| `searchsorted`, `digitize`, `interp` | up to 4,096 ascending edges, or 256 knots |
+| `histogram` | a number of bins and no weights, on the CPU; NumPy counts a kernel's bins |
+| `cross`, `kron`, `rot90` | 3-vectors in the last axis; equal ranks; a view |
 """
 FUSED, VIEW, DEVICE, FREE, FALLBACK = HEADINGS = (
     "Fused: recorded, to run in a kernel with the operations around it",

@@ -181,3 +181,23 @@ def test_sparse_masks():
 
     with fuse.options(min_kernel_size=1000):
         assert_same(program(fuse), program(np))
+
+
+def test_an_evenly_spaced_list_gives_a_copy():
+    def program(xp):
+        a = xp.asarray(np.arange(60).reshape(4, 5, 3))
+        picked = [
+            a[..., [2, 1, 0]],
+            a[:, [1, 3]],
+            a[[0, 1, 2, 3]],
+            a[..., [4, 2], 1:],
+            a[[3, 0], ...],
+        ]
+        picked[2][0] = -1
+        a[1] = -2
+        return a, *picked
+
+    with fuse.options(min_kernel_size=1000):
+        assert_same(program(fuse), program(np))
+    with pytest.raises(IndexError):
+        fuse.zeros((4, 3))[:, [1, 2, 3]]

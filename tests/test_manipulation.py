@@ -30,6 +30,8 @@ ONE_LAUNCH = {
 OTHERS = {
     "many pieces": lambda xp, a, b: xp.concatenate([a + k for k in range(9)], axis=1),
     "flat": lambda xp, a, b: xp.append(a, b),
+    "pattern": lambda xp, a, b: xp.tile(b[:2, :2], (16, 3)),
+    "pixels": lambda xp, a, b: xp.repeat(b.T.reshape(21, 1) * b[0, :3], 2, axis=0),
     "columns": lambda xp, a, b: xp.column_stack([a[0], b.T]),
     "diff ends": lambda xp, a, b: xp.diff(b, prepend=0, append=b[:, :2]),
     "nonzero": lambda xp, a, b: (*xp.nonzero(a % 3), xp.argwhere(b > 30), xp.flatnonzero(b % 4)),
