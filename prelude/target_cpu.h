@@ -38,7 +38,7 @@
 #define FUSE_HAS_WIDE_CASTS 1
 #define FUSE_LANE_SHIFT_BYTES 1
 #endif
-#ifdef __F16C__
+#if defined(__F16C__) || defined(__aarch64__)
 #define FUSE_HAS_HALF 1
 #else
 #define FUSE_HAS_HALF 0
@@ -54,6 +54,11 @@
 #define FUSE_GCC_X86 1
 #else
 #define FUSE_GCC_X86 0
+#endif
+#if defined(__aarch64__) && !defined(__clang__)
+#define FUSE_GCC_ARM 1
+#else
+#define FUSE_GCC_ARM 0
 #endif
 
 namespace fuse::target {
@@ -79,11 +84,14 @@ struct Pair {
   P low, high;
 };
 
-// Names the integer type of twice the size; never called.
+// Names the type of twice the size; never called.
 short twice(signed char);
 int twice(short);
 unsigned short twice(unsigned char);
 unsigned twice(unsigned short);
+long long twice(int);
+unsigned long long twice(unsigned);
+double twice(float);
 
 // The low bytes of `x` as another type; any further bytes are zero.
 template <class To, class From>
@@ -131,6 +139,16 @@ FUSE_FN unsigned long long mul_high(unsigned long long a, unsigned long long b) 
     return result;                                             \
   }
 
+// The same on ARM, where the operands name their lanes.
+#define FUSE_NEON(instruction)                             \
+  if constexpr (sizeof(P) == 16) {                         \
+    if constexpr (sizeof(x[0]) == 4)                       \
+      asm(instruction " %0.4s, %1.4s" : "=w"(x) : "w"(x)); \
+    else                                                   \
+      asm(instruction " %0.2d, %1.2d" : "=w"(x) : "w"(x)); \
+    return x;                                              \
+  }
+
 #ifdef __AVX__
 #define FUSE_VEX "v"
 #else
@@ -143,29 +161,33 @@ FUSE_FN P sqrt(P x) {
   return __builtin_elementwise_sqrt(x);
 #elif defined(__x86_64__)
   FUSE_PACKED(FUSE_VEX "sqrt", "%1, %0")
+#elif FUSE_GCC_ARM
+  FUSE_NEON("fsqrt")
 #endif
   FUSE_EACH_LANE(sqrt(x[i]));
 }
 
 #if __has_builtin(__builtin_elementwise_rint)
-#define FUSE_ROUND(name, mode) return __builtin_elementwise_##name(x);
+#define FUSE_ROUND(name, mode, letter) return __builtin_elementwise_##name(x);
 #elif FUSE_VECTOR_BYTES == 64
-#define FUSE_ROUND(name, mode) FUSE_PACKED("vrndscale", "$" #mode ", %1, %0")
+#define FUSE_ROUND(name, mode, letter) FUSE_PACKED("vrndscale", "$" #mode ", %1, %0")
 #elif defined(__SSE4_1__) && !defined(__AVX512F__)
-#define FUSE_ROUND(name, mode) FUSE_PACKED(FUSE_VEX "round", "$" #mode ", %1, %0")
+#define FUSE_ROUND(name, mode, letter) FUSE_PACKED(FUSE_VEX "round", "$" #mode ", %1, %0")
+#elif FUSE_GCC_ARM
+#define FUSE_ROUND(name, mode, letter) FUSE_NEON("frint" letter)
 #else
-#define FUSE_ROUND(name, mode)
+#define FUSE_ROUND(name, mode, letter)
 #endif
-#define FUSE_ROUNDING(name, mode) \
-  template <class P>              \
-  FUSE_FN P name(P x) {           \
-    FUSE_ROUND(name, mode)        \
-    FUSE_EACH_LANE(name(x[i]));   \
+#define FUSE_ROUNDING(name, mode, letter) \
+  template <class P>                      \
+  FUSE_FN P name(P x) {                   \
+    FUSE_ROUND(name, mode, letter)        \
+    FUSE_EACH_LANE(name(x[i]));           \
   }
-FUSE_ROUNDING(rint, 8)
-FUSE_ROUNDING(floor, 9)
-FUSE_ROUNDING(ceil, 10)
-FUSE_ROUNDING(trunc, 11)
+FUSE_ROUNDING(rint, 8, "n")
+FUSE_ROUNDING(floor, 9, "m")
+FUSE_ROUNDING(ceil, 10, "p")
+FUSE_ROUNDING(trunc, 11, "z")
 
 template <class P>
 FUSE_FN P fma(P x, P y, P z) {
@@ -182,12 +204,21 @@ FUSE_FN P fma(P x, P y, P z) {
   if constexpr (sizeof(P) == 64 && single) return __builtin_ia32_vfmaddps512_mask(x, y, z, -1, 4);
   if constexpr (sizeof(P) == 64 && !single) return __builtin_ia32_vfmaddpd512_mask(x, y, z, -1, 4);
 #endif
+#elif FUSE_GCC_ARM
+  if constexpr (sizeof(P) == 16) {
+    if constexpr (sizeof(x[0]) == 4)
+      asm("fmla %0.4s, %1.4s, %2.4s" : "+w"(z) : "w"(x), "w"(y));
+    else
+      asm("fmla %0.2d, %1.2d, %2.2d" : "+w"(z) : "w"(x), "w"(y));
+    return z;
+  }
 #endif
   FUSE_EACH_LANE(fma(x[i], y[i], z[i]));
 }
 
 #undef FUSE_ROUNDING
 #undef FUSE_ROUND
+#undef FUSE_NEON
 #undef FUSE_PACKED
 #undef FUSE_EACH_LANE
 
@@ -201,6 +232,13 @@ FUSE_FN P mul_halves(P a, P b) {
 #else
     asm("pmuludq %1, %0" : "+x"(a) : "x"(b));
 #endif
+    return a;
+  }
+#elif FUSE_GCC_ARM
+  if constexpr (sizeof(P) == 16) {
+    using Halves = Part<unsigned, 2>;
+    Halves x = __builtin_convertvector(a, Halves), y = __builtin_convertvector(b, Halves);
+    asm("umull %0.2d, %1.2s, %2.2s" : "=w"(a) : "w"(x), "w"(y));
     return a;
   }
 #endif
@@ -283,10 +321,10 @@ FUSE_FN bool any(P mask) {
 #if FUSE_VECTOR_BYTES > 16
   } else if constexpr (sizeof(P) == 32) {
     return __builtin_ia32_pmovmskb256((Part<char, 32>)mask) != 0;
+#endif
+#if FUSE_VECTOR_BYTES == 64
   } else if constexpr (sizeof(P) == 64) {
-    auto words = (Part<long long, 8>)mask;
-    return any(__builtin_shufflevector(words, words, 0, 1, 2, 3) |
-               __builtin_shufflevector(words, words, 4, 5, 6, 7));
+    return __builtin_ia32_cvtb2mask512((Part<char, 64>)mask) != 0;
 #endif
   } else {
     auto words = (Part<long long, 2>)mask;
@@ -328,7 +366,7 @@ FUSE_FN To extend(From x) {
     Part<R, (sizeof(To) < 16 ? 16 : sizeof(To)) / sizeof(R)> out;
 #define FUSE_EXTEND(From, condition, instruction)     \
   if constexpr (__is_same(T, From) && condition) {    \
-    asm(instruction " %1, %0" : "=x"(out) : "x"(in)); \
+    asm(instruction " %1, %0" : "=v"(out) : "v"(in)); \
     return resized<To>(out);                          \
   }
 #define FUSE_EXTEND_INTEGER(From, size, suffix)                              \
@@ -343,6 +381,10 @@ FUSE_FN To extend(From x) {
     FUSE_EXTEND_INTEGER(int, 8, "dq")
     FUSE_EXTEND(int, is_float, "vcvtdq2pd")
     FUSE_EXTEND(float, is_float, "vcvtps2pd")
+#if FUSE_HAS_WIDE_CASTS
+    FUSE_EXTEND(unsigned, is_float, "vcvtudq2pd")
+    FUSE_EXTEND(float, __is_same(R, long long), "vcvttps2qq")
+#endif
 #undef FUSE_EXTEND_INTEGER
 #undef FUSE_EXTEND
 #endif
@@ -355,6 +397,26 @@ FUSE_FN To extend(From x) {
       return extend<To, 0>(extend<Part<Twice, lanes>, 0>(in));
     }
   }
+#elif FUSE_GCC_ARM
+  if constexpr (sizeof(R) > sizeof(T)) {
+    // Each instruction doubles the lanes of the lower or the upper half of a register.
+    constexpr int half = 8 / sizeof(T);
+    Part<decltype(twice(T{})), half> wide;
+#define FUSE_DOUBLE(From, instruction, to, lower, upper)            \
+  if constexpr (__is_same(T, From) && First < half)                 \
+    asm(instruction " %0." to ", %1." lower : "=w"(wide) : "w"(x)); \
+  if constexpr (__is_same(T, From) && First >= half)                \
+    asm(instruction "2 %0." to ", %1." upper : "=w"(wide) : "w"(x));
+    FUSE_DOUBLE(signed char, "sxtl", "8h", "8b", "16b")
+    FUSE_DOUBLE(unsigned char, "uxtl", "8h", "8b", "16b")
+    FUSE_DOUBLE(short, "sxtl", "4s", "4h", "8h")
+    FUSE_DOUBLE(unsigned short, "uxtl", "4s", "4h", "8h")
+    FUSE_DOUBLE(int, "sxtl", "2d", "2s", "4s")
+    FUSE_DOUBLE(unsigned, "uxtl", "2d", "2s", "4s")
+    FUSE_DOUBLE(float, "fcvtl", "2d", "2s", "4s")
+#undef FUSE_DOUBLE
+    return extend<To, First % half>(wide);
+  }
 #endif
   return __builtin_convertvector((slice<Part<T, lanes>, First * sizeof(T)>(x)), To);
 }
@@ -364,7 +426,7 @@ template <class To, bool IsMask, class From>
 FUSE_FN To pack(From low, From high) {
   using T = decltype(lane_of(low));
   using R [[maybe_unused]] = decltype(lane_of(To{}));
-#if FUSE_GCC_X86 && FUSE_VECTOR_BYTES <= 32
+#if FUSE_GCC_X86
   constexpr bool words = __is_same(T, long long) || __is_same(T, unsigned long long);
   if constexpr (!__is_same(T, double) && !__is_same(R, float)) {
     using Floats = Part<float, sizeof(From) / 4>;
@@ -392,8 +454,45 @@ FUSE_FN To pack(From low, From high) {
       if constexpr (sizeof(T) == 4)
         return ordered(__builtin_ia32_packssdw256((Ints)low, (Ints)high));
       return ordered(__builtin_ia32_packsswb256((Shorts)low, (Shorts)high));
+#elif FUSE_VECTOR_BYTES == 64
+    } else if constexpr (words) {
+      return (To)__builtin_shufflevector((Ints)low, (Ints)high, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18,
+                                         20, 22, 24, 26, 28, 30);
+    } else {
+      Part<long long, 8> mixed;  // eight bytes of `low` and of `high` in turn
+      if constexpr (sizeof(T) == 4)
+        asm("vpackssdw %2, %1, %0" : "=v"(mixed) : "v"(low), "v"(high));
+      else
+        asm("vpacksswb %2, %1, %0" : "=v"(mixed) : "v"(low), "v"(high));
+      return (To)__builtin_shufflevector(mixed, mixed, 0, 2, 4, 6, 1, 3, 5, 7);
 #endif
     }
+  } else if constexpr (sizeof(From) == 64) {
+    // GCC would pass the pair below through the stack.
+    auto first = __builtin_convertvector(low, Part<R, 8>);
+    To both;
+    asm("vinsertf64x4 $1, %2, %g1, %0"
+        : "=v"(both)
+        : "v"(first), "v"(__builtin_convertvector(high, Part<R, 8>)));
+    return both;
+  }
+#elif FUSE_GCC_ARM
+  To both;
+  if constexpr (!__is_same(R, float) && __is_same(T, double)) {
+    using Words = Part<long long, 2>;
+    return pack<To, IsMask>(__builtin_convertvector(low, Words),
+                            __builtin_convertvector(high, Words));
+  } else if constexpr (__is_same(T, double)) {
+    asm("fcvtn %0.2s, %1.2d\n\tfcvtn2 %0.4s, %2.2d" : "=&w"(both) : "w"(low), "w"(high));
+    return both;
+  } else if constexpr (!__is_same(R, float)) {
+    if constexpr (sizeof(R) == 1)
+      asm("uzp1 %0.16b, %1.16b, %2.16b" : "=w"(both) : "w"(low), "w"(high));
+    if constexpr (sizeof(R) == 2)
+      asm("uzp1 %0.8h, %1.8h, %2.8h" : "=w"(both) : "w"(low), "w"(high));
+    if constexpr (sizeof(R) == 4)
+      asm("uzp1 %0.4s, %1.4s, %2.4s" : "=w"(both) : "w"(low), "w"(high));
+    return both;
   }
 #endif
   using Both = Part<T, 2 * sizeof(From) / sizeof(T)>;
@@ -421,7 +520,11 @@ template <class Floats, class Halves>
 FUSE_FN Floats widen_halves(Halves x) {
   constexpr int lanes = sizeof(x) / 2;
   Part < float, lanes<4 ? 4 : lanes> result;
+#ifdef __aarch64__
+  asm("fcvtl %0.4s, %1.4h" : "=w"(result) : "w"(resized<Part<short, 4>>(x)));
+#else
   asm("vcvtph2ps %1, %0" : "=x"(result) : "x"(resized < Part<short, lanes<8 ? 8 : lanes>>(x)));
+#endif
   return resized<Floats>(result);
 }
 
@@ -429,7 +532,11 @@ template <class Halves, class Floats>
 FUSE_FN Halves narrow_to_halves(Floats x) {
   constexpr int lanes = sizeof(x) / 4;
   Part < short, lanes<8 ? 8 : lanes> result;
+#ifdef __aarch64__
+  asm("fcvtn %0.4h, %1.4s" : "=w"(result) : "w"(resized<Part<float, 4>>(x)));
+#else
   asm("vcvtps2ph $0, %1, %0" : "=x"(result) : "x"(resized < Part<float, lanes<4 ? 4 : lanes>>(x)));
+#endif
   return resized<Halves>(result);
 }
 #endif

@@ -1,8 +1,14 @@
 """Every op, cast and divisor against NumPy, on every type."""
 
+import platform
+import re
+import shlex
+import subprocess
+
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
+from fuse_backends.cpu_compiler import find_compiler
 from op_loops import (
     COMPLEXES,
     DTYPES,
@@ -23,6 +29,7 @@ CALLS_PER_KERNEL = 40
 WIDER = {"e": "d", "f": "d", "d": "g", "F": "D", "D": "G"}
 # Where NumPy's own choice between zeros of two signs varies with the processor.
 EITHER_ZERO = ("maximum", "minimum", "fmax", "fmin")
+X86 = platform.machine() == "x86_64"
 
 
 @pytest.fixture(autouse=True)
@@ -61,6 +68,8 @@ def faults(call, result):
     want, got = call.function(np, *call.args), np.asarray(result)
     assert (got.shape, got.dtype) == (want.shape, want.dtype), call.name
     right = identical(got, want, signed_zeros=not call.name.startswith(EITHER_ZERO))
+    if call.name.startswith("reciprocal") and want.dtype.kind in "iu" and not X86:
+        right |= call.args[0] == 0  # NumPy casts an infinity, which each processor does its own way
     if not call.exact:
         precise = call.function(np, *(x.astype(WIDER[x.dtype.char]) for x in call.args))
         # Near zero, logaddexp is a difference of larger terms.
@@ -229,3 +238,17 @@ def test_casts_out_of_range_leave_other_elements_alone():
     fuse.evaluate(results)
     for result in results:
         assert np.asarray(result)[1::2].tolist() == [5, 6, 7] * 20
+
+
+@pytest.mark.cpu
+def test_avx512_conversions_stay_in_registers(monkeypatch, tmp_path):
+    compiler = find_compiler()
+    if not X86 or not compiler.version.startswith("GCC"):
+        pytest.skip("needs GCC for x86-64")
+    monkeypatch.setenv("CXX", shlex.join([*compiler.command, "-march=skylake-avx512"]))
+    x, y = fuse.asarray(np.arange(999.0)), fuse.asarray(np.arange(999, dtype=np.uint32))
+    (kernel,) = fuse.explain(x.astype(np.float32) < y.astype(np.int8), y + x).kernels
+    (tmp_path / "kernel").write_bytes(kernel.compile("cpu").binary)
+    assembly = subprocess.check_output(["objdump", "-d", tmp_path / "kernel"], text=True)
+    assert re.search(r"vcvtudq2pd.*zmm", assembly)
+    assert not re.search(r"%zmm\d+,\S*\(%rsp\)", assembly)
