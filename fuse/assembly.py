@@ -1,4 +1,4 @@
-"""Joining, padding and rolling by copying slices, where on the CPU that beats a gather.
+"""Joining, padding and rolling by copying slices, where in a CPU loop that beats a gather.
 
 A gather works out a 64-bit position for every element. That hides behind memory traffic only in
 large arrays of wide elements, and saves nothing if its source must be stored anyway. Here such a
@@ -16,12 +16,13 @@ from weakref import ref
 import numpy as np
 
 from . import recorder
+from .bounds import user_frame
 from .elements import DType, Host
 from .gathers import is_movable
 from .graph import HISTORIES, LOCK, Node, copy_of, load, reachable, view_of
 from .handle import Handle
 from .layout import Shape, View, dot, index, whole
-from .primitives import COPY, LOAD, VIEW
+from .primitives import COPY, GATHER, LOAD, VIEW
 from .reuse import is_inflated
 from .runtime import compute, to_host
 from .settings import current
@@ -47,6 +48,27 @@ class Frame(Buffer):
 
 # The margins that rolls of each shape have needed, so that a loop's next frame has them at once.
 _margins: dict[Shape, Shape] = {}
+# For each call in a user's code, whether it has been given what came of an earlier one.
+_calls: dict[tuple[int, int], bool] = {}
+
+
+def is_looping(nodes: Sequence[Node]) -> bool:
+    """Whether the user's call is a step of a time loop. Any other stays recorded, to be fused."""
+    if not may_copy(nodes):
+        return False
+    frame = user_frame()
+    call = id(frame.f_code), frame.f_lasti
+    known = _calls.get(call)
+    if known is None and len(_calls) >= 16 * MAX_REMEMBERED:
+        _calls.clear()
+    if not known:
+        with LOCK:
+            _calls[call] = known = known is not None and any(map(_is_gathered, reachable(nodes)))
+    return known
+
+
+def _is_gathered(node: Node) -> bool:
+    return node.op is GATHER or (node.op is LOAD and node.data.buffer.gathered)
 
 
 def may_copy(nodes: Sequence[Node]) -> bool:
@@ -202,7 +224,7 @@ def rolled(array: Handle, shifts: Sequence[int]) -> Node | None:
     with LOCK:
         node = array._read()
         base, layout, _, lenses = array._linked()
-        if base._node is None or not may_copy([node]):
+        if base._node is None or not is_looping([node]):
             return None
         shape = node.shape
         # The shorter way round.

@@ -175,9 +175,14 @@ def _loops(code: CodeType) -> list[range]:
     return [range(jump.argval, jump.offset) for jump in jumps]
 
 
-def user_line() -> str:
-    """The file and line outside fuse that is recording now."""
+def user_frame() -> FrameType:
+    """The code outside fuse that is recording now."""
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_PACKAGE) and (caller := frame.f_back):
         frame = caller
+    return frame
+
+
+def user_line() -> str:
+    frame = user_frame()
     return f"{frame.f_code.co_filename}:{frame.f_lineno}"

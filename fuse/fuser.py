@@ -17,7 +17,7 @@ from .ops import COSTLY
 from .primitives import CHECK, COPY, GATHER, IOTA, LOAD, PRODUCT, REDUCE, SCAN, SCATTER, VIEW
 from .space import Space, offsets, splits, squeeze
 from .tape import Sight, scalar_bytes
-from .terms import Term
+from .terms import Term, after_gathers
 
 MAX_COST = 1600
 UNROLL = 16  # extents up to this are written out...
@@ -145,6 +145,7 @@ class _Fuser:
                 stack += [source for source in term.sources if source not in found]
                 found.update(term.sources)
         self.terms = sorted(found, key=lambda term: term.order)
+        self.gathered = after_gathers(term for term in self.terms if term not in self.opaque)
 
         # What it takes to compute each term from memory, and the nearest reductions behind it.
         self.work = dict.fromkeys(self.opaque, 0)
@@ -220,6 +221,8 @@ class _Fuser:
             return CHECKED
         repeats = space.repeats(views[0])
         times = sum(map(space.visits, views)) / term.size
+        if times > 3.5 and len(views) > 3 and term in self.gathered and term.op is not VIEW:
+            return SHIFTED  # a stencil on a padded array
         if times > 1.5 and self.work[term] >= COSTLY and term.op is not VIEW:
             if repeats:
                 self.try_sharing(term, repeats)

@@ -49,7 +49,7 @@ __all__ = [
 
 # Every element of a fused join looks at every piece, so more than this are written one by one.
 MAX_FUSED_PIECES = 6
-MAX_GATHERED_PIECES = 3  # where they can be copied instead
+MAX_GATHERED_PIECES = 3  # in a loop, where they can be copied instead
 
 
 def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
@@ -132,8 +132,12 @@ def _joins_by_copying(nodes: list[Node], axis: int, shape: Shape) -> bool:
     count, size = len(nodes), prod(shape)
     if count == 1:
         return False
-    if count > (MAX_FUSED_PIECES if count == shape[axis] else MAX_GATHERED_PIECES):
+    if count > MAX_FUSED_PIECES:
         return assembly.may_copy(nodes)
+    if not assembly.is_looping(nodes):
+        return False
+    if count > MAX_GATHERED_PIECES and count != shape[axis]:
+        return True
     # A stack needs no gather, and its pending pieces share their work in one kernel.
     stacked = count == shape[axis] and size >= current().min_kernel_size
     if stacked and (axis == len(shape) - 1 or any(node.args for node in nodes)):
@@ -295,7 +299,8 @@ def _pads_by_copying(a: Array, widths: assembly.Widths, mode: str) -> bool:
     if mode not in ("constant", "edge") and any(max(widths[k]) >= shape[k] for k in axes):
         return False
     # Whatever its size: a stencil usually follows, and would gather once for each of its points.
-    return bool(axes) and assembly.may_store([a._read()])
+    nodes = [a._read()]
+    return bool(axes) and assembly.is_looping(nodes) and assembly.may_store(nodes)
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:

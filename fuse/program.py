@@ -18,7 +18,7 @@ from .layout import View
 from .ops import Op
 from .primitives import CHECK, LOAD, PRODUCT, REDUCE, SCATTER
 from .storage import Flag, Stored, adopt, allocate, new_flag
-from .terms import Term, Trace, build_terms
+from .terms import Term, Trace, after_gathers, build_terms
 
 if TYPE_CHECKING:
     from .planner import Schedule, Step
@@ -54,6 +54,7 @@ class Program:
         self.checks = [term for term in self.terms if term.op is CHECK]
         pending = [term for term in self.terms if term.op is not LOAD]
         self.placed = [term for term in pending if term.line]
+        self.gathered = after_gathers(pending)
         self.size = max(map(_size, pending))
         self.launches: dict[Device, list[_Launch]] = {}
 
@@ -120,6 +121,7 @@ class Program:
                 run = watching.launcher(launch.step, device, run)
             if target and launch is launches[-1] and device.name == "cpu":
                 target.origin = self  # from here the write is sure to happen
+                target.buffer.gathered |= written in self.gathered
             run(pointers, launch.pack(walk.scalars), threads)
             for term, stored in outputs:
                 data[term] = stored
@@ -146,7 +148,7 @@ class Program:
     def settle(
         self, term: Term, stored: Stored, nodes: Sequence[Node], flags: dict[Term, tuple[Flag, ...]]
     ) -> None:
-        stored.origin = self
+        stored.origin, stored.buffer.gathered = self, term in self.gathered
         if flags:
             stored.buffer.flags = flags[term]
         for position in term.positions:

@@ -1,24 +1,17 @@
 """`tile` and `repeat`, which are broadcasts with their axes merged."""
 
 import operator
-from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index
 
-from . import assembly, recorder, views
+from . import recorder, views
 from .arrays import Array
 from .creation import asarray
 from .elements import INT64
-from .evaluation import evaluate
-from .fallback import unprotected
-from .graph import load
 from .layout import Shape, as_shape
 from .primitives import COPY
-from .storage import adopt
-
-SHORT_RUN = 16  # adjacent elements, below which a CPU kernel is slow to copy them
 
 
 def tile(A: Any, reps: Any) -> Array:
@@ -29,12 +22,6 @@ def tile(A: Any, reps: Any) -> Array:
         raise ValueError("negative dimensions are not allowed")
     a = a[(None,) * (len(counts) - a.ndim) + (...,)]
     counts = (1,) * (a.ndim - len(counts)) + counts
-    short = a.ndim > 1 and 1 < a.shape[-1] < SHORT_RUN and counts[-1] > 1
-    if short and prod(counts[:-1]) >= SHORT_RUN and assembly.may_store([a._read()]):
-        # Whole rows are few, and far quicker to go along than the pattern.
-        a = _repeated(a, (1,) * (a.ndim - 1) + counts[-1:], each=False)
-        evaluate(a)
-        counts = (*counts[:-1], 1)
     return _repeated(a, counts, each=False)
 
 
@@ -61,20 +48,9 @@ def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     extent, counts = array.shape[axis], np.asarray(repeats)
     if counts.size != 1:
         counts = counts.astype(INT64, casting="same_kind" if counts.size else "unsafe")
-        # Finding the positions costs as much as repeating the elements.
-        if array.size and counts.any() and assembly.may_store([array._read()]):
-            return _repeated_now(array, counts, axis)
         picked: Array = array[(slice(None),) * axis + (np.repeat(np.arange(extent), counts),)]
         return picked
     count = operator.index(counts.item())
     if count < 0:
         raise ValueError("negative dimensions are not allowed")
-    pixels = 1 < prod(array.shape[axis + 1 :]) < SHORT_RUN and 1 < count < SHORT_RUN
-    if pixels and extent >= SHORT_RUN and array.size and assembly.may_store([array._read()]):
-        return _repeated_now(array, count, axis)
     return _repeated(array, tuple(count if k == axis else 1 for k in range(array.ndim)), each=True)
-
-
-def _repeated_now(a: Array, counts: Any, axis: int) -> Array:
-    host = np.repeat(unprotected(np.asarray(a)), counts, axis)
-    return Array._new(load(adopt(a._device, np.ascontiguousarray(host))))

@@ -22,7 +22,17 @@ SMALL_BYTES = 1 << 16
 class Buffer:
     """Memory on a device, kept alive by `owner`."""
 
-    __slots__ = ("_bytes", "_pointer", "device", "flags", "frozen", "nbytes", "owner", "readers")
+    __slots__ = (
+        "_bytes",
+        "_pointer",
+        "device",
+        "flags",
+        "frozen",
+        "gathered",
+        "nbytes",
+        "owner",
+        "readers",
+    )
 
     def __init__(self, device: Device, owner: Any, nbytes: int, pointer: int = 0) -> None:
         """With no `pointer`, `owner` is a C-contiguous NumPy array."""
@@ -34,6 +44,7 @@ class Buffer:
         self.readers: list[ref[Node]] = []  # the nodes that a write here could change
         self.frozen: ref[Host] | None = None  # the base of every snapshot
         self.flags: tuple[Flag, ...] = ()
+        self.gathered = False  # it was computed with a gather; see `assembly`
 
     @property
     def pointer(self) -> int:

@@ -1,6 +1,6 @@
 """The structure of a graph, apart from its data: all that a plan may depend on."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
 from typing import Any, NamedTuple
@@ -9,7 +9,7 @@ from .elements import DType
 from .graph import SEEN, Node
 from .layout import Shape, View
 from .ops import Op
-from .primitives import LOAD, SCATTER, AnyOp
+from .primitives import GATHER, LOAD, SCATTER, AnyOp
 
 
 @dataclass(slots=True)
@@ -99,6 +99,15 @@ class Term:
     @property
     def sources(self) -> "list[Term]":
         return [arg for arg in self.args if isinstance(arg, Term)]
+
+
+def after_gathers(terms: Iterable[Term]) -> set[Term]:
+    """Of `terms`, which are in order, the gathers and what is computed from them."""
+    found: set[Term] = set()
+    for term in terms:
+        if term.op is GATHER or (found and not found.isdisjoint(term.args)):
+            found.add(term)
+    return found
 
 
 def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:

@@ -37,8 +37,8 @@ struct Axis {
 // Where a position in a group of axes lies.
 struct Spot {
   u64 offset;
-  i64 column, row;  // along the two fastest axes
-  i64 phase;        // equal for positions from which on the offsets are the same
+  i64 column, row, sheet;  // along the three fastest axes
+  i64 phase;               // equal for positions from which on the offsets are the same
 };
 
 // Axes counted through as one, fastest first.
@@ -47,7 +47,7 @@ struct Axes {
   i64 rank;
 
   FUSE_NOINLINE Spot locate(i64 position) const {
-    Spot spot{0, 0, 0, position};
+    Spot spot{0, 0, 0, 0, position};
     for (i64 i = 0, period = 1; i < rank; period *= axis[i++].extent) {
       i64 index = position;
       if (i + 1 < rank) {
@@ -57,7 +57,7 @@ struct Axes {
         spot.phase -= index * period;
       }
       spot.offset += u64(index) * axis[i].stride;
-      if (i < 2) (i ? spot.row : spot.column) = index;
+      if (i < 3) (i == 2 ? spot.sheet : i ? spot.row : spot.column) = index;
     }
     return spot;
   }
@@ -159,7 +159,18 @@ class Stage {
         const u64 far = base + line.offset + lane.offset - origin;
         // Of the block's three axes, the shorter outer one is looped over here.
         const i64 row_bytes = columns * operand.size;
-        if (rows <= line_count) {
+        const i64 area = rows * columns;
+        if (lane_axes.rank > 2 && area == row.extent * column.extent && area <= 32 &&
+            line_count == 1) {
+          // Two tiny axes, as when pixels are repeated: the third is the one to go along.
+          const Axis sheet = lane_axes.axis[2];
+          const i64 sheets = min(left / area, sheet.extent - lane.sheet);
+          for (i64 i = 0; i < rows; ++i) {
+            move(near + i * row_bytes, area * operand.size, far + u64(i) * row.stride, sheet.stride,
+                 sheets, columns);
+          }
+          rows *= sheets;
+        } else if (rows <= line_count) {
           for (i64 i = 0; i < rows; ++i) {
             move(near + i * row_bytes, pitch, far + u64(i) * row.stride, across.stride, line_count,
                  columns);

@@ -3,6 +3,7 @@ import pytest
 from checks import assert_same, counted
 
 import fuse
+from fuse import assembly
 
 A = np.arange(5.0 * 7).reshape(5, 7) - 9
 B = np.arange(3 * 7, dtype=np.int32).reshape(3, 7)
@@ -50,15 +51,31 @@ def test_like_numpy(name):
         assert moved.launches == 1
 
 
+@pytest.fixture
+def copying(monkeypatch):
+    """Every call counts as a step of a loop."""
+    monkeypatch.setattr(assembly, "is_looping", assembly.may_copy)
+
+
+@pytest.mark.parametrize("name", ONE_LAUNCH)
+def test_calls_outside_a_loop_stay_recorded(name):
+    with fuse.options(device="cpu", min_kernel_size=16384):
+        a, b = fuse.asarray(A) + 0, fuse.asarray(B)
+        for _ in range(3):
+            result = ONE_LAUNCH[name](fuse, a, b)
+            assert len(fuse.explain(result).kernels) == 1
+            fuse.evaluate(result, a)
+
+
 @pytest.mark.parametrize("name", ONE_LAUNCH | OTHERS)
-def test_copied_like_numpy(name):
+def test_copied_like_numpy(name, copying):
     function = (ONE_LAUNCH | OTHERS)[name]
     with fuse.options(min_kernel_size=1000):
         assert_same(function(fuse, fuse.asarray(A), fuse.asarray(B)), function(np, A, B))
 
 
 @pytest.mark.parametrize("least", [0, 1000])
-def test_pad_modes(least):
+def test_pad_modes(least, copying):
     with fuse.options(min_kernel_size=least):
         for mode in ["constant", "edge", "wrap", "reflect", "symmetric"]:
             widths = ((4, 1), (2, 6))
@@ -77,15 +94,17 @@ STEPS = {
 def test_a_loop_computes_its_state_inside_the_margins(name):
     step, want = STEPS[name], GRID
     with fuse.options(device="cpu", min_kernel_size=1000):
-        got = step(fuse, fuse.asarray(GRID))
+        got = fuse.asarray(GRID)
+        for _ in range(3):
+            want, got = step(np, want), step(fuse, got)
         with counted() as moved:
             for _ in range(10):
                 want, got = step(np, want), step(fuse, got)
         assert moved.launches == 10 and moved.compiles <= 1
-        assert_same(got, step(np, want))
+        assert_same(got, want)
 
 
-def test_rolls_see_earlier_writes_and_no_later_ones():
+def test_rolls_see_earlier_writes_and_no_later_ones(copying):
     def program(xp):
         u = xp.array(GRID) + 1
         twin, results = u.copy(), []
@@ -103,7 +122,7 @@ def test_rolls_see_earlier_writes_and_no_later_ones():
 
 
 def test_appending_in_a_loop_compiles_nothing():
-    with fuse.options(device="cpu", min_kernel_size=10), counted() as moved:
+    with fuse.options(device="cpu", min_kernel_size=50), counted() as moved:
         log = fuse.zeros(0)
         for k in range(20):
             log = fuse.append(log, A[k % 5])
