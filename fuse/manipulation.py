@@ -124,7 +124,8 @@ def recorded_join(pieces: Sequence[Array], axis: int, dtype: DType) -> Any:
             if 1 < length < ends[-1]:
                 piece = _reindexed(piece, {axis: clip(place - (end - length), 0, length - 1)})
             piece = views.broadcast_to(piece.astype(dtype, copy=False), shape)
-            result = piece if end == ends[-1] else where(place < end, piece, result)
+            limit = Array._new(recorder.constant(end, INT64, first._device))
+            result = piece if end == ends[-1] else where(place < limit, piece, result)
     return result
 
 

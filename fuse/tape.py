@@ -19,6 +19,7 @@ from .primitives import (
     SCATTER,
     SUM,
     VIEW,
+    WHERE,
     AnyOp,
     Reducer,
 )
@@ -160,6 +161,9 @@ class Tape:
         if term.op in (COPY, VIEW):
             alias: Value | Scalar = args[0]
             return alias
+        if term.op is WHERE and (chosen := self.decided(args[0])) is not None:
+            piece: Value | Scalar = args[1 if chosen else 2]
+            return piece
         if sight.kind == "apply":
             if term.op in (CHECK, SCATTER):
                 args.insert(0, self.tables.setdefault(term, Table(term)))
@@ -170,6 +174,18 @@ class Tape:
             args.append(self.indices[sight.position])
         phase = _phase(args) + (sight.kind == "reduce")
         return Value(term.data.reducer, tuple(args), term.dtype, sight.kind == "scan", phase)
+
+    def decided(self, condition: Value | Scalar) -> bool | None:
+        """In a join that is written out, whether this copy of the body is within a piece."""
+        if not self.space.unrolled or self.space.reduced or isinstance(condition, Scalar):
+            return None
+        match condition.op.name, condition.args:
+            case "less", (
+                Value(args=(Access("index", _, place),)),
+                Scalar(slot=None, constant=end),
+            ):
+                return None if any(place.strides) else bool(place.offset < end)
+        return None
 
     def unrolled(self, term: Term, items: list[Value | Scalar]) -> Value | Scalar:
         """Join a short row in the order that NumPy's pairwise sum would."""

@@ -25,16 +25,10 @@ does. A method or operator runs like the function of its name, and so does NumPy
 it is given a fuse array. [interop.md](interop.md) describes the fallback, and the arguments that
 send a fused function there.
 
-On the CPU, some fused functions evaluate their input and copy slices when they are called, where
-that is quicker than working out a position for each element. A pending input is computed straight
-into the result. `min_kernel_size=0`, a gradient or shared memory keeps them recorded.
-
-- `pad` copies, unless a wrapped or mirrored border is as wide as the array.
-- `roll` and `concatenate` stay fused only for long rows of elements of 4 bytes or more, from a
-  stored array over 2 MiB or a short expression. So does a large `stack` of pending pieces.
-- A second short `roll` of an array copies it with periodic margins, which its other rolls share.
-- A join of more than three pieces copies, or of more than six in a `stack`.
-- `repeat` copies with a count for each element, or before a short last axis such as RGB.
+In a time loop on the CPU, `roll`, `pad` and `concatenate` copy slices when they are called, where that
+is quicker than working out a position for each element. A call counts as a loop's once it has been
+given what came of an earlier one. `min_kernel_size=0`, a gradient or shared memory keeps them recorded.
+A join of more than six pieces always copies.
 
 From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead:
 

@@ -130,6 +130,19 @@ def test_appending_in_a_loop_compiles_nothing():
     assert moved.launches == 0
 
 
+def test_a_stack_along_a_short_last_axis_selects_nothing():
+    host = np.arange(5000, dtype=np.uint8)
+
+    def pixels(xp):
+        x = xp.asarray(host)
+        return xp.concatenate([xp.stack([x, x * 2, x + 1], -1), x[:, None] // 3], -1)
+
+    assert_same(pixels(fuse), pixels(np))
+    assert_same(pixels(fuse)[:, 2:0:-1] + 1, pixels(np)[:, 2:0:-1] + 1)
+    x = fuse.asarray(host)
+    assert "where" not in fuse.source(fuse.stack([x, x * 2, x + 1], -1))
+
+
 def test_results_are_separate_arrays():
     a = fuse.asarray(A)
     for result in (fuse.concatenate([a]), fuse.roll(a, 0), fuse.tile(a, 1), fuse.pad(a, 0)):
