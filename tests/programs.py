@@ -43,7 +43,7 @@ class Program:
     def run(self, steps=24):
         actions = [self.arithmetic] * 5 + [self.view] * 4 + [self.assign, self.update] * 2
         actions += [self.create, self.copy, self.select, self.read, self.drop, self.write_out]
-        actions += [self.reduce, self.reduce, self.centre, self.scan]
+        actions += [self.reduce, self.reduce, self.centre, self.scan, self.rearrange]
         self.create()
         self.create()
         try:
@@ -204,6 +204,23 @@ class Program:
         axis = self.rng.choice([None, *range(a[0].ndim)])
         self.note("cumsum", axis)
         self.keep(lambda xp, x: xp.cumsum(exact(xp, x), axis=axis), a)
+
+    def rearrange(self):
+        a = self.pick()
+        if not (a[0].ndim and 0 < a[0].size <= MAX_SIZE):
+            return
+        axis, shift = self.rng.randrange(a[0].ndim), self.rng.choice([1, -1, 2, 9])
+        mode = self.rng.choice(["constant", "edge", "wrap", "reflect"])
+        choices = [
+            lambda xp, x: xp.roll(x, shift, axis),
+            lambda xp, x: xp.pad(x, 1, mode)[(slice(2, None),) * x.ndim],
+            lambda xp, x: xp.concatenate([x, x + 1], axis),
+            lambda xp, x: xp.stack([x, x * 2, x + 1], -1),
+            lambda xp, x: xp.repeat(x, 2, axis),
+        ]
+        kind = self.rng.randrange(len(choices))
+        self.note("rearrange", kind, axis, shift, mode)
+        self.keep(lambda xp, x: choices[kind](xp, x).copy(), a)
 
     def read(self):
         want, got = self.pick()
