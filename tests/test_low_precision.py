@@ -110,6 +110,7 @@ def samples(dtype):
     special = np.array([0, 1, 2, 0.5, np.inf, np.nan, info.max, info.smallest_subnormal], "f4")
     special = np.r_[special, -special].astype(dtype)
     rest = np.c_[rng.choice(codes(dtype), (2, 800)), rng.normal(0, 3, (2, 800)).astype(dtype)]
+    rest[np.isnan(rest)] = np.nan  # on ARM, NumPy's fmax does not skip a signalling NaN
     return np.r_[np.repeat(special, 16), rest[0]], np.r_[np.tile(special, 16), rest[1]]
 
 
