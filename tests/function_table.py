@@ -25,10 +25,10 @@ does. A method or operator runs like the function of its name, and so does NumPy
 it is given a fuse array. [interop.md](interop.md) describes the fallback, and the arguments that
 send a fused function there.
 
-In a time loop on the CPU, `roll`, `pad` and `concatenate` copy slices when they are called, where that
-is quicker than working out a position for each element. A call counts as a loop's once it has been
-given what came of an earlier one. `min_kernel_size=0`, a gradient or shared memory keeps them recorded.
-A join of more than six pieces always copies.
+In a time loop on the CPU, `roll`, `pad` and `concatenate` copy slices when they are called, where
+that is quicker than working out a position for each element. A call counts as a loop's once it has
+been given what came of an earlier one. `min_kernel_size=0`, a gradient or shared memory keeps them
+recorded. A join of more than six pieces always copies.
 
 From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead:
 
