@@ -28,6 +28,7 @@ from .cpu_routines import choose
 from .gpu_plan import Refusal
 
 QUOTA = Path("/sys/fs/cgroup/cpu.max")
+MANY_SCALAR_BYTES = 160  # past this, prelude/cpu.h loads scalars at each use
 
 # These keep the GIL, which the runtime releases itself, and raise what a signal handler raised.
 _Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
@@ -168,7 +169,9 @@ def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, obje
 def _binary(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> bytes:
     contraction = f"-ffp-contract={'fast' if code.fast_math else 'off'}"
     options = [contraction, *defines(code, blueprint), *more]
-    return compiler.library(code.source, options, is_kernel=True)
+    # Reordering frees a selection's masks sooner, but loads a long list of scalars too early.
+    reorder = code.scalar_bytes <= MANY_SCALAR_BYTES or "where(" in code.source
+    return compiler.library(code.source, options, is_kernel=True, reorder=reorder)
 
 
 def _shuffler(compiler: Compiler, size: int) -> int:

@@ -70,11 +70,13 @@ class Compiler:
         version = self.macros.get("__VERSION__", "").strip('"')
         return version if "__clang__" in self.macros else f"GCC {version}"
 
-    def library(self, source: str, options: Sequence[str], is_kernel: bool) -> bytes:
+    def library(
+        self, source: str, options: Sequence[str], is_kernel: bool, reorder: bool = True
+    ) -> bytes:
         """A shared library, from the cache if it is there."""
         flags = f"{FLAGS} {CLANG_FLAGS if '__clang__' in self.macros else GCC_FLAGS}".split()
         if is_kernel and "__clang__" not in self.macros:
-            flags += GCC_KERNEL_FLAGS.split()
+            flags += GCC_KERNEL_FLAGS.split() + ["-fno-schedule-insns"] * (not reorder)
         if self.vector_bytes == 64:
             flags.append("-mprefer-vector-width=512")
         # A kernel calls next to nothing, and finds that in the process; searching the standard
