@@ -29,7 +29,7 @@ _OURS = re.compile(r"[0-9a-f]{64}\.fuse(\.[0-9a-f]{16})?")
 _CHECKSUM_BYTES = 32
 
 _building: WeakValueDictionary[str, threading.RLock] = WeakValueDictionary()
-_warned: set[Path] = set()
+_warned: dict[Path, object] = {}
 _lock = threading.Lock()
 _writes = 0
 
@@ -156,8 +156,7 @@ def _trim(folder: int, max_entries: int, max_bytes: int) -> None:
 
 
 def _warn_once(error: OSError) -> None:
-    if (path := cache_dir()) not in _warned:
-        _warned.add(path)
+    if _warned.setdefault(path := cache_dir(), mark := object()) is mark:
         warnings.warn(
             f"fuse cannot keep compiled kernels in {path} ({error.strerror or error}), so each "
             "process compiles its own. Set FUSE_CACHE_DIR to a folder that only you can write to.",

@@ -8,10 +8,9 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
-from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -19,24 +18,19 @@ from fuse.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
 from fuse.counters import counters
 from fuse.errors import DeviceError
 
-from . import cpu_blas, cpu_products
-from .cpu_compiler import Compiler, find_compiler, processor_facts
+from . import cpu_blas, cpu_modules, cpu_products
+from .cpu_compiler import find_compiler, processor_facts
 from .cpu_library import Library
 from .cpu_memory import host_pool
-from .cpu_plan import Blueprint, defines, pack
+from .cpu_plan import Blueprint, Routine, pack, shuffled_sizes
 from .cpu_routines import choose
 from .gpu_plan import Refusal
 
 QUOTA = Path("/sys/fs/cgroup/cpu.max")
-MANY_SCALAR_BYTES = 160  # past this, prelude/cpu.h loads scalars at each use
 
 # These keep the GIL, which the runtime releases itself, and raise what a signal handler raised.
 _Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
 _Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
-
-_kernels: WeakValueDictionary[tuple[object, ...], Library] = WeakValueDictionary()
-_runtimes: dict[int, Library] = {}
-_shufflers: dict[tuple[int, int], Library] = {}
 
 
 def usable_cores() -> int:
@@ -66,18 +60,18 @@ class Cpu:
     def download(self, host: np.ndarray[Any, Any], pointer: int) -> None:
         ctypes.memmove(host.ctypes.data, pointer, host.nbytes)
 
+    def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
+        needs = [_needs(code, problem) for code, problem in kernels if code.family != "product"]
+        return cpu_modules.load([module for *_, each in needs for module in each], usable_cores)
+
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         if code.family == "product":
             return self.prepare_product(code, problem)
-        compiler = find_compiler()
-        routine = choose(code, problem, compiler.vector_bytes)
-        run = _runtime(compiler)
-        key = (compiler, code.key, routine.blueprint)
-        if (library := _kernels.get(key)) is None:
-            library = _kernels[key] = Library(_binary(compiler, code, routine.blueprint))
-        plan = pack(
-            code, problem, routine, library.address(ENTRY_POINT), partial(_shuffler, compiler)
-        )
+        routine, sizes, modules = _needs(code, problem)
+        runtime, library, *others = cpu_modules.load(modules, usable_cores)
+        run = _entry(runtime, "fuse_launch")
+        shufflers = {size: other.address("fuse_shuffler") for size, other in zip(sizes, others)}
+        plan = pack(code, problem, routine, library.address(ENTRY_POINT), shufflers)
         pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
 
         def launch(
@@ -94,13 +88,10 @@ class Cpu:
     def prepare_product(self, code: Code, problem: Problem) -> Launcher:
         if not isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
             return cpu_blas.launcher(self, code, *matrices)
-        compiler = find_compiler()
-        blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
-        run = _runtime(compiler, "fuse_launch_items")
-        blueprint = Blueprint(blocking.tile.lanes)
-        options = cpu_products.options(code, problem, blocking)
-        if (library := _kernels.get(key := (compiler, code.key, blueprint, options))) is None:
-            library = _kernels[key] = Library(_binary(compiler, code, blueprint, *options))
+        blocking, kernel = _product_kernel(code, problem)
+        modules = [cpu_modules.runtime(find_compiler()), kernel]
+        runtime, library = cpu_modules.load(modules, usable_cores)
+        run = _entry(runtime, "fuse_launch_items")
         stages = cpu_products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
         pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
         most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes
@@ -138,15 +129,13 @@ def compiler_version() -> str:
 
 
 def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
-    compiler = find_compiler()
-    if code.family == "product":
-        if not isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
-            return compile_for(*cpu_blas.epilogue(code, matrices[1]), target)
-        blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
-        options = cpu_products.options(code, problem, blocking)
-        return Compiled(_binary(compiler, code, Blueprint(blocking.tile.lanes), *options), "", "")
-    routine = choose(code, problem, compiler.vector_bytes)
-    return Compiled(_binary(compiler, code, routine.blueprint), "", "")
+    if code.family != "product":
+        _, kernel, *_ = _needs(code, problem)[2]
+    elif isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
+        kernel = _product_kernel(code, problem)[1]
+    else:
+        return compile_for(*cpu_blas.epilogue(code, matrices[1]), target)
+    return Compiled(kernel.build(), "", "")
 
 
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
@@ -166,36 +155,37 @@ def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, obje
     }
 
 
-def _binary(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> bytes:
-    contraction = f"-ffp-contract={'fast' if code.fast_math else 'off'}"
-    options = [contraction, *defines(code, blueprint), *more]
-    # Reordering frees a selection's masks sooner, but loads a long list of scalars too early.
-    reorder = code.scalar_bytes <= MANY_SCALAR_BYTES or "where(" in code.source
-    return compiler.library(code.source, options, is_kernel=True, reorder=reorder)
+def _needs(code: Code, problem: Problem) -> tuple[Routine, list[int], list[cpu_modules.Module]]:
+    """A routine and the sizes that it shuffles; then the runtime, its kernel and its shufflers."""
+    compiler = find_compiler()
+    routine = choose(code, problem, compiler.vector_bytes)
+    sizes = shuffled_sizes(code, problem, routine)
+    modules = [cpu_modules.runtime(compiler), cpu_modules.kernel(compiler, code, routine.blueprint)]
+    return routine, sizes, modules + [cpu_modules.shuffler(compiler, size) for size in sizes]
 
 
-def _shuffler(compiler: Compiler, size: int) -> int:
-    """The address of the quick strided copies for elements of `size` bytes."""
-    if (key := (compiler.vector_bytes, size)) not in _shufflers:
-        source, options = '#include "cpu_shuffles.cpp"', [f"-DFUSE_ELEMENT_BYTES={size}"]
-        _shufflers[key] = Library(compiler.library(source, options, is_kernel=False))
-    return _shufflers[key].address("fuse_shuffler")
+def _product_kernel(
+    code: Code, problem: Problem
+) -> tuple[cpu_products.Blocking, cpu_modules.Module]:
+    compiler = find_compiler()
+    blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
+    options = cpu_products.options(code, problem, blocking)
+    return blocking, cpu_modules.kernel(compiler, code, Blueprint(blocking.tile.lanes), *options)
 
 
-def _runtime(compiler: Compiler, entry: str = "fuse_launch") -> Callable[[bytes, bytes, int], int]:
-    """The runtime's launch function. It is never unloaded, because its threads outlive launches."""
-    if compiler.vector_bytes not in _runtimes:
-        source = '#include "cpu_runtime.cpp"'
-        library = Library(compiler.library(source, ["-pthread"], is_kernel=False))
-        library.unload.detach()
-        calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-        addresses = [ctypes.cast(ctypes.pythonapi[call], ctypes.c_void_p).value for call in calls]
+def _entry(runtime: Library, name: str) -> Callable[[bytes, bytes, int], int]:
+    _configure(runtime)
+    return _Launch(runtime.address(name))
 
-        def configure() -> None:
-            facts = struct.pack("=5Q", *addresses, threading.main_thread().ident, usable_cores())
-            _Configure(library.address("fuse_configure"))(facts)
 
-        configure()
-        os.register_at_fork(after_in_child=configure)
-        _runtimes[compiler.vector_bytes] = library
-    return _Launch(_runtimes[compiler.vector_bytes].address(entry))
+@cache
+def _configure(runtime: Library) -> None:
+    calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
+    addresses = [ctypes.cast(ctypes.pythonapi[call], ctypes.c_void_p).value for call in calls]
+
+    def configure() -> None:
+        facts = struct.pack("=5Q", *addresses, threading.main_thread().ident, usable_cores())
+        _Configure(runtime.address("fuse_configure"))(facts)
+
+    configure()
+    os.register_at_fork(after_in_child=configure)

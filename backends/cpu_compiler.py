@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 from collections.abc import Sequence
-from functools import cache, cached_property, lru_cache
+from functools import cache, cached_property, lru_cache, partial
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
@@ -32,10 +32,13 @@ GCC_FLAGS = "-fno-tree-vectorize"
 # The passes that are turned off after those take time, and gain nothing in straight-line code.
 GCC_KERNEL_FLAGS = (
     "-fno-tree-ter -fschedule-insns -fsched-pressure -fno-schedule-insns2 -fno-tree-vrp "
-    "-fno-thread-jumps -fno-tree-pta -fno-ipa-icf -fno-ipa-modref"
+    "-fno-thread-jumps -fno-tree-pta -fno-ipa-icf -fno-ipa-modref -ftrack-macro-expansion=0"
 )
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
+# The part of the prelude that no blueprint changes.
+HEAD = '#include "target_cpu.h"\n#include "values.h"\n#include "reducers.h"\n'
 SCRATCH_BYTES = 4 << 20
+ROOM_FOR_HEAD = 256 << 20  # each compiler at work has a copy, of 8 MB
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."
 
 
@@ -49,6 +52,7 @@ class Compiler:
         programs = [os.stat(path) for path in map(shutil.which, command) if path]
         stamps = [f"{status.st_size} {status.st_mtime_ns}" for status in programs]
         self.identity = [*self.command, *stamps, _processor()]
+        self._heads: dict[tuple[str, ...], bytes] = {}
 
     @cached_property
     def macros(self) -> dict[str, str]:
@@ -66,32 +70,60 @@ class Compiler:
         return int(self.macros["FUSE_VECTOR_BYTES"])
 
     @property
+    def is_gcc(self) -> bool:
+        return "__clang__" not in self.macros
+
+    @property
     def version(self) -> str:
         version = self.macros.get("__VERSION__", "").strip('"')
-        return version if "__clang__" in self.macros else f"GCC {version}"
+        return f"GCC {version}" if self.is_gcc else version
 
-    def library(
-        self, source: str, options: Sequence[str], is_kernel: bool, reorder: bool = True
-    ) -> bytes:
+    @property
+    def flags(self) -> list[str]:
+        flags = f"{FLAGS} {GCC_FLAGS if self.is_gcc else CLANG_FLAGS}".split()
+        return flags + ["-mprefer-vector-width=512"] * (self.vector_bytes == 64)
+
+    def library(self, source: str, options: Sequence[str]) -> bytes:
         """A shared library, from the cache if it is there."""
-        flags = f"{FLAGS} {CLANG_FLAGS if '__clang__' in self.macros else GCC_FLAGS}".split()
-        if is_kernel and "__clang__" not in self.macros:
-            flags += GCC_KERNEL_FLAGS.split() + ["-fno-schedule-insns"] * (not reorder)
-        if self.vector_bytes == 64:
-            flags.append("-mprefer-vector-width=512")
+        flags = [*self.flags, *options]
+        return cached(self._key(flags, source), lambda: self.run(flags, source), count=False)
+
+    def kernel(self, source: str, defines: Sequence[str], fast_math: bool, reorder: bool) -> bytes:
+        """The same for a generated kernel."""
+        common = [*self.flags, f"-ffp-contract={'fast' if fast_math else 'off'}"]
+        common += GCC_KERNEL_FLAGS.split() * self.is_gcc
+        flags = common + ["-fno-schedule-insns"] * (self.is_gcc and not reorder) + [*defines]
         # A kernel calls next to nothing, and finds that in the process; searching the standard
         # libraries would take longer than the rest of the link. Options such as -fsanitize need it.
-        if is_kernel and sys.platform == "linux" and not any(w[:2] == "-f" for w in self.command):
+        if sys.platform == "linux" and not any(word[:2] == "-f" for word in self.command):
             flags.append("-nostdlib")
-        flags += options
-        key = [*self.identity, self.version, *flags, source]
-        return cached(key, lambda: self.run(flags, source), count=is_kernel)
+        return cached(self._key(flags, source), lambda: self.run(flags, source, self._head(common)))
 
-    def run(self, flags: Sequence[str], source: str) -> bytes:
+    def _key(self, flags: Sequence[str], source: str) -> list[str]:
+        return [*self.identity, self.version, *flags, source]
+
+    def _head(self, flags: Sequence[str]) -> bytes:
+        """HEAD as GCC precompiles it, or nothing. It saves most of a small kernel's time."""
+        if not self.is_gcc or _room() < ROOM_FOR_HEAD:
+            return b""
+        if (key := tuple(flags)) not in self._heads:
+            flags = [*flags, "-c", "-x", "c++-header"]
+            build = partial(self.run, flags, HEAD)
+            try:
+                self._heads[key] = cached(self._key(flags, HEAD), build, count=False)
+            except CompileError:  # as under wrappers that take only ordinary units
+                self._heads[key] = b""
+        return self._heads[key]
+
+    def run(self, flags: Sequence[str], source: str, head: bytes = b"") -> bytes:
         try:
             with tempfile.TemporaryDirectory(prefix="fuse-") as folder:
                 unit, output = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
                 unit.write_text(source, encoding="utf-8")
+                if head:  # GCC reads the text instead, if a macro of this kernel's would change it
+                    Path(folder, "head.h").write_text(HEAD, encoding="utf-8")
+                    Path(folder, "head.h.gch").write_bytes(head)
+                    flags = [*flags, "-include", f"{folder}/head.h"]
                 # With -I, the prelude's math.h and memory.h would hide the C library's.
                 files = ["-iquote", str(prelude_dir()), str(unit), "-o", str(output)]
                 done = subprocess.run(
@@ -114,12 +146,16 @@ class Compiler:
         )
 
 
+def _room() -> int:
+    return shutil.disk_usage(tempfile.gettempdir()).free
+
+
 def _check_room() -> None:
     """A full disk is as good as no compiler: the answers must still come."""
-    folder = tempfile.gettempdir()
-    if shutil.disk_usage(folder).free < SCRATCH_BYTES:
+    if _room() < SCRATCH_BYTES:
         raise MissingCompilerError(
-            f"The compiler has no room in {folder}. Free some, or set TMPDIR to another folder."
+            f"The compiler has no room in {tempfile.gettempdir()}. Free some, or set TMPDIR to "
+            "another folder."
         )
 
 
@@ -147,7 +183,7 @@ def _find(chosen: str, path: str | None) -> Compiler:
         if found := shutil.which(program, path=path):
             compiler = Compiler([os.path.abspath(found), *arguments])
             try:
-                if "__clang__" in compiler.macros or int(compiler.macros["__GNUC__"]) >= 12:
+                if not compiler.is_gcc or int(compiler.macros["__GNUC__"]) >= 12:
                     return compiler
                 faults.append(f" {found} is {compiler.version}, and fuse needs 12 or newer.")
             except CompileError:

@@ -2,12 +2,12 @@
 
 import re
 from array import array
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from fuse.backend import Code, Problem
+from fuse.backend import Code, Operand, Problem
 from fuse.ops import MATH, OPS
 
 MAX_INLINE_CALLS = 10  # of transcendental functions
@@ -70,9 +70,9 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
 
 
 def pack(
-    code: Code, problem: Problem, routine: Routine, kernel: int, shuffler: Callable[[int], int]
+    code: Code, problem: Problem, routine: Routine, kernel: int, shufflers: dict[int, int]
 ) -> bytes:
-    """The `Plan` of prelude/cpu_launch.h. `shuffler` gives the address of that for a size."""
+    """The `Plan` of prelude/cpu_launch.h. `shufflers` has the address of each, by its size."""
     lanes, across, uniform, keeps = routine.blueprint
     words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
     words += [code.accumulators, code.kept * keeps]
@@ -89,12 +89,28 @@ def pack(
         on_lines = merged_axes((problem.shape[i], strides[i] * unit) for i in routine.line_axes)
         words += [("in", "out", "index").index(operand.role), size, operand.per_row]
         words += [uniform >> slot & 1, len(axes), len(on_lanes), len(on_lines)]
-        extent, stride = on_lanes[0]
-        shuffled = stride not in (0, size) or (not stride and extent <= 4 and len(on_lanes) > 1)
-        words.append(shuffler(size) if shuffled and size <= 8 and operand.role != "index" else 0)
+        words.append(shufflers[size] if _is_shuffled(operand, on_lanes) else 0)
         axes += on_lanes + on_lines
     words += [word for axis in axes for word in axis]
     return array("Q", [word % (1 << 64) for word in words]).tobytes()
+
+
+def shuffled_sizes(code: Code, problem: Problem, routine: Routine) -> list[int]:
+    """The sizes of element for which `pack` needs a shuffler."""
+    sizes = set()
+    for operand, strides in zip(code.operands, problem.strides):
+        size = operand.dtype.itemsize
+        on_lanes = merged_axes((problem.shape[i], strides[i] * size) for i in routine.lane_axes)
+        if _is_shuffled(operand, on_lanes):
+            sizes.add(size)
+    return sorted(sizes)
+
+
+def _is_shuffled(operand: Operand, on_lanes: list[tuple[int, int]]) -> bool:
+    (extent, stride), size = on_lanes[0], operand.dtype.itemsize
+    if size > 8 or operand.role == "index":
+        return False
+    return stride not in (0, size) or (not stride and extent <= 4 and len(on_lanes) > 1)
 
 
 def merged_axes(axes: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:

@@ -170,6 +170,9 @@ class GpuDevice:
             if pending:
                 collect(*pending)
 
+    def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
+        """A variant depends on its operands' alignment, so it waits for the launch."""
+
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         return launcher(self, code, problem)
 

@@ -118,6 +118,9 @@ class Device(Protocol):
     def download(self, host: np.ndarray[Any, Any], pointer: int) -> None:
         """Fill a C-contiguous array, once the work launched so far is done."""
 
+    def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
+        """A chance to compile side by side what `prepare` is about to need. Hold the result."""
+
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         """Choose how to launch. Plans keep the result, so all that can be done once is."""
 

@@ -134,7 +134,11 @@ class Program:
 
     def prepare(self, device: Device) -> "list[_Launch]":
         steps = self.schedule.steps
+        kernels = [(step.unit.code, step.problem) for step in steps]
+        # A profile times each compile by itself.
+        loaded = device.compile_ahead(kernels) if len(steps) > 1 and not profiler else None
         launches = [_Launch(step, device) for step in steps]
+        del loaded
         last = {
             term: launch
             for step, launch in zip(steps, launches)

@@ -97,8 +97,9 @@ struct Cursor {
 
 }  // namespace cpu
 
+// Not inlined, or the compiler would optimise one more copy of the body.
 template <class Args, class Body>
-FUSE_FN void elementwise(const Args& args, const Grid& grid, Body body) {
+FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
   const Args a = args;  // a copy, which stores cannot be suspected of changing
   const i64 length = grid.length, last = grid.last;
   const bool stream = grid.stream;

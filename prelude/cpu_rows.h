@@ -321,7 +321,7 @@ struct Row : Cursor {
 }  // namespace cpu
 
 template <class Args, class Body>
-FUSE_FN void rows(const Args& args, const Grid& grid, Body body) {
+FUSE_NOINLINE void rows(const Args& args, const Grid& grid, Body body) {
   const Args a = args;
   const i64 count = cpu::across ? (grid.length + cpu::N - 1) / cpu::N : grid.lines;
   for (i64 index = 0; index < count; ++index) {

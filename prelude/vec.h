@@ -141,10 +141,21 @@ FUSE_FN auto union_of_parts(const V& mask, Indices<I...>) {
 
 }  // namespace detail
 
-// The R whose every part is `f` of the same part of each argument.
+// The R whose every part is `f` of the same part of each argument. The usual counts are spelt out,
+// because a compiler's time goes by the number of functions that it instantiates.
 template <class R, class F, class... V>
 FUSE_FN R map_parts(F f, const V&... x) {
-  return detail::on_parts<R>(Count<R::parts>{}, f, x...);
+#define FUSE_PART(i) (typename R::Part) f(x.part[i]...)
+  if constexpr (R::parts == 1) {
+    return {{FUSE_PART(0)}};
+  } else if constexpr (R::parts == 2) {
+    return {{FUSE_PART(0), FUSE_PART(1)}};
+  } else if constexpr (R::parts == 4) {
+    return {{FUSE_PART(0), FUSE_PART(1), FUSE_PART(2), FUSE_PART(3)}};
+  } else {
+    return detail::on_parts<R>(Count<R::parts>{}, f, x...);
+  }
+#undef FUSE_PART
 }
 
 // The Vec whose lane i is `f(i)`, unrolled.

@@ -34,7 +34,7 @@ def warm_cache(tmp_path_factory):
 @pytest.mark.parametrize("kind", SPOIL)
 def test_old_and_new_kernels_run_with_at_most_one_warning(warm_cache, tmp_path, kind):
     script = f"""
-        mount -t tmpfs -o size=2m,mode=700 tmpfs "$FUSE_CACHE_DIR"
+        mount -t tmpfs -o size=16m,mode=700 tmpfs "$FUSE_CACHE_DIR"
         cd "$FUSE_CACHE_DIR"
         cp -p "$1"/* .
         {SPOIL[kind]}
