@@ -110,7 +110,9 @@ class _Planner:
     def staged(self, axes: range) -> list[_Field]:
         """The operands that need a buffer when lanes lie along `axes`."""
         if self.run(axes) == self.shape[axes[-1]]:
-            return [field for field in self.fields if not field.is_contiguous(axes)]
+            fields = (field for field in self.fields if not field.is_contiguous(axes))
+            # In an elementwise kernel, one vector of a broadcast serves a whole run.
+            return [field for field in fields if self.reduced or field.strides[axes[-1]]]
         return [
             field
             for field in self.fields
@@ -147,19 +149,34 @@ class _Planner:
         )
 
     def lines(self) -> Routine | None:
-        """For slices, whose rows `flat` would copy together, or take one at a time."""
+        """For slices and broadcasts, whose rows `flat` would copy, or take one at a time."""
         inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
         spared = sum(
             field.is_contiguous(inner) and field.moves(outer) and not self.merges(field, self.kept)
             for field in self.fields
         )
-        staged = sum(field.size for field in self.fields if not field.is_contiguous(inner))
+        skews = all(length * field.size >= SKEWED_BYTES for field in self.fields)
+        if skews or length % self.width == 0 or not self.stream:  # else only `flat` would stream
+            spared += sum(field.moves(outer) and not field.moves(inner) for field in self.fields)
+        each_line = once = 0  # bytes that are staged
+        for field in self.fields:
+            if not field.moves(inner):
+                each_line += field.size * self.width
+            elif not field.is_contiguous(inner) and field.moves(outer):
+                each_line += field.size * length
+            elif not field.is_contiguous(inner):
+                once += field.size * length
         worthwhile = spared >= 3 and length >= 2 * self.width
         worthwhile |= spared >= 1 and length >= 8 * self.width
         worthwhile |= length >= LONG_RUN and bool(outer)
-        if not worthwhile or length > LONG_TILE // 4 or staged * length > STAGING_BYTES:
+        if (
+            not worthwhile
+            or length > LONG_TILE // 4
+            or each_line > STAGING_BYTES
+            or once > ROW_BYTES
+        ):
             return None
-        height = _multiple(min(STAGING_BYTES / (staged * length + 1), LONG_TILE // 2 / length), 1)
+        height = _multiple(min(STAGING_BYTES / (each_line + 1), LONG_TILE // 2 / length), 1)
         block = _multiple(self.block_time / (length * self.each), height)
         return Routine(
             "lines",
@@ -171,7 +188,7 @@ class _Planner:
             self.nanoseconds,
             overlap=True,
             stream=self.stream,
-            skews=all(length * field.size >= SKEWED_BYTES for field in self.fields),
+            skews=skews,
         )
 
     def tiled(self) -> Routine | None:

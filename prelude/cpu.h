@@ -56,6 +56,7 @@ struct Cursor {
 
   char* pointer[FUSE_OPERANDS + 1];
   i64 ahead[FUSE_OPERANDS + 1];  // bytes from an input's lanes to what is prefetched for it
+  i64 along[FUSE_OPERANDS + 1];
   const i64* origin;
   i64 first;
   bool stream;
@@ -69,9 +70,12 @@ struct Cursor {
   FUSE_FN Vec<T, N> load(const In<T, Slot>&) const {
     if constexpr (is_uniform<Slot>) {
       return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
-    } else {
-      if constexpr (!FUSE_ACCUMULATORS) fetch((const T*)pointer[Slot] + first, ahead[Slot]);
+    } else if constexpr (FUSE_ACCUMULATORS) {
       return fuse::load<N>((const T*)pointer[Slot] + first);
+    } else {
+      const T* lanes = (const T*)pointer[Slot] + (first & along[Slot]);
+      fetch(lanes, ahead[Slot]);
+      return fuse::load<N>(lanes);
     }
   }
 
@@ -90,7 +94,7 @@ struct Cursor {
     origin = grid.origin;
     _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
       pointer[slot] = grid.pointer[slot] + line * grid.step[slot];
-      ahead[slot] = grid.fetch[slot];
+      ahead[slot] = grid.fetch[slot], along[slot] = grid.along[slot];
     }
   }
 };

@@ -46,6 +46,7 @@ struct Grid {
   char* pointer[max_operands];
   i64 step[max_operands];    // bytes from one line to the next
   i64 fetch[max_operands];   // bytes from an element to what an elementwise kernel prefetches
+  i64 along[max_operands];   // all ones; zero where one vector of an input serves its whole line
   i64 origin[max_operands];  // what an index's values are counted from
 };
 

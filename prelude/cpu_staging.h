@@ -79,16 +79,18 @@ struct Operand {
 class Stage {
  public:
   // With several `woven` planes, it also stages the operands that follow this one in memory.
-  Stage(const Operand& spec, const Axis* axes, u64 start, i64 woven, bool streams)
+  // An input that is the same all along a line is staged as `vector` lanes, unless that is zero.
+  Stage(const Operand& spec, const Axis* axes, u64 start, i64 woven, i64 vector, bool streams)
       : operand(spec),
         lane_axes{axes + spec.axes, spec.lane_rank},
         line_axes{axes + spec.axes + spec.lane_rank, spec.line_rank},
         base(start),
         planes(woven),
+        width(vector),
         stream(streams) {}
 
   const Operand& operand;
-  bool staged = false;
+  bool staged = false, repeats = false;
   i64 plane_bytes = 0;
   u64 origin = 0;  // an index is staged less this, so that one tile's values serve the next
 
@@ -103,11 +105,14 @@ class Stage {
     address = base + lane.offset + line.offset;
     staged = operand.role == Operand::index || !straight_lines ||
              !(operand.uniform || (contiguous && padded == lanes.count));
+    repeats = false;
     if (!staged) {
       pointer = (char*)address, step = line_axes.axis->stride;
       return true;
     }
 
+    repeats = width && straight_lanes && !lane_axes.axis->stride && operand.role != Operand::output;
+    if (repeats) lanes.count = padded = width;
     if (straight_lines && line_axes.axis->stride == 0) lines.count = 1;
     pitch = padded * operand.size;
     if (pitch % 512 == 0) pitch += 64;  // or a column would fall into few sets of the cache
@@ -123,7 +128,7 @@ class Stage {
     pointer = buffer.data, step = lines.count == 1 ? 0 : pitch;
     if (operand.role == Operand::output || !memcmp(&wanted, &held, sizeof held)) return true;
     held = wanted;
-    transfer();
+    repeats ? repeat() : transfer();
     if (padded > lanes.count) {
       char* end = buffer.data + lanes.count * operand.size;
       copy_for(operand.size)({end, pitch, operand.size}, {end - operand.size, pitch, 0},
@@ -191,6 +196,16 @@ class Stage {
     i64 lane_phase, line_phase, lanes, lines, padded;
   };
 
+  FUSE_NOINLINE void repeat() {
+    const Axis across = line_axes.axis[0];
+    const u64 start = base + lane_axes.locate(lanes.first).offset - origin;
+    for (i64 done = 0, count; done < lines.count; done += count) {
+      const Spot line = line_axes.locate(lines.first + done);
+      count = min(lines.count - done, across.extent - line.column);
+      move(buffer.data + done * pitch, pitch, start + line.offset, across.stride, count, width);
+    }
+  }
+
   FUSE_NOINLINE void move(char* near, i64 near_step, u64 far, i64 far_step, i64 rows, i64 columns) {
     const i64 stride = lane_axes.axis->stride;
     if (operand.role == Operand::index) {
@@ -229,7 +244,7 @@ class Stage {
   const Axes lane_axes, line_axes;
   const u64 base;
   u64 address;  // of the tile
-  const i64 planes;
+  const i64 planes, width;
   const bool stream;
   Range lanes, lines;
   i64 pitch;

@@ -21,9 +21,10 @@ class Walker {
  public:
   Walker(Launch& owner, int thread) : launch(owner), plan(owner.plan), is_caller(thread == 0) {
     for (i64 i = 0; i < plan.operand_count; ++i) {
-      new (stages + i) Stage(plan.operands()[i], plan.axes(), launch.args[i],
-                             launch.weave.seats[i].planes, launch.stream);
-      grid.pointer[i] = nullptr, grid.step[i] = grid.fetch[i] = 0;
+      new (stages + i)
+          Stage(plan.operands()[i], plan.axes(), launch.args[i], launch.weave.seats[i].planes,
+                plan.accumulators ? 0 : plan.width, launch.stream);
+      grid.pointer[i] = nullptr, grid.step[i] = grid.fetch[i] = grid.along[i] = 0;
     }
     grid.ahead = plan.ahead, grid.kept = nullptr, grid.kept_step = 0;
   }
@@ -137,7 +138,7 @@ class Walker {
         return launch.outcome.set(out_of_memory);
       }
       grid.pointer[i] += seat.plane * stage.plane_bytes;
-      grid.origin[i] = stage.origin;
+      grid.origin[i] = stage.origin, grid.along[i] = stage.repeats ? 0 : -1;
       grid.fetch[i] = stage.fetch_distance(seat.plane);
       if (!is_output) continue;
       outputs |= u64(stage.staged) << seat.leader;
