@@ -3,11 +3,18 @@
 
 namespace fuse {
 
-// The high half of each product, for u32 and u64.
+// The high half of each product, for u32 and u64, and on the CPU for several lanes of u16.
 template <class T, int N>
 FUSE_FN Vec<T, N> mul_high(const Vec<T, N>& x, const Vec<T, N>& y) {
-  return map_parts<Vec<T, N>>([](auto a, auto b) FUSE_INLINE { return target::mul_high(a, b); }, x,
-                              y);
+  auto high = [](auto a, auto b) FUSE_INLINE {
+#if !FUSE_GPU
+    if constexpr (sizeof(T) == 2)
+      return target::mul_high_shorts(a, b);
+    else
+#endif
+      return target::mul_high(a, b);
+  };
+  return map_parts<Vec<T, N>>(high, x, y);
 }
 
 namespace detail {
@@ -97,13 +104,20 @@ struct alignas(8) Divisor {
 
 namespace detail {
 
-// Narrow types are divided at 32 bits, and the result is left at that width.
+template <class T, int N>
+FUSE_FN Vec<T, N> lowered(const Vec<T, N>& x, int bits) {
+  if constexpr (sizeof(T) >= FUSE_LANE_SHIFT_BYTES) return x >> bits;
+  return map_parts<Vec<T, N>>([&](auto part) FUSE_INLINE { return part >> bits; }, x);
+}
+
+// Narrow types are divided at 32 bits, or in SIMD at 16, and the result is left at that width.
 template <class T, int N>
 FUSE_FN auto wide_quotient(const Vec<T, N>& x, const Divisor<T>& d) {
-  using Word = typename Divisor<T>::Word;
+  using Word = Choose<(!FUSE_GPU && N > 1 && sizeof(T) < 4), u16, typename Divisor<T>::Word>;
+  const Word multiplier = sizeof(Word) == 2 ? ((d.multiplier - 1) >> 16) + 1 : d.multiplier;
   auto by_size = [&](const Vec<Word, N>& v) FUSE_INLINE {
-    auto high = mul_high(v, splat<N>(d.multiplier));
-    return (high + ((v - high) >> d.first_shift)) >> d.second_shift;
+    auto high = mul_high(v, splat<N>(multiplier));
+    return lowered(high + lowered(v - high, d.first_shift), d.second_shift);
   };
   if constexpr (is_signed<T>) {
     // Both signs are flipped if the divisor is negative. Then for v < 0, v // d is ~(~v // d).
@@ -117,16 +131,32 @@ FUSE_FN auto wide_quotient(const Vec<T, N>& x, const Divisor<T>& d) {
   }
 }
 
+// Zero or a power of two, for which a shift or a mask serves. A GPU would gain less than the
+// branch costs, so there zero is dealt with by `unless_zero`.
+template <class T>
+FUSE_FN bool is_plain(const Divisor<T>& d) {
+  return !FUSE_GPU && d.multiplier == 1 && (is_unsigned<T> || T(d.value) >= 0);
+}
+
+template <class T, int N>
+FUSE_FN Vec<T, N> unless_zero(const Vec<T, N>& x, const Divisor<T>& d, bool may_be = FUSE_GPU) {
+  return may_be ? x & -(d.value != 0) : x;
+}
+
 }  // namespace detail
 
 template <class T, int N>
 FUSE_FN Vec<T, N> floor_divide(const Vec<T, N>& x, const Divisor<T>& d) {
-  return cast<T>(detail::wide_quotient(x, d)) & -(d.value != 0);
+  using namespace detail;
+  if (is_plain(d)) return unless_zero(lowered(x, d.first_shift + d.second_shift), d, true);
+  return unless_zero(cast<T>(wide_quotient(x, d)), d);
 }
 
 template <class T, int N>
 FUSE_FN Vec<T, N> remainder(const Vec<T, N>& x, const Divisor<T>& d) {
-  return (x - cast<T>(detail::wide_quotient(x, d)) * d.value) & -(d.value != 0);
+  using namespace detail;
+  if (is_plain(d)) return x & (d.value ? d.value - 1 : 0);
+  return unless_zero(x - cast<T>(wide_quotient(x, d) * d.value), d);
 }
 
 }  // namespace fuse

@@ -62,26 +62,37 @@ FUSE_FN Vec<T, N> shifted(const Vec<T, N>& x, const Vec<T, N>& counts, F shift) 
   }
 }
 
+// A shift that brings in zeros, by any count.
+template <bool Left, class T, int N>
+FUSE_FN Vec<T, N> shifted_out(const Vec<T, N>& x, const Vec<T, N>& counts) {
+#if !FUSE_GPU && defined(__AVX2__)
+  if constexpr (sizeof(T) >= 4 && sizeof(x) >= 16) {
+    auto native = [](auto a, auto b) FUSE_INLINE { return target::shift_out<Left>(a, b); };
+    return map_parts<Vec<T, N>>(native, x, counts);
+  }
+#endif
+  constexpr int last = 8 * sizeof(T) - 1;
+  auto shift = [](const auto& v, const auto& n) FUSE_INLINE { return Left ? v << n : v >> n; };
+  auto moved = shifted(bits_of(x), bits_of(counts & last), shift);
+  return reinterpret<T>(moved) & -cast<T>((counts & ~last) == 0);
+}
+
 }  // namespace detail
 
 // A count that is negative, or the width or more, shifts every bit out.
 template <class T, int N>
 FUSE_FN Vec<T, N> left_shift(const Vec<T, N>& x, const Vec<T, N>& counts) {
-  constexpr int last = 8 * sizeof(T) - 1;
-  auto shift = [](const auto& v, const auto& n) FUSE_INLINE { return v << n; };
-  auto moved = detail::shifted(bits_of(x), bits_of(counts & last), shift);
-  return reinterpret<T>(moved) & -cast<T>((counts & ~last) == 0);
+  return detail::shifted_out<true>(x, counts);
 }
 
 template <class T, int N>
 FUSE_FN Vec<T, N> right_shift(const Vec<T, N>& x, const Vec<T, N>& counts) {
-  constexpr int last = 8 * sizeof(T) - 1;
-  auto shift = [](const auto& v, const auto& n) FUSE_INLINE { return v >> n; };
-  auto in_range = (counts & ~last) == 0;
   if constexpr (is_signed<T>) {
-    return detail::shifted(x, where(in_range, counts, last), shift);
+    constexpr int last = 8 * sizeof(T) - 1;
+    auto shift = [](const auto& v, const auto& n) FUSE_INLINE { return v >> n; };
+    return detail::shifted(x, where((counts & ~last) == 0, counts, last), shift);
   } else {
-    return detail::shifted(x, counts & last, shift) & -cast<T>(in_range);
+    return detail::shifted_out<false>(x, counts);
   }
 }
 

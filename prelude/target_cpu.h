@@ -267,6 +267,12 @@ FUSE_FN P mul_high(P x, P y) {
   using Words = Part<unsigned long long, sizeof(P) / 8>;
   Words a = (Words)x, b = (Words)y, low = mul_halves(a, b), high = mul_halves(a >> 32, b >> 32);
   if constexpr (sizeof(x[0]) == 4) {
+#if FUSE_GCC_X86 && FUSE_VECTOR_BYTES == 32
+    if constexpr (sizeof(P) == 32) {
+      using Ints = Part<int, 8>;
+      return (P)__builtin_ia32_pblendd256((Ints)(low >> 32), (Ints)high, 0xaa);
+    }
+#endif
     return (P)(low >> 32 | (high & 0xffffffff00000000));
   } else {
     Words first = mul_halves(a >> 32, b) + (low >> 32);
@@ -274,6 +280,40 @@ FUSE_FN P mul_high(P x, P y) {
     return high + (first >> 32) + (second >> 32);
   }
 }
+
+// The same for lanes of 16 bits.
+template <class P>
+FUSE_FN P mul_high_shorts(P x, P y) {
+#if FUSE_GCC_X86
+  if constexpr (sizeof(P) >= 16) {
+#ifdef __AVX__
+    asm("vpmulhuw %2, %1, %0" : "=v"(x) : "v"(x), "v"(y));
+#else
+    asm("pmulhuw %1, %0" : "+x"(x) : "x"(y));
+#endif
+    return x;
+  }
+#endif
+  using Wide = Part<unsigned, sizeof(P) / 2>;
+  auto product = __builtin_convertvector(x, Wide) * __builtin_convertvector(y, Wide);
+  return __builtin_convertvector(product >> 16, P);
+}
+
+#ifdef __AVX2__
+// For 16 bytes or more, in lanes of 32 or 64 bits. A count beyond a lane leaves zero, as in NumPy.
+template <bool Left, class P>
+FUSE_FN P shift_out(P x, P counts) {
+#define FUSE_SHIFT(left, size, instruction)           \
+  if constexpr (Left == left && sizeof(x[0]) == size) \
+    asm(instruction " %2, %1, %0" : "=v"(x) : "v"(x), "v"(counts));
+  FUSE_SHIFT(true, 4, "vpsllvd")
+  FUSE_SHIFT(true, 8, "vpsllvq")
+  FUSE_SHIFT(false, 4, "vpsrlvd")
+  FUSE_SHIFT(false, 8, "vpsrlvq")
+#undef FUSE_SHIFT
+  return x;
+}
+#endif
 
 // Whether `saturating` takes a part: a sum or difference that stops at the limits of its lanes.
 template <class P, class = void>

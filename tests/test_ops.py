@@ -182,6 +182,19 @@ def test_one_kernel_divides_by_any_scalar(dtype):
     assert moved.compiles <= 1
 
 
+@pytest.mark.large
+@pytest.mark.parametrize("dtype", ["u1", "i1", "u2", "i2"])
+def test_every_narrow_integer_divides_by_a_scalar(dtype):
+    values = np.arange(256 ** np.dtype(dtype).itemsize).astype(dtype)
+    powers = (2 ** np.arange(16) + np.array([[-1], [0], [1]])).ravel()
+    divisors = np.concatenate([np.arange(-128, 128), powers, -powers, values[::601]]).astype(dtype)
+    x = fuse.asarray(values)
+    for divisor in np.unique(divisors):
+        fuse.evaluate(results := (x // divisor, x % divisor))
+        with np.errstate(all="ignore"):
+            assert_same(results, np.divmod(values, divisor))
+
+
 def test_small_and_large_operands_take_different_paths_to_one_answer():
     rng = np.random.default_rng(4)
     bits = np.repeat(np.arange(1, 64), 64)
