@@ -56,7 +56,11 @@ def lane_count(code: Code, vector_bytes: int) -> int:
     has_passes = code.family == "reduce" and not code.splittable  # its rows tend to be short
     if code.cost > LARGE_BODY:
         registers = 1 if code.cost > 4 * LARGE_BODY else 2
-    elif code.family == "scan" or code.cost <= 6 or results > 2 or has_passes:
+    elif has_passes:
+        # Two registers of its data, even if it also computes with wider positions.
+        data = [o.dtype.itemsize for o in code.operands if o.role != "index" and not o.per_row]
+        registers = 4 if max(data, default=8) < code.widest and results <= 2 else 2
+    elif code.family == "scan" or code.cost <= 6 or results > 2:
         registers = 2
     else:
         registers = 4

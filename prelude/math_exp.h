@@ -32,8 +32,10 @@ FUSE_FN V scaled_safely(const V& mantissa, const V& rounded, const V& x, Element
   if (FUSE_RARELY(beyond(x, limit))) {
     constexpr auto huge = by_type<V>(0x1p127, 0x1p1023);
     V half = fma(rounded - rounder<V>, 0.5, rounder<V>);
-    V product = scaled(mantissa, half) * scaled(like<V>(1), (rounded - half) + rounder<V>);
-    result = where(beyond(x, limit * 1.5f), at_least(x, 0) * huge, product);
+    // Far out these factors are noise, which could be subnormal and so slow to multiply.
+    auto far = beyond(x, limit * 1.5f);
+    result = where(far, at_least(x, 0), scaled(mantissa, half)) *
+             where(far, huge, scaled(like<V>(1), (rounded - half) + rounder<V>));
   }
   return result;
 }
