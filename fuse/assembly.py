@@ -1,4 +1,4 @@
-"""Joining, padding and rolling by copying slices, where in a CPU loop that beats a gather.
+"""Joining, padding and rolling by copying slices, where on the CPU that beats a gather.
 
 A gather works out a 64-bit position for every element. That hides behind memory traffic only in
 large arrays of wide elements, and saves nothing if its source must be stored anyway. Here such a
@@ -6,16 +6,17 @@ source is computed straight into its place in the result. A roll is a window on 
 periodic margins, so all the rolls of a stencil are plain loads from one buffer.
 """
 
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from itertools import product
 from math import prod
 from typing import Any, TypeAlias
-from weakref import ref
+from weakref import WeakValueDictionary, ref
 
 import numpy as np
 
-from . import recorder
+from . import gathers, recorder
 from .bounds import user_frame
 from .elements import DType, Host
 from .gathers import is_movable
@@ -33,6 +34,7 @@ Widths: TypeAlias = tuple[tuple[int, int], ...]  # before and after, for each ax
 
 CACHED_BYTES = 2 << 20  # up to here a copy costs less than recording and running a gather
 LONG_RUN = 64  # adjacent elements, from which a gather mostly loads whole vectors
+VAST = 1 << 21  # elements, from which evaluated arrays may be copied outside a loop too
 MARGIN_SHARE = 16  # a margin is at most this part of its axis
 MAX_REMEMBERED = 64
 
@@ -48,14 +50,22 @@ class Frame(Buffer):
 
 # The margins that rolls of each shape have needed, so that a loop's next frame has them at once.
 _margins: dict[Shape, Shape] = {}
+# The last roll of each array that was left to a gather.
+_gathered: WeakValueDictionary[Any, Node] = WeakValueDictionary()
 # For each call in a user's code, whether it has been given what came of an earlier one.
 _calls: dict[tuple[int, int], bool] = {}
 
 
-def is_looping(nodes: Sequence[Node]) -> bool:
-    """Whether the user's call is a step of a time loop. Any other stays recorded, to be fused."""
+def may_run_now(nodes: Sequence[Node]) -> bool:
+    """Whether copying may be considered. Otherwise the call stays recorded, to be fused."""
     if not may_copy(nodes):
         return False
+    vast = sum([node.size for node in nodes]) >= VAST
+    return (vast and all([_source(node).op is LOAD for node in nodes])) or _is_looping(nodes)
+
+
+def _is_looping(nodes: Sequence[Node]) -> bool:
+    """Whether the user's call is a step of a time loop."""
     frame = user_frame()
     call = id(frame.f_code), frame.f_lasti
     known = _calls.get(call)
@@ -220,11 +230,11 @@ def _borders(shape: Shape, widths: Widths, mode: str) -> tuple[Shape, View, list
 
 
 def rolled(array: Handle, shifts: Sequence[int]) -> Node | None:
-    """`array`, which is not empty, shifted along each axis; None if a gather does better."""
+    """`array`, which is not empty, shifted along each axis; None if it is only to be recorded."""
     with LOCK:
         node = array._read()
         base, layout, _, lenses = array._linked()
-        if base._node is None or not is_looping([node]):
+        if base._node is None or not may_run_now([node]):
             return None
         shape = node.shape
         # The shorter way round.
@@ -246,14 +256,15 @@ def rolled(array: Handle, shifts: Sequence[int]) -> Node | None:
             return None
         # Margins pay from an array's second roll, or if it must be stored anyway.
         near = all([abs(shift) * MARGIN_SHARE <= n for shift, n in zip(shifts, shape)])
-        again = key in COPIES
+        again = key in COPIES or ((earlier := _gathered.get(key)) and earlier.op is not LOAD)
         if len(COPIES) >= MAX_REMEMBERED:
             COPIES.clear()
-        COPIES.setdefault(key, None)
         if not (near and again):
-            last = max(axis for axis, shift in enumerate(shifts) if shift)
-            if not should_copy([node], node.size, prod(shape[last:])):
-                return None
+            moves = Counter({axis: shift for axis, shift in enumerate(shifts) if shift})
+            if not should_copy([node], node.size, prod(shape[max(moves) :])):
+                result = _gathered[key] = gathers.roll(array, moves)
+                return result
+            COPIES.setdefault(key, None)
             if not near or (start.op is LOAD and shape not in _margins):
                 return _swapped(node, shifts)
         frame = _framed(array, node, shifts)

@@ -14,7 +14,19 @@ from .contraction import seen_through
 from .elements import BOOL, INT64
 from .layout import Shape, View, broadcast, compose, covers, is_contiguous, whole
 from .ops import COSTLY
-from .primitives import CHECK, COPY, GATHER, IOTA, LOAD, PRODUCT, REDUCE, SCAN, SCATTER, VIEW
+from .primitives import (
+    CHECK,
+    CONSTANT,
+    COPY,
+    GATHER,
+    IOTA,
+    LOAD,
+    PRODUCT,
+    REDUCE,
+    SCAN,
+    SCATTER,
+    VIEW,
+)
 from .space import Space, offsets, splits, squeeze
 from .tape import Sight, scalar_bytes
 from .terms import Term, after_gathers
@@ -231,7 +243,7 @@ class _Fuser:
             if times > 4 or len(views) > 1 or self.reductions[term]:
                 return REPEATED
         if term.op is IOTA:
-            self.try_unrolling_join(views[0])
+            self.try_unrolling_join(term, views[0])
         if term.op is SCAN:
             return self.reason_to_cut_scan(term, views)
         if term.op is not REDUCE or self.is_short(term):
@@ -259,14 +271,18 @@ class _Fuser:
         if not space.reduced and not space.unrolled and any(fitting):
             raise _Retry(space._replace(reduced=repeats))
 
-    def try_unrolling_join(self, view: View) -> None:
-        """Write out a stack along a short last axis, so that no piece is repeated along it."""
+    def try_unrolling_join(self, place: Term, view: View) -> None:
+        """Write out a stack along a short axis, so that no piece is repeated along it."""
         space = self.space
-        if not (self.free and self.unroll and space == Space(space.shape) and len(space.shape) > 1):
+        if not (self.may_split and self.unroll) or space.reduced or space.unrolled:
             return
-        short = space.shape[-1] <= UNROLL // 2 and prod(space.shape) >= LARGE
-        if short and view.strides[-1] and not any(view.strides[:-1]):
-            raise _Retry(space._replace(unrolled=(len(space.shape) - 1,)))
+        axes = tuple(axis for axis, stride in enumerate(view.strides) if stride)
+        if len(axes) != 1 or space.shape[axes[0]] > UNROLL // 2 or prod(space.shape) < LARGE:
+            return
+        users = (term for term in self.terms if place in term.args)
+        picks_pieces = any(arg.op is CONSTANT for user in users for arg in user.sources)
+        if picks_pieces or axes[0] == len(space.shape) - 1:
+            raise _Retry(space._replace(unrolled=axes))
 
     def try_splitting(self, term: Term, view: View) -> None:
         """Undo a reshape that merged axes of `term`, by splitting the kernel's axes there."""

@@ -18,6 +18,7 @@ from .fallback import fallback
 from .graph import Node
 from .layout import Shape, broadcast_shapes
 from .outputs import deliver
+from .primitives import LOAD
 from .repetition import repeat, tile
 from .settings import current
 
@@ -49,6 +50,7 @@ __all__ = [
 
 # Every element of a fused join looks at every piece, so more than this are written one by one.
 MAX_FUSED_PIECES = 6
+LARGE_PIECE = 1 << 14
 MAX_GATHERED_PIECES = 3  # in a loop, where they can be copied instead
 
 
@@ -102,7 +104,10 @@ def concatenate(
     pieces = [piece for piece in pieces if piece.size] or pieces
     shape = _replaced(first.shape, axis, sum([piece.shape[axis] for piece in pieces]))
     nodes = [piece._read() for piece in pieces]
-    if 0 not in shape and _joins_by_copying(nodes, axis, shape):
+    if _joins_as_stack(nodes, axis):
+        stacked = recorded_join([views.expand_dims(piece, axis) for piece in pieces], axis, dtype)
+        node = recorder.reshape(stacked._read(), shape)
+    elif 0 not in shape and _joins_by_copying(nodes, axis, shape):
         node = assembly.joined(pieces, nodes, axis, shape, dtype, len(pieces) <= MAX_FUSED_PIECES)
     else:
         node = recorded_join(pieces, axis, dtype)._read()
@@ -129,13 +134,27 @@ def recorded_join(pieces: Sequence[Array], axis: int, dtype: DType) -> Any:
     return result
 
 
+def _joins_as_stack(nodes: list[Node], axis: int) -> bool:
+    """Equal pieces need no gather: one kernel computes them side by side.
+
+    A reduction cannot see through that form, so it is for pieces that a gather would serve badly.
+    """
+    first = nodes[0]
+    equal = first.shape[axis] > 1 and all([node.shape == first.shape for node in nodes])
+    if not equal or not 1 < len(nodes) <= MAX_FUSED_PIECES or first.size < LARGE_PIECE:
+        return False
+    pending = [node for node in nodes if node.op is not LOAD]
+    vast = first.size * len(nodes) >= assembly.VAST
+    return vast or not all([gathers.is_movable(node, node.size) for node in pending])
+
+
 def _joins_by_copying(nodes: list[Node], axis: int, shape: Shape) -> bool:
     count, size = len(nodes), prod(shape)
     if count == 1:
         return False
     if count > MAX_FUSED_PIECES:
         return assembly.may_copy(nodes)
-    if not assembly.is_looping(nodes):
+    if not assembly.may_run_now(nodes):
         return False
     if count > MAX_GATHERED_PIECES and count != shape[axis]:
         return True
@@ -301,7 +320,7 @@ def _pads_by_copying(a: Array, widths: assembly.Widths, mode: str) -> bool:
         return False
     # Whatever its size: a stencil usually follows, and would gather once for each of its points.
     nodes = [a._read()]
-    return bool(axes) and assembly.is_looping(nodes) and assembly.may_store(nodes)
+    return bool(axes) and assembly.may_run_now(nodes) and assembly.may_store(nodes)
 
 
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:

@@ -54,7 +54,7 @@ def test_like_numpy(name):
 @pytest.fixture
 def copying(monkeypatch):
     """Every call counts as a step of a loop."""
-    monkeypatch.setattr(assembly, "is_looping", assembly.may_copy)
+    monkeypatch.setattr(assembly, "may_run_now", assembly.may_copy)
 
 
 @pytest.mark.parametrize("name", ONE_LAUNCH)
@@ -141,6 +141,44 @@ def test_a_stack_along_a_short_last_axis_selects_nothing():
     assert_same(pixels(fuse)[:, 2:0:-1] + 1, pixels(np)[:, 2:0:-1] + 1)
     x = fuse.asarray(host)
     assert "where" not in fuse.source(fuse.stack([x, x * 2, x + 1], -1))
+
+
+@pytest.mark.large
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_equal_pieces_are_computed_side_by_side(axis):
+    host = np.random.default_rng(0).random((20, 30, 70), np.float32)
+
+    def turned(xp, x):
+        low, high = xp.split(x, 2, axis)
+        return xp.concatenate([xp.exp(low) * 0 + high, high[::-1] * low], axis)
+
+    def uses(xp):
+        x = xp.asarray(host)
+        joined = turned(xp, x)
+        return joined * x + x[0], joined.max(axis), joined[1:, ::-2, 3:], joined.ravel()[5:]
+
+    assert_same(uses(fuse), uses(np))
+    x = fuse.asarray(host)
+    for result in (turned(fuse, x), turned(fuse, x) * x + 1):
+        (kernel,) = fuse.explain(result).kernels
+        assert "where" not in kernel.code.source and "gather" not in kernel.code.source
+
+
+@pytest.mark.parametrize("dtype", ["u1", "f4"])
+def test_vast_arrays_are_copied_where_many_gathers_would_read_them(monkeypatch, dtype):
+    monkeypatch.setattr(assembly, "VAST", GRID.size)
+    monkeypatch.setattr(assembly, "CACHED_BYTES", 0)
+    host = np.tile(GRID, 2).astype(dtype)
+    with fuse.options(device="cpu", min_kernel_size=1000):
+        u = fuse.asarray(host)
+        for step in [*STEPS.values()] * 2:
+            assert_same(step(fuse, u), step(np, host))
+        for step in (STEPS["roll"], STEPS["pad"]):
+            assert fuse.source(step(fuse, u)).count("gather") <= 1
+        with counted() as moved:
+            pending = fuse.pad(u + 1, 1), fuse.roll(u + 1, 1, 0)
+        assert moved.launches == 0
+        assert_same(pending, (np.pad(host + 1, 1), np.roll(host + 1, 1, 0)))
 
 
 def test_results_are_separate_arrays():
