@@ -115,8 +115,8 @@ class _Planner:
         """The operands that need a buffer when lanes lie along `axes`."""
         if self.run(axes) == self.shape[axes[-1]]:
             fields = (field for field in self.fields if not field.is_contiguous(axes))
-            # In an elementwise kernel, one vector of a broadcast serves a whole run.
-            return [field for field in fields if self.reduced or field.strides[axes[-1]]]
+            # Except along a row, one vector of a broadcast serves a whole run.
+            return [field for field in fields if axes == self.reduced or field.strides[axes[-1]]]
         return [
             field
             for field in self.fields
@@ -160,7 +160,8 @@ class _Planner:
             for field in self.fields
         )
         skews = all(length * field.size >= SKEWED_BYTES for field in self.fields)
-        if skews or length % self.width == 0 or not self.stream:  # else only `flat` would stream
+        streams = skews or length % self.width == 0 or not self.stream  # as well as `flat` would
+        if streams:
             spared += sum(field.moves(outer) and not field.moves(inner) for field in self.fields)
         each_line = once = 0  # bytes that are staged
         for field in self.fields:
@@ -171,7 +172,7 @@ class _Planner:
             elif not field.is_contiguous(inner):
                 once += field.size * length
         worthwhile = spared >= 3 and length >= 2 * self.width
-        worthwhile |= spared >= 1 and length >= 8 * self.width
+        worthwhile |= spared >= 1 and length >= (4 if streams else 8) * self.width
         worthwhile |= length >= LONG_RUN and bool(outer)
         if (
             not worthwhile

@@ -70,11 +70,10 @@ struct Cursor {
   FUSE_FN Vec<T, N> load(const In<T, Slot>&) const {
     if constexpr (is_uniform<Slot>) {
       return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
-    } else if constexpr (FUSE_ACCUMULATORS) {
-      return fuse::load<N>((const T*)pointer[Slot] + first);
     } else {
-      const T* lanes = (const T*)pointer[Slot] + (first & along[Slot]);
-      fetch(lanes, ahead[Slot]);
+      constexpr bool may_repeat = FUSE_ACROSS || !FUSE_ACCUMULATORS;
+      const T* lanes = (const T*)pointer[Slot] + (may_repeat ? first & along[Slot] : first);
+      if constexpr (!FUSE_ACCUMULATORS) fetch(lanes, ahead[Slot]);
       return fuse::load<N>(lanes);
     }
   }

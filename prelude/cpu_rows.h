@@ -291,7 +291,7 @@ struct Row : Cursor {
     at.stream = !across && grid.stream;
     at.kept = grid.kept, at.kept_step = grid.kept_step;
     auto copy = [&](int slot) FUSE_INLINE {
-      at.pointer[slot] = pointer[slot];
+      at.pointer[slot] = pointer[slot], at.along[slot] = along[slot];
       at.step[slot] = grid.step[slot];
       at.ahead[slot] = grid.step[slot] * grid.ahead, at.drift[slot] = 0;
     };

@@ -46,7 +46,12 @@ struct Axes {
   const Axis* axis;
   i64 rank;
 
-  FUSE_NOINLINE Spot locate(i64 position) const {
+  FUSE_FN Spot locate(i64 position) const {
+    if (rank > 1) return unravel(position);
+    return {u64(position) * axis->stride, position, 0, 0, axis->stride ? position : 0};
+  }
+
+  FUSE_NOINLINE Spot unravel(i64 position) const {
     Spot spot{0, 0, 0, 0, position};
     for (i64 i = 0, period = 1; i < rank; period *= axis[i++].extent) {
       i64 index = position;
@@ -91,11 +96,12 @@ class Stage {
 
   const Operand& operand;
   bool staged = false, repeats = false;
-  i64 plane_bytes = 0;
+  char* pointer;
+  i64 step, plane_bytes = 0;
   u64 origin = 0;  // an index is staged less this, so that one tile's values serve the next
 
   // Sets `pointer` and `step` for a tile whose lines are to be `padded` long.
-  bool open(Range tile_lanes, Range tile_lines, i64 padded, char*& pointer, i64& step) {
+  bool open(Range tile_lanes, Range tile_lines, i64 padded) {
     lanes = tile_lanes, lines = tile_lines;
     if (operand.uniform) lanes = {0, padded = 1};
     const Spot lane = lane_axes.locate(lanes.first), line = line_axes.locate(lines.first);
@@ -111,7 +117,8 @@ class Stage {
       return true;
     }
 
-    repeats = width && straight_lanes && !lane_axes.axis->stride && operand.role != Operand::output;
+    repeats = width && straight_lanes && !lane_axes.axis->stride && !operand.uniform &&
+              operand.role != Operand::output;
     if (repeats) lanes.count = padded = width;
     if (straight_lines && line_axes.axis->stride == 0) lines.count = 1;
     pitch = padded * operand.size;
@@ -140,7 +147,10 @@ class Stage {
   // What a kernel should prefetch, counted from its operand. Staging and computing take turns, so
   // memory would be idle half the time if the kernel did not fetch the next tile's source.
   i64 fetch_distance(i64 plane) const {
-    if (!staged) return lookahead;
+    if (!staged) {
+      const i64 line = lanes.count * operand.size;  // past a short one may lie what is not wanted
+      return line < lookahead && lines.count > 1 ? ceil_div(lookahead, line) * step : lookahead;
+    }
     const i64 stride = lane_axes.axis->stride, bytes = lanes.count * operand.size;
     const bool dense = (stride < 0 ? -stride : stride) == planes * lines.count * operand.size;
     if (!dense || operand.role != Operand::input) return 0;

@@ -23,7 +23,7 @@ class Walker {
     for (i64 i = 0; i < plan.operand_count; ++i) {
       new (stages + i)
           Stage(plan.operands()[i], plan.axes(), launch.args[i], launch.weave.seats[i].planes,
-                plan.accumulators ? 0 : plan.width, launch.stream);
+                plan.accumulators && !plan.across ? 0 : plan.width, launch.stream);
       grid.pointer[i] = nullptr, grid.step[i] = grid.fetch[i] = grid.along[i] = 0;
     }
     grid.ahead = plan.ahead, grid.kept = nullptr, grid.kept_step = 0;
@@ -122,6 +122,7 @@ class Walker {
     const i64 padded = overlaps ? lanes.count : (lanes.count + plan.width - 1) & -plan.width;
     const bool empty = !lanes.count || !lines.count;
     grid.length = lanes.count, grid.lines = lines.count, grid.last = padded - plan.width;
+    u64 opened = 0;
     u64 outputs = 0;  // those that are staged
     u64 stored = 0;   // those that the passes write
     for (i64 i = 0; i < plan.operand_count; ++i) {
@@ -134,10 +135,11 @@ class Walker {
       const Seat seat = launch.weave.seats[i];
       Stage& stage = stages[seat.leader];
       const Range own_lines = operand.per_row && plan.across ? Range{0, 1} : lines;
-      if (!stage.open(lanes, own_lines, padded, grid.pointer[i], grid.step[i])) {
+      if (!(opened >> seat.leader & 1) && !stage.open(lanes, own_lines, padded)) {
         return launch.outcome.set(out_of_memory);
       }
-      grid.pointer[i] += seat.plane * stage.plane_bytes;
+      opened |= 1ull << seat.leader;
+      grid.pointer[i] = stage.pointer + seat.plane * stage.plane_bytes, grid.step[i] = stage.step;
       grid.origin[i] = stage.origin, grid.along[i] = stage.repeats ? 0 : -1;
       grid.fetch[i] = stage.fetch_distance(seat.plane);
       if (!is_output) continue;
