@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 from .backend import ENTRY_POINT, Code, Operand
 from .elements import C_NAMES, FLOAT32, FLOAT64, INT32, DType, real_of
-from .ops import COSTLY, SLOW, Op
+from .ops import COSTLY, OPS, SLOW, Op
 from .primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
 from .space import Space
 from .tape import Access, Scalar, Table, Value
@@ -223,6 +223,10 @@ class _Writer:
             self.emit(f"report({args[0]}, {args[2]}, 1);")
             text = args[1]
         else:
+            if op is OPS["power"] and value.dtype in (FLOAT32, FLOAT64):
+                exponent = value.args[1]
+                if isinstance(exponent, Scalar):  # the prelude has a quicker way for some
+                    args[1] = f"a.{self.names[exponent]}"
             typed = f"<{C_NAMES[value.dtype]}>" if isinstance(op, Primitive) and op.typed else ""
             text = f"{op.name}{typed}({', '.join(args)})"
         if not isinstance(op, Reducer) and self.cursor == "at":

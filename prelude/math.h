@@ -65,6 +65,23 @@ FUSE_UNARY(erfc, erfc)
 FUSE_UNARY(erfinv, erfinv)
 FUSE_UNARY(gammaln, lgamma)
 
+// One exponent for every element.
+template <class T, int N>
+FUSE_MATH_FN Vec<T, N> power(const Vec<T, N>& x, T y) {
+#if FUSE_GPU
+  return power(x, splat<N>(y));
+#else
+  const bool quick = (target::rint(y + y) == y + y) & (y != 0) & (y * y <= 32 * 32);
+  Vec<T, N> result{};
+  if (quick) {
+    result = simd_math::multiplied_power(x, int(y + y));
+    if (!FUSE_RARELY(result != result)) return result;
+  }
+  auto general = simd_math::power(x, splat<N>(y));
+  return __builtin_expect(quick, 0) ? where(result != result, general, result) : general;
+#endif
+}
+
 // The log of a sum of two powers of e, or of 2.
 template <bool Binary, class T, int N>
 FUSE_MATH_FN Vec<T, N> log_of_sum(const Vec<T, N>& x, const Vec<T, N>& y) {

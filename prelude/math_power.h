@@ -72,6 +72,52 @@ FUSE_FN Vec<f32, N> power(const Vec<f32, N>& x, const Vec<f32, N>& y) {
   return patched(result, wide, widely, x, y);
 }
 
+// x to a whole or half-whole power of size 1/2 or more, by repeated squaring at twice the
+// precision. A lane whose result is NaN needs the general method.
+template <int N>
+FUSE_FN Vec<f32, N> multiplied_power(const Vec<f32, N>& x, int halves) {
+  const int size = __builtin_abs(halves), count = size / 2;
+  const auto base = cast<f64>(x);
+  auto result = like<Vec<f64, N>>(1);
+  if (count) result = base;
+  for (int bit = 30 - __builtin_clz(count | 1); bit >= 0; --bit) {
+    result = result * result;
+    if (count >> bit & 1) result = result * base;
+  }
+  if (size & 1) result = result * fuse::sqrt(base);
+  if (halves < 0) result = 1 / result;
+  return size & 1 ? fabs(cast<f32>(result)) : cast<f32>(result);  // for the root of -0
+}
+
+template <int N>
+FUSE_FN Vec<f64, N> multiplied_power(const Vec<f64, N>& x, int halves) {
+  using V = Vec<f64, N>;
+  const int size = __builtin_abs(halves), count = size / 2;
+  Long<V> result{count ? x : like<V>(1), like<V>(0)};
+  auto multiply = [&](const V& factor, const V& rest) FUSE_INLINE {
+    auto product = long_product(result.high, factor);
+    result = {product.high, product.low + rest};
+  };
+  for (int bit = 30 - __builtin_clz(count | 1); bit >= 0; --bit) {
+    multiply(result.high, (result.high + result.high) * result.low);
+    if (count >> bit & 1) multiply(x, result.low * x);
+  }
+  if (size & 1) {
+    V root = fuse::sqrt(x), low = residual(root, -root, x) / (root + root);
+    multiply(root, fma(result.high, low, result.low * root));
+  }
+  // Further out, the low parts underflow or the result is not finite.
+  auto usual = ~beyond(result.high, 0x1p900) & (fabs(result.high) > 0x1p-900);
+  if (size == 1) usual = usual & (x > 0x1p-900);
+  if (halves < 0) {
+    V inverse = 1 / result.high;
+    V error = fma(-inverse, result.low, residual(-inverse, result.high, like<V>(1)));
+    return where(usual, fma(inverse, error, inverse), nan<V>);
+  }
+  V zero = size & 1 ? like<V>(0) : result.high;
+  return where(usual, result.high + result.low, where(x == 0, zero, nan<V>));
+}
+
 // For zero, and sizes well inside the normal range.
 template <class V>
 FUSE_FN V bounded_cbrt(const V& size) {

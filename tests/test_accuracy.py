@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from checks import assert_same
+from checks import assert_same, counted
 
 import fuse
 
@@ -147,6 +147,25 @@ def test_powers_of_two_are_exact(dtype):
     assert_exact("log2", dtype, k, powers)
     assert_exact("power", dtype, powers, 2, k)
     assert_exact("power", dtype, powers, 0.5, -k)
+
+
+@needs_long_double
+def test_one_kernel_raises_to_any_scalar(dtype):
+    rng, info = np.random.default_rng(0), np.finfo(dtype)
+    special = np.array([0, 1, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal], dtype)
+    x = np.concatenate(
+        [samples(dtype, rng, 300), special, -special, np.arange(50, dtype=dtype) ** 2]
+    )
+    exponents = [y for y in np.arange(-33, 33.5, 0.5) if y not in (0.5, 2, 3)]
+    with counted() as moved:
+        for y in map(dtype, [*exponents, 0.25, 1e30, np.inf, np.nan]):
+            got, exact = np.asarray(fuse.asarray(x) ** y), np.power(x.astype(np.longdouble), [y])
+            want = exact.astype(dtype)
+            sure = (want == exact) | ~np.isfinite(want) | (want == 0)
+            assert_same(got[sure], want[sure])
+            errors = abs(got - exact)[~sure] / np.spacing(abs(want[~sure]))
+            assert np.nanmax(errors, initial=0) <= (0.8 if y % 0.5 == 0 else 2.5), y
+    assert moved.compiles <= 1
 
 
 def test_logs_of_powers_of_ten_are_exact(dtype):
