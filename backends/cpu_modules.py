@@ -31,7 +31,9 @@ _shared: list[Library] = []
 def kernel(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> Module:
     def build() -> bytes:
         # Reordering frees a selection's masks sooner, but loads a long list of scalars too early.
+        # In the passes of a row kernel it makes addresses spill.
         reorder = code.scalar_bytes <= MANY_SCALAR_BYTES or "where(" in code.source
+        reorder &= not code.accumulators
         options = [*defines(code, blueprint), *more]
         return compiler.kernel(code.source, options, code.fast_math, reorder)
 

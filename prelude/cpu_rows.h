@@ -44,9 +44,27 @@ FUSE_FN R within(int low, int high, const R& x, const R& y) {
   return R::zip(select, x, y);
 }
 
+template <int Shift, class P, int... I>
+FUSE_FN P swapped_part(P x, Indices<I...>) {
+  return __builtin_shufflevector(x, x, (I ^ Shift)...);
+}
+
+// Lane i of the result is lane i ^ Shift. Unlike a slide, this mostly stays within 16 bytes.
+template <int Shift, class V, int... Part>
+FUSE_FN V swapped(const V& x, Indices<Part...>) {
+  if constexpr (Shift >= V::width) {
+    return {{x.part[Part ^ Shift / V::width]...}};
+  } else {
+    return {{swapped_part<Shift>(x.part[Part], Count<V::width>{})...}};
+  }
+}
+
 template <int Shift, class R>
 FUSE_FN void fold_lanes(R& r) {
-  r.merge(slid<Shift>(r, r));
+  auto swap = [](const auto& a, const auto&) FUSE_INLINE {
+    return swapped<Shift>(a, Count<sizeof(a.part) / sizeof(a.part[0])>{});
+  };
+  r.merge(R::zip(swap, r, r));
   if constexpr (Shift > 1) fold_lanes<Shift / 2>(r);
 }
 

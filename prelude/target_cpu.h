@@ -383,6 +383,10 @@ FUSE_FN To slice(From x) {
     return slice<To, First % 32>(__builtin_shufflevector(w, w, i, i + 1, i + 2, i + 3));
   } else if constexpr (sizeof(x) == 32) {
     auto w = (Part<long long, 4>)x;
+#if FUSE_GCC_X86 && defined(__AVX2__)
+    // GCC would choose a permutation that AMD's processors are slow at.
+    if constexpr (First >= 16) return slice<To, First % 16>(__builtin_ia32_extract128i256(w, 1));
+#endif
     return slice<To, First % 16>(__builtin_shufflevector(w, w, First / 16 * 2, First / 16 * 2 + 1));
   } else {
     auto w = resized<Part<short, 8>>(x);
