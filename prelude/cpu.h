@@ -59,7 +59,7 @@ struct Cursor {
   i64 along[FUSE_OPERANDS + 1];
   const i64* origin;
   i64 first;
-  bool stream;
+  bool stream, fetches;
 
   template <class T>
   FUSE_FN Vec<T, N> splat(T x) const {
@@ -73,7 +73,9 @@ struct Cursor {
     } else {
       constexpr bool may_repeat = FUSE_ACROSS || !FUSE_ACCUMULATORS;
       const T* lanes = (const T*)pointer[Slot] + (may_repeat ? first & along[Slot] : first);
-      if constexpr (!FUSE_ACCUMULATORS) fetch(lanes, ahead[Slot]);
+      if (!FUSE_ACCUMULATORS && (FUSE_OPERANDS < many_operands || __builtin_expect(fetches, 0))) {
+        fetch(lanes, ahead[Slot]);
+      }
       return fuse::load<N>(lanes);
     }
   }
@@ -107,6 +109,7 @@ FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
   const i64 length = grid.length, last = grid.last;
   const bool stream = grid.stream;
   cpu::Cursor at;
+  at.fetches = grid.fetches;
   for (i64 line = 0; line < grid.lines; ++line) {
     at.move_to(grid, line);
     // Vectors start where the outputs are aligned. Those that stick out are pushed into the line.

@@ -7,6 +7,8 @@ namespace fuse {
 constexpr int max_operands = 64;
 // How many bytes ahead to fetch. The processor's own prefetcher stops at the end of each page.
 constexpr i64 lookahead = 2048;
+// From here prefetching costs an elementwise kernel more than it gains, unless it is for staging.
+constexpr int many_operands = 8;
 
 // How the runtime combines saved accumulators, whose types only the kernel knows.
 struct Accumulator {
@@ -30,6 +32,7 @@ struct Grid {
   i64 last;     // where the last vector starts: it overlaps the one before, or runs into padding
   bool stream;  // stores bypass the cache, for which they must be aligned
   i64 skew, skew_step;  // elements by which the first line, and each next, is past that alignment
+  bool fetches;         // a staged input has a source to prefetch
   i64 ahead;            // how many lines ahead to prefetch
 
   // A row that does not fit in a tile is run a pass at a time, with its accumulators saved in

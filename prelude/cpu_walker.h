@@ -122,6 +122,7 @@ class Walker {
     const i64 padded = overlaps ? lanes.count : (lanes.count + plan.width - 1) & -plan.width;
     const bool empty = !lanes.count || !lines.count;
     grid.length = lanes.count, grid.lines = lines.count, grid.last = padded - plan.width;
+    grid.fetches = false;
     u64 opened = 0;
     u64 outputs = 0;  // those that are staged
     u64 stored = 0;   // those that the passes write
@@ -142,6 +143,7 @@ class Walker {
       grid.pointer[i] = stage.pointer + seat.plane * stage.plane_bytes, grid.step[i] = stage.step;
       grid.origin[i] = stage.origin, grid.along[i] = stage.repeats ? 0 : -1;
       grid.fetch[i] = stage.fetch_distance(seat.plane);
+      grid.fetches |= stage.staged && grid.fetch[i];
       if (!is_output) continue;
       outputs |= u64(stage.staged) << seat.leader;
       stored |= u64(!operand.per_row) << i;
