@@ -60,7 +60,7 @@ def lane_count(code: Code, vector_bytes: int) -> int:
         # Two registers of its data, even if it also computes with wider positions.
         data = [o.dtype.itemsize for o in code.operands if o.role != "index" and not o.per_row]
         registers = 4 if max(data, default=8) < code.widest and results <= 2 else 2
-    elif code.family == "scan" or code.cost <= 6 or results > 2:
+    elif code.family == "scan" or (code.cost <= 6 and not code.tables) or results > 2:
         registers = 2
     else:
         registers = 4
