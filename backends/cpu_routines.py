@@ -5,7 +5,7 @@ Everything here is pure. The thread count is no input, so it cannot change the o
 
 from collections.abc import Sequence
 from itertools import product
-from math import prod
+from math import inf, prod
 from typing import NamedTuple
 
 from fuse.backend import Code, Problem
@@ -19,6 +19,7 @@ STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the 
 SKEWED_BYTES = 8 << 10  # in a shorter row, its unaligned ends cost more than streaming saves
 LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
+SHORT_ROW = 128  # in a longer one, folding the lanes at its end costs little
 LARGE_BODY = 400  # in adds
 
 # In nanoseconds of one thread's work.
@@ -47,7 +48,12 @@ def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
     planner = _Planner(code, problem, vector_bytes)
     if code.family == "elementwise":
         return planner.tiled() or planner.lines() or planner.flat()
-    return planner.across() if planner.across_cost() < planner.along_cost() else planner.along()
+    costs = {
+        planner.along: planner.along_cost(),
+        planner.across: planner.across_cost(),
+        planner.pairs: planner.pairs_cost(),
+    }
+    return min(costs, key=costs.__getitem__)()
 
 
 def lane_count(code: Code, vector_bytes: int) -> int:
@@ -255,6 +261,20 @@ class _Planner:
             each += 0.2 * len(self.fields)
         return padded * (self.length * each + 1)
 
+    def pairs_cost(self) -> float:
+        if len(self.kept) < 2 or len(self.reduced) > 1 or self.problem.in_place:
+            return inf
+        *_, outer, inner = self.kept
+        run, groups = self.shape[inner], self.rows // self.shape[inner]
+        staged = [f for f in self.fields if f.strides[inner] and not f.is_contiguous(self.kept)]
+        size = sum(field.size for field in staged) * run * self.length
+        if not 0 < size <= ROW_BYTES or any(field.strides[outer] for field in staged):
+            return inf
+        if run < 4 * self.width or self.length > SHORT_ROW or self.shape[outer] < ENOUGH_BLOCKS:
+            return inf
+        padded = _ceil_div(run, self.width) * self.width
+        return groups * (padded * (self.length * self.compute + 1) + 2 * self.length + 150)
+
     def piece(self, blocks: int, least: int, unit: int) -> int:
         """How much of a row a thread takes, given how many blocks of rows there are."""
         if self.code.family == "scan":
@@ -310,6 +330,28 @@ class _Planner:
             ahead=int(not stepped),
         )
 
+    def across_blueprint(self) -> Blueprint:
+        uniform = sum(
+            (operand.role != "out" and not any(strides[: len(self.kept)])) << slot
+            for slot, (operand, strides) in enumerate(zip(self.code.operands, self.problem.strides))
+        )
+        return Blueprint(self.width, True, uniform)
+
+    def pairs(self) -> Routine:
+        """Each row of one array against all those of another, which is transposed only once."""
+        run, length = self.shape[self.kept[-1]], self.length
+        block = _multiple(self.block_time / (length * self.each + 1), run)
+        return Routine(
+            "all pairs",
+            self.across_blueprint(),
+            self.kept,
+            self.reduced,
+            Direction(self.rows, block, run, run),
+            Direction(length, length, length, length),
+            self.nanoseconds,
+            overlap=True,
+        )
+
     def across(self) -> Routine:
         """A row in each lane."""
         width, length = self.width, max(1, self.length)
@@ -332,13 +374,9 @@ class _Planner:
         piece = self.piece(_ceil_div(self.rows, block), 256, 1)
         run = self.run(self.reduced, min(tile, self.rows))
         stepped = piece < length or run < length or length > 2 * strip
-        uniform = sum(
-            (operand.role != "out" and not any(strides[: len(self.kept)])) << slot
-            for slot, (operand, strides) in enumerate(zip(self.code.operands, self.problem.strides))
-        )
         return Routine(
             "across rows",
-            Blueprint(width, True, uniform),
+            self.across_blueprint(),
             self.kept,
             self.reduced,
             Direction(self.rows, block, tile, self.run(self.kept)),

@@ -2,9 +2,11 @@
 
 import numpy as np
 import pytest
+from checks import assert_same
 from fuse_backends import cpu, cpu_plan, cpu_routines
 from numpy.lib.stride_tricks import as_strided
 
+import fuse
 from fuse.backend import Code, Operand, Problem
 
 pytestmark = pytest.mark.cpu
@@ -228,6 +230,21 @@ def test_random_layouts(code, reference, reduced, routines, monkeypatch):
     assert {name for name, _ in seen} == routines
     whole = {"lines", "along rows", "across rows"}  # these never split a line
     assert {name for name, split in seen if split} == routines - whole
+
+
+@pytest.mark.parametrize(("batch", "others"), [(1, 131), (3, 256)])
+def test_all_pairs(batch, others):
+    rng = np.random.default_rng(0)
+    a, b = (rng.integers(0, 9, (batch, n, 21)).astype("f4") for n in (40, others))
+
+    def distances(xp):
+        gaps = abs(xp.asarray(a)[:, :, None] - xp.asarray(b)[:, None])
+        return gaps.sum(-1), (gaps - gaps.max(-1, keepdims=True)).min(-1)
+
+    (kernel,) = fuse.explain(*distances(fuse)).kernels
+    assert cpu.launch_settings(kernel.code, kernel.problem, "cpu")["routine"] == "all pairs"
+    fuse.evaluate(results := distances(fuse))
+    assert_same(results, distances(np))
 
 
 @pytest.mark.parametrize("rows", [1, 100])
