@@ -3,8 +3,10 @@
 python benchmarks/latency.py
 """
 
+import os
 import subprocess
 import sys
+import tempfile
 import time
 import timeit
 
@@ -78,7 +80,11 @@ def importing():
     code = (
         "import numpy, time; t = time.perf_counter(); import fuse; print(time.perf_counter() - t)"
     )
-    seconds = min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7))
+    # With its bytecode cached, as an installed package's is.
+    with tempfile.TemporaryDirectory() as folder:
+        settings = os.environ | {"PYTHONPYCACHEPREFIX": folder, "PYTHONDONTWRITEBYTECODE": ""}
+        command = [sys.executable, "-c", code]
+        seconds = min(float(subprocess.check_output(command, env=settings)) for _ in range(8))
     print(f"import fuse: {seconds * 1e3:.0f} ms on top of NumPy")
 
 

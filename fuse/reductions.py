@@ -42,6 +42,8 @@ _IDENTITIES = {SUM: 0, PROD: 1}
 def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
     if axis is None:
         return tuple(range(ndim))
+    if type(axis) is int and ndim:
+        return (normalize_axis_index(axis, ndim),)
     if isinstance(axis, list | bool):
         raise TypeError(f"axis must be an integer or a tuple, not {type(axis).__name__}")
     return () if ndim == 0 and axis in (0, -1) else normalize_axis_tuple(axis, ndim)
