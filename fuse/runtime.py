@@ -82,7 +82,7 @@ def to_host(node: Node) -> Host:
             stored.buffer.raise_faults()
         if node.device.name == "cpu":
             host = strided(stored.buffer.frozen_memory(), stored.view, node.dtype)
-            host.setflags(False)  # not writeable: an empty one has memory of its own
+            host.setflags(write=False)  # an empty one has memory of its own
             return host
         if not is_contiguous(stored.view):
             stored = stored_copy(node)
