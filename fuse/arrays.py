@@ -14,13 +14,13 @@ from . import attributes, exchange, pickling
 from .elements import Host, checked, real_of, supported
 from .evaluation import evaluate, result_node
 from .fallback import fallback
-from .graph import HISTORIES, copy_of, remember
-from .handle import Handle, Lens, Link
+from .graph import HISTORIES, LOCK, copy_of, remember
+from .handle import Handle, Lens, Link, independent
 from .indexing import assign, getitem, known_scalar, setitem
-from .layout import as_shape
+from .layout import as_shape, whole
 from .methods import arithmetic, by_function, by_numpy, equality, on_values
 from .operators import _defers_to, binary, in_place, power, unary
-from .primitives import BITCAST, ESCAPE, IMAG, REAL
+from .primitives import BITCAST, ESCAPE, IMAG, LOAD, REAL
 from .runtime import to_host
 
 
@@ -125,6 +125,10 @@ class Array(Handle):
     # Reading values. Each of these evaluates.
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
+        node = self._node
+        if node and node.op is LOAD and node.data.view is not whole(node.shape):
+            with LOCK:  # a copy that shared this node may have put it between margins
+                self._node = self._node and independent(self._node)
         if dtype is None and copy is None:
             return to_host(self._node or result_node(self))
         on_cpu = self.device == "cpu"

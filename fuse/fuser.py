@@ -259,7 +259,7 @@ class _Fuser:
     def try_sharing(self, term: Term, repeats: tuple[int, ...]) -> None:
         """Look for a space in which one computation of `term` serves all of its broadcast."""
         space, reductions = self.space, self.reductions[term]
-        if not self.free:
+        if not self.free or space.scan:  # a scan fits only its own space
             return
         extents = space.extents(repeats)
         # A join picks each piece by an index along its axis; unrolled, it computes each once.

@@ -157,7 +157,7 @@ def _joins_by_copying(nodes: list[Node], axis: int, shape: Shape) -> bool:
     if not assembly.may_run_now(nodes):
         return False
     if count > MAX_GATHERED_PIECES and count != shape[axis]:
-        return True
+        return assembly.may_store(nodes)
     # A stack needs no gather, and its pending pieces share their work in one kernel.
     stacked = count == shape[axis] and size >= current().min_kernel_size
     if stacked and (axis == len(shape) - 1 or any(node.args for node in nodes)):

@@ -181,6 +181,39 @@ def test_vast_arrays_are_copied_where_many_gathers_would_read_them(monkeypatch, 
         assert_same(pending, (np.pad(host + 1, 1), np.roll(host + 1, 1, 0)))
 
 
+@pytest.mark.large
+def test_a_scan_of_a_join_of_rows():
+    host = np.arange(200.0 * 100).reshape(200, 100) % 7
+
+    def scans(xp):
+        a = xp.asarray(host)
+        return (
+            xp.concatenate([a.cumsum(-1), a]).reshape(2, 200, 100).cumsum(-1),
+            xp.stack([a - a.max(-1, keepdims=True), a]).cumsum(-1),
+            (a.cumsum(-1) * xp.arange(2.0)[:, None, None]).cumsum(-1),
+        )
+
+    assert_same(scans(fuse), scans(np))
+
+
+@pytest.mark.cpu
+def test_a_join_of_several_pieces_reads_shared_memory_late(copying):
+    host = np.zeros((30, 40))
+    with fuse.options(min_kernel_size=1000):
+        x = fuse.asarray(host, copy=False)
+        joined = fuse.concatenate([x, x[:3], x[:9], x[:2]])
+        host[:] = 7
+        assert_same(joined, np.full((44, 40), 7.0))
+
+
+def test_the_original_of_a_rolled_copy_stays_contiguous(copying):
+    with fuse.options(min_kernel_size=1000):
+        original = fuse.asarray(GRID) + 1
+        assert_same(fuse.roll(original.copy(), 1, 1), np.roll(GRID + 1, 1, 1))
+        assert np.asarray(original).flags.c_contiguous
+        assert_same(original, GRID + 1)
+
+
 def test_results_are_separate_arrays():
     a = fuse.asarray(A)
     for result in (fuse.concatenate([a]), fuse.roll(a, 0), fuse.tile(a, 1), fuse.pad(a, 0)):
