@@ -218,10 +218,12 @@ struct Row : Cursor {
         auto at = cursor<false>(used);
         alignas(64) char before[FUSE_ACCUMULATORS * (32 * N + 64) + 1];
         for (i64 end = at.length & -N;; end = at.length) {
-          for (; at.first < end; at.first += N) {
-            // The second pass finds its row in the cache, which leaves time to fetch the next.
-            if (passes <= 2) (at.prefetch((Operands*)nullptr, passes == 1), ...);
-            body(at);
+          if (at.first < end) {  // GCC does not move the test to the loop's end by itself
+            do {
+              // The second pass finds its row in the cache, which leaves time to fetch the next.
+              if (passes <= 2) (at.prefetch((Operands*)nullptr, passes == 1), ...);
+              body(at);
+            } while ((at.first += N) < end);
           }
           if (end == at.length) break;
           save_all(into, before);
@@ -309,7 +311,7 @@ struct Row : Cursor {
     at.stream = !across && grid.stream;
     at.kept = grid.kept, at.kept_step = grid.kept_step;
     auto copy = [&](int slot) FUSE_INLINE {
-      at.pointer[slot] = pointer[slot], at.along[slot] = along[slot];
+      at.pointer[slot] = target::untraceable(pointer[slot]), at.along[slot] = along[slot];
       at.step[slot] = grid.step[slot];
       at.ahead[slot] = grid.step[slot] * grid.ahead, at.drift[slot] = 0;
     };
