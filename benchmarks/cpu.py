@@ -54,11 +54,11 @@ def time_limit(seconds: int) -> Iterator[None]:
         raise TooSlow(f"its first call had not ended after {seconds} s")
 
     signal.signal(signal.SIGALRM, stop)
-    signal.alarm(seconds)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 5)  # again, should a finalizer swallow it
     try:
         yield
     finally:
-        signal.alarm(0)
+        signal.setitimer(signal.ITIMER_REAL, 0)
 
 
 def timed(run: Callable[[], object]) -> float:
