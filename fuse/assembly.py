@@ -19,7 +19,6 @@ import numpy as np
 from . import gathers, recorder
 from .bounds import user_frame
 from .elements import DType, Host
-from .gathers import is_movable
 from .graph import HISTORIES, LOCK, Node, copy_of, load, reachable, view_of
 from .handle import Handle
 from .layout import Shape, View, dot, index, whole
@@ -105,7 +104,7 @@ def should_copy(nodes: Sequence[Node], size: int, run: int) -> bool:
     if not pending:
         return size * itemsize <= CACHED_BYTES or any(map(_is_framed, sources))
     return not all(
-        is_movable(s, size) and not any(map(_is_framed, reachable([s]))) for s in pending
+        gathers.is_movable(s, size) and not any(map(_is_framed, reachable([s]))) for s in pending
     )
 
 
@@ -129,7 +128,7 @@ def _place(array: Handle, node: Node, target: Stored) -> None:
     """Store `array`, which was read as `node`. If that is pending, it stays there."""
     base = _source(node)
     viewed = node.op is VIEW and base.op is not LOAD and base.size <= 2 * node.size
-    if viewed and not (base.size == node.size and is_movable(base, base.size)):
+    if viewed and not (base.size == node.size and gathers.is_movable(base, base.size)):
         compute([base])  # or a loop's state would stay pending behind its view
     node = _plain(node)
     stays = array._node is node and 2 * node.nbytes > target.buffer.nbytes

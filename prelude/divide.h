@@ -131,8 +131,8 @@ FUSE_FN auto wide_quotient(const Vec<T, N>& x, const Divisor<T>& d) {
   }
 }
 
-// Zero or a power of two, for which a shift or a mask serves. A GPU would gain less than the
-// branch costs, so there zero is dealt with by `unless_zero`.
+// Zero or a power of two, for which a shift or a mask serves. A GPU takes no such branch, so
+// there zero is dealt with by `unless_zero`.
 template <class T>
 FUSE_FN bool is_plain(const Divisor<T>& d) {
   return !FUSE_GPU && d.multiplier == 1 && (is_unsigned<T> || T(d.value) >= 0);

@@ -222,16 +222,20 @@ FUSE_FN P fma(P x, P y, P z) {
 #undef FUSE_PACKED
 #undef FUSE_EACH_LANE
 
+// An x86 instruction on two registers, which leaves its result in `first`.
+#ifdef __AVX__
+#define FUSE_UPDATE(name, first, second) \
+  asm("v" name " %2, %1, %0" : "=v"(first) : "v"(first), "v"(second))
+#else
+#define FUSE_UPDATE(name, first, second) asm(name " %1, %0" : "+x"(first) : "x"(second))
+#endif
+
 // The products of the low halves of 64-bit lanes.
 template <class P>
 FUSE_FN P mul_halves(P a, P b) {
 #if FUSE_GCC_X86
   if constexpr (sizeof(P) >= 16) {
-#ifdef __AVX__
-    asm("vpmuludq %2, %1, %0" : "=v"(a) : "v"(a), "v"(b));
-#else
-    asm("pmuludq %1, %0" : "+x"(a) : "x"(b));
-#endif
+    FUSE_UPDATE("pmuludq", a, b);
     return a;
   }
 #elif FUSE_GCC_ARM
@@ -286,11 +290,7 @@ template <class P>
 FUSE_FN P mul_high_shorts(P x, P y) {
 #if FUSE_GCC_X86
   if constexpr (sizeof(P) >= 16) {
-#ifdef __AVX__
-    asm("vpmulhuw %2, %1, %0" : "=v"(x) : "v"(x), "v"(y));
-#else
-    asm("pmulhuw %1, %0" : "+x"(x) : "x"(y));
-#endif
+    FUSE_UPDATE("pmulhuw", x, y);
     return x;
   }
 #endif
@@ -298,6 +298,8 @@ FUSE_FN P mul_high_shorts(P x, P y) {
   auto product = __builtin_convertvector(x, Wide) * __builtin_convertvector(y, Wide);
   return __builtin_convertvector(product >> 16, P);
 }
+
+#undef FUSE_UPDATE
 
 #ifdef __AVX2__
 // For 16 bytes or more, in lanes of 32 or 64 bits. A count beyond a lane leaves zero, as in NumPy.
