@@ -27,9 +27,9 @@ send a fused function there.
 
 In a time loop on the CPU, `roll`, `pad` and `concatenate` copy slices when they are called, where
 that is quicker than working out a position for each element. A call counts as a loop's once it has
-been given what came of an earlier one. So does one on evaluated arrays of 2,097,152 elements or
-more. `min_kernel_size=0`, a gradient or shared memory keeps them recorded. A join of more than six
-pieces always copies.
+been given what came of an earlier one. Outside a loop they may copy evaluated arrays of 2,097,152
+elements or more. `min_kernel_size=0`, a gradient or shared memory keeps them recorded. A join of
+more than six pieces always copies.
 
 From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead:
 
