@@ -9,7 +9,7 @@ import numpy as np
 
 from . import advanced, recorder
 from .elements import DType, Host
-from .graph import HISTORIES, LOCK, Node
+from .graph import HISTORIES, LOCK, Node, load
 from .handle import Handle, independent
 from .layout import index, is_basic, whole
 from .ops import Op
@@ -134,14 +134,17 @@ def _same_view(a: Handle, b: Handle) -> bool:
 def _is_unseen(base: Handle) -> bool:
     """Whether an array is in host memory that nothing else can see. Needs the lock."""
     node = base._node
-    ours = 3  # the array's, `node`, and getrefcount's argument
-    if node is None or not _in_host_memory(node) or sys.getrefcount(node) > ours:
+    if node is None or not _in_host_memory(node):
         return False
-    buffer = node.data.buffer
+    stored = node.data
+    buffer = stored.buffer
+    # A load of the array's own: if anything still holds the old one, that is a second reader.
+    base._node = load(stored)
+    del node
     if buffer.shared or type(buffer) is not Buffer:  # a frame has margins to keep
         return False
     alone = len(buffer.readers) == 1 or len(buffer.live_readers()) == 1
-    return alone and not has_snapshot(node.data)
+    return alone and not has_snapshot(stored)
 
 
 def _set_element(array: Any, key: Any, value: Any) -> bool:

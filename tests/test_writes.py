@@ -209,3 +209,13 @@ def test_boundary_writes_go_straight_to_memory():
 
     with fuse.options(device="cpu", min_kernel_size=1000):
         assert_same(program(fuse), program(np))
+
+
+@pytest.mark.cpu
+def test_a_direct_write_leaves_earlier_results():
+    with fuse.options(min_kernel_size=16384):
+        a, b = fuse.asarray([1.0, 2, 3]), fuse.asarray([1.0, 2, 3])
+        pending, kept = a + 1, b.copy()
+        a[0] = 100
+        b[:2] = 0
+        assert_same((pending, kept), (np.array([2.0, 3, 4]), np.array([1.0, 2, 3])))
