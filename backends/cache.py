@@ -16,7 +16,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from fuse.counters import counters
+from fuse.base.counters import counters
 
 from .headers import prelude_hash
 

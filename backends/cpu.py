@@ -14,9 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from fuse.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
-from fuse.counters import counters
-from fuse.errors import DeviceError
+from fuse.base.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
+from fuse.base.counters import counters
+from fuse.base.errors import DeviceError
 
 from . import cpu_blas, cpu_modules, cpu_products
 from .cpu_compiler import find_compiler, processor_facts

@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from fuse.backend import Code, Device, Launcher, Problem
-from fuse.contraction import BLAS_TYPES
-from fuse.counters import counters
-from fuse.layout import View, span, whole
+from fuse.base.backend import Code, Device, Launcher, Problem
+from fuse.base.contraction import BLAS_TYPES
+from fuse.base.counters import counters
+from fuse.base.layout import View, span, whole
 
 from .gpu_plan import Refusal, ceil_div
 from .product_layout import Axis, Layout, as_matrices, layout_of, pitch

@@ -14,7 +14,7 @@ from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
 
-from fuse.errors import CompileError, MissingCompilerError
+from fuse.base.errors import CompileError, MissingCompilerError
 
 from .cache import cached
 from .headers import prelude_dir

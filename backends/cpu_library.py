@@ -9,7 +9,7 @@ import weakref
 from contextlib import suppress
 from itertools import count
 
-from fuse.errors import CompileError
+from fuse.base.errors import CompileError
 
 _loads = count()
 

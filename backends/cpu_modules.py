@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
-from fuse.backend import Code
+from fuse.base.backend import Code
 
 from .cpu_compiler import Compiler
 from .cpu_library import Library

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from math import prod
 from typing import NamedTuple
 
-from fuse.backend import Code, Operand, Problem
-from fuse.ops import MATH, OPS
+from fuse.base.backend import Code, Operand, Problem
+from fuse.base.ops import MATH, OPS
 
 MAX_INLINE_CALLS = 10  # of transcendental functions
 THREAD_WORTH = 6_000  # nanoseconds of work for each thread

@@ -9,8 +9,8 @@ from itertools import product
 from math import prod
 from typing import NamedTuple
 
-from fuse.backend import Code, Problem
-from fuse.layout import View, span
+from fuse.base.backend import Code, Problem
+from fuse.base.layout import View, span
 
 from .gpu_plan import ceil_div
 from .product_layout import Axis, Group, Layout, defines, layout_of, total_bytes

@@ -8,7 +8,7 @@ from itertools import product
 from math import inf, prod
 from typing import NamedTuple
 
-from fuse.backend import Code, Problem
+from fuse.base.backend import Code, Problem
 
 from .cpu_plan import Blueprint, Direction, Routine, merged_axes
 

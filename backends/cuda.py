@@ -6,9 +6,9 @@ from functools import cache, partial
 from importlib import import_module
 from typing import Any, ClassVar
 
-from fuse.backend import Code, Compiled, Device, Problem
-from fuse.errors import CompileError, DeviceError, MissingCompilerError
-from fuse.raw_source import RawUnit
+from fuse.base.backend import Code, Compiled, Device, Problem
+from fuse.base.errors import CompileError, DeviceError, MissingCompilerError
+from fuse.base.raw_source import RawUnit
 
 from .gpu_compiler import Compiler
 from .gpu_compiler import standalone as standalone

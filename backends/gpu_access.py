@@ -2,7 +2,7 @@
 
 from math import prod
 
-from fuse.backend import Operand
+from fuse.base.backend import Operand
 
 from .gpu_plan import PACK_BYTES, Task, floor_power
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fuse.errors import DeviceError
+from fuse.base.errors import DeviceError
 
 from .gpu_plan import Refusal, Task
 from .product_layout import Axis, as_matrices, layout_of, pitch

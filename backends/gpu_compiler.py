@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from fuse.backend import Code, Compiled, Problem
-from fuse.errors import CompileError
+from fuse.base.backend import Code, Compiled, Problem
+from fuse.base.errors import CompileError
 
 from .cache import cached
 from .gpu_hardware import H100

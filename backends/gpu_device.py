@@ -14,9 +14,17 @@ from typing import Any
 
 import numpy as np
 
-from fuse.backend import ENTRY_POINT, MAX_ARGUMENT_BYTES, Code, Compiled, Launcher, Memory, Problem
-from fuse.errors import DeviceError
-from fuse.raw_source import RawUnit
+from fuse.base.backend import (
+    ENTRY_POINT,
+    MAX_ARGUMENT_BYTES,
+    Code,
+    Compiled,
+    Launcher,
+    Memory,
+    Problem,
+)
+from fuse.base.errors import DeviceError
+from fuse.base.raw_source import RawUnit
 
 from . import gpu_blas
 from .gpu_driver import Driver, Process

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any, ClassVar
 
-from fuse.errors import DeviceError
+from fuse.base.errors import DeviceError
 
 from .gpu_compiler import Compiler
 from .gpu_hardware import Hardware

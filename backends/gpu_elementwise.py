@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 from math import prod
 
-from fuse.backend import Operand
+from fuse.base.backend import Operand
 
 from .gpu_access import (
     PACK_COST,

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from functools import cache, partial
 from typing import TYPE_CHECKING, Any
 
-from fuse.backend import MAX_ARGUMENT_BYTES, Code, Launcher, Problem
-from fuse.counters import counters
+from fuse.base.backend import MAX_ARGUMENT_BYTES, Code, Launcher, Problem
+from fuse.base.counters import counters
 
 from . import autotune
 from .gpu_blas import Gemm, library

@@ -7,7 +7,7 @@ from enum import IntEnum
 from math import prod
 from typing import Literal, NamedTuple
 
-from fuse.backend import Code, Operand, Problem
+from fuse.base.backend import Code, Operand, Problem
 
 from .gpu_hardware import Hardware
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from fuse.backend import Problem, Window
+from fuse.base.backend import Problem, Window
 
 from .gpu_plan import (
     Launch,

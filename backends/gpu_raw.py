@@ -5,10 +5,10 @@ from functools import partial
 from math import prod
 from typing import TYPE_CHECKING
 
-from fuse.backend import Compiled
-from fuse.counters import counters
-from fuse.errors import CompileError
-from fuse.raw_source import USER_FILE, RawUnit
+from fuse.base.backend import Compiled
+from fuse.base.counters import counters
+from fuse.base.errors import CompileError
+from fuse.base.raw_source import USER_FILE, RawUnit
 
 from .gpu_compiler import Compiler, Rejected
 

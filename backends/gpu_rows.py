@@ -5,7 +5,7 @@ A group of threads shares a row. Its size is a run-time value, so one kernel ser
 
 from math import gcd
 
-from fuse.backend import STATE_BYTES
+from fuse.base.backend import STATE_BYTES
 
 from .gpu_access import (
     access_letters,

@@ -3,7 +3,7 @@
 from math import prod
 from typing import NamedTuple
 
-from fuse.backend import Code, Problem
+from fuse.base.backend import Code, Problem
 
 
 class Axis(NamedTuple):

@@ -18,7 +18,7 @@ import numpy as np
 from fuse_backends import cache
 
 import fuse
-from fuse import program
+from fuse.engine import program
 
 READS = {"every step": lambda n: True, "now and then": lambda n: n * n % 1009 < 5, "never": None}
 ALLOWANCE = 4 * 2**20  # for the second half of a run

@@ -28,8 +28,8 @@ from latency import chain
 from workloads import WORKLOADS
 
 import fuse
-from fuse.backend import load_backend
-from fuse.placement import get_device
+from fuse.base.backend import load_backend
+from fuse.base.placement import get_device
 
 SIMULATED = bool(os.environ.get("FUSE_SIMULATED"))
 SMALL = "small_chain"  # five operations on 1,000 elements

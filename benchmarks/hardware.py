@@ -120,9 +120,8 @@ def main() -> None:
         os.environ["XLA_PYTHON_CLIENT_PREALLOCATE"] = "false"
         os.environ.setdefault("FUSE_CACHE_DIR", str(folder / "cache"))
 
-        probe = (
-            f"from fuse.placement import get_device as g; print(g({options.device!r}).description)"
-        )
+        probe = "from fuse.base.placement import get_device; "
+        probe += f"print(get_device({options.device!r}).description)"
         card = run("card", [sys.executable, "-c", probe], time.monotonic() + 20, folder / "card")
         save([card])
         if card["status"] == "failed":

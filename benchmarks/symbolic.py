@@ -9,7 +9,7 @@ from sympy import Rational, cos, exp, sin
 from sympy.abc import x, y, z
 
 import fuse
-from fuse.tables import Table, duration, number
+from fuse.tools.tables import Table, duration, number
 
 _POWERS = sorted(product(range(6), repeat=3), key=sum)[1:51]
 

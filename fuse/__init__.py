@@ -5,45 +5,45 @@ from typing import Any as _Any
 
 import numpy as _np
 
-from . import (
+from fuse import linalg
+from fuse.base.counters import stats
+from fuse.base.elements import NARROW_NAMES as _NARROW_NAMES
+from fuse.base.errors import CompileError, DeviceError
+from fuse.base.placement import devices, synchronize
+from fuse.base.settings import options, set_options
+from fuse.frontend import mirror
+from fuse.frontend.arrays import Array
+from fuse.frontend.attributes import nditer as nditer
+from fuse.frontend.exchange import from_dlpack
+from fuse.functions import aggregates as summaries
+from fuse.functions import (
     creation,
     elementwise,
     grids,
-    linalg,
     manipulation,
-    mirror,
     moments,
     products,
     queries,
     reductions,
     sorting,
-    summaries,
     ufuncs,
-    views,
 )
-from . import dispatch as dispatch
-from .arrays import Array
-from .attributes import nditer as nditer
-from .counters import stats
-from .creation import *
-from .decorator import fused
-from .elements import NARROW_NAMES as _NARROW_NAMES
-from .elementwise import *
-from .errors import CompileError, DeviceError
-from .evaluation import evaluate
-from .exchange import from_dlpack
-from .grids import *
-from .linalg import vecdot
-from .manipulation import *
-from .moments import *
-from .placement import devices, synchronize
-from .products import *
-from .queries import *
-from .reductions import *
-from .settings import options, set_options
-from .sorting import *
-from .summaries import *
-from .views import *
+from fuse.functions import views as views
+from fuse.functions.aggregates import *
+from fuse.functions.creation import *
+from fuse.functions.elementwise import *
+from fuse.functions.grids import *
+from fuse.functions.manipulation import *
+from fuse.functions.moments import *
+from fuse.functions.products import *
+from fuse.functions.queries import *
+from fuse.functions.reductions import *
+from fuse.functions.sorting import *
+from fuse.functions.views import *
+from fuse.interop import dispatch as dispatch
+from fuse.interop.decorator import fused
+from fuse.linalg import vecdot
+from fuse.recording.evaluation import evaluate
 
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
@@ -94,24 +94,24 @@ __all__ += [*_NUMPY_NAMES, *ufuncs.BY_NAME]
 # Imported on first use, to keep `import fuse` quick.
 _LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
-    "compare": "comparison",
-    "explain": "inspection",
-    "source": "inspection",
-    "conv2d": "convolution",
-    "profile": "profiling",
-    "lambdify": "symbolic",
-    "to_sympy": "formulas",
-    "raw_kernel": "raw",
-    "grad": "gradients",
-    "value_and_grad": "gradients",
-    "vjp": "gradients",
-    "define_op": "custom_ops",
-    "dot4": "integers",
-    "leading_zeros": "integers",
-    "multiply_high": "integers",
-    "saturating_add": "integers",
-    "saturating_subtract": "integers",
-    "trailing_zeros": "integers",
+    "compare": "tools.comparison",
+    "explain": "tools.inspection",
+    "source": "tools.inspection",
+    "conv2d": "functions.convolution",
+    "profile": "tools.profiling",
+    "lambdify": "symbolic.lambdifying",
+    "to_sympy": "symbolic.formulas",
+    "raw_kernel": "custom.raw",
+    "grad": "autodiff.gradients",
+    "value_and_grad": "autodiff.gradients",
+    "vjp": "autodiff.gradients",
+    "define_op": "custom.custom_ops",
+    "dot4": "functions.integers",
+    "leading_zeros": "functions.integers",
+    "multiply_high": "functions.integers",
+    "saturating_add": "functions.integers",
+    "saturating_subtract": "functions.integers",
+    "trailing_zeros": "functions.integers",
 }
 __all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
 

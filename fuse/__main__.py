@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from . import __version__, demo
-from .backend import MODULES, load_backend
-from .errors import CompileError, DeviceError
-from .placement import get_device
-from .settings import current
-from .tables import amount, plural
+from fuse import __version__
+from fuse.base.backend import MODULES, load_backend
+from fuse.base.errors import CompileError, DeviceError
+from fuse.base.placement import get_device
+from fuse.base.settings import current
+from fuse.tools import demo
+from fuse.tools.tables import amount, plural
 
 
 def _line(label: str, text: str) -> None:

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
-from .creation import arange
-from .elementwise import where
-from .mirror import mirror
+from fuse.frontend.arrays import Array
+from fuse.frontend.mirror import mirror
+from fuse.functions.creation import arange
+from fuse.functions.elementwise import where
 
 
 def fftfreq(n: int, d: Any = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:

@@ -5,16 +5,17 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
-from . import manipulation, reductions, summaries, views
-from .creation import asarray, together
-from .elements import widened
-from .fallback import fallback
-from .mirror import mirror
-from .outputs import deliver
-from .products import matmul as matmul
-from .products import tensordot as tensordot
-from .views import matrix_transpose as matrix_transpose
-from .views import moveaxis
+from fuse.base.elements import widened
+from fuse.frontend.fallback import fallback
+from fuse.frontend.mirror import mirror
+from fuse.frontend.outputs import deliver
+from fuse.functions import aggregates as summaries
+from fuse.functions import manipulation, reductions, views
+from fuse.functions.creation import asarray, together
+from fuse.functions.products import matmul as matmul
+from fuse.functions.products import tensordot as tensordot
+from fuse.functions.views import matrix_transpose as matrix_transpose
+from fuse.functions.views import moveaxis
 
 __all__ = list(np.linalg.__all__)
 __getattr__, __dir__ = mirror(globals())

@@ -3,8 +3,7 @@
 from typing import Any
 
 import fuse
-
-from .errors import DeviceError
+from fuse.base.errors import DeviceError
 
 VERSION = 1
 

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from .arrays import Array
-from .counter_based import philox
-from .fallback import fallback
-from .mirror import mirror
+from fuse.frontend.arrays import Array
+from fuse.frontend.fallback import fallback
+from fuse.frontend.mirror import mirror
+from fuse.functions.philox import philox
 
 _NOT_DRAWS = {"bit_generator", "get_state", "seed", "set_state", "spawn"}
 

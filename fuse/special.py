@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 
 import fuse
-
-from . import recorder
-from .arrays import Array
-from .creation import asarray
-from .elements import category, widened
+from fuse.base.elements import category, widened
+from fuse.frontend.arrays import Array
+from fuse.functions.creation import asarray
+from fuse.recording import recorder
 
 __all__ = [
     "erf",

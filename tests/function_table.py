@@ -12,9 +12,9 @@ import numpy as np
 from checks import counted
 
 import fuse
-from fuse.mirror import Routed
-from fuse.nesting import found
-from fuse.program import Program
+from fuse.base.nesting import found
+from fuse.engine.program import Program
+from fuse.frontend.mirror import Routed
 
 PAGE = Path(__file__).parent.parent / "docs" / "functions.md"
 INTRODUCTION = """\

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 import fuse
-from fuse.ops import MATH, ROWS
+from fuse.base.ops import MATH, ROWS
 
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "iu" for size in (1, 2, 4, 8)]
 FLOATS = [np.dtype(name) for name in ("f2", "f4", "f8")]

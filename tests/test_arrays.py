@@ -8,7 +8,7 @@ import pytest
 from checks import assert_same, like_numpy, run_python
 
 import fuse
-from fuse.settings import current
+from fuse.base.settings import current
 
 
 def test_ranges_have_numpys_bits():

@@ -8,11 +8,11 @@ import pytest
 from fuse_backends.cache import cache_info, cached
 
 import fuse
-from fuse import demo
 from fuse.__main__ import main
-from fuse.backend import load_backend
-from fuse.errors import MissingCompilerError
-from fuse.placement import get_device
+from fuse.base.backend import load_backend
+from fuse.base.errors import MissingCompilerError
+from fuse.base.placement import get_device
+from fuse.tools import demo
 
 
 def test_info_names_each_device_or_what_is_missing(capsys, monkeypatch):

@@ -3,7 +3,7 @@ import pytest
 from checks import assert_same
 
 import fuse
-from fuse.comparison import difference
+from fuse.tools.comparison import difference
 
 X = np.linspace(1, 2, 1000)
 

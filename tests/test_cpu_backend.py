@@ -17,7 +17,7 @@ from checks import assert_same, counted, like_numpy, run_python
 from fuse_backends import cpu, cpu_compiler
 
 import fuse
-from fuse.errors import CompileError, MissingCompilerError
+from fuse.base.errors import CompileError, MissingCompilerError
 
 pytestmark = pytest.mark.cpu
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")

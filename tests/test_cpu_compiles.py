@@ -8,7 +8,7 @@ from checks import assert_same, counted, run_python
 from fuse_backends import cpu, cpu_compiler
 
 import fuse
-from fuse.errors import CompileError
+from fuse.base.errors import CompileError
 
 pytestmark = pytest.mark.cpu
 

@@ -7,7 +7,7 @@ from fuse_backends import cpu, cpu_plan, cpu_routines
 from numpy.lib.stride_tricks import as_strided
 
 import fuse
-from fuse.backend import Code, Operand, Problem
+from fuse.base.backend import Code, Operand, Problem
 
 pytestmark = pytest.mark.cpu
 

@@ -11,7 +11,7 @@ from checks import assert_same, counted, like_numpy, run_python
 
 import fuse
 from fuse import fallback as route
-from fuse.fallback import fallback
+from fuse.frontend.fallback import fallback
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*from the GPU to NumPy")
 DATA = np.random.default_rng(0).random((4, 4))

@@ -9,9 +9,9 @@ from checks import assert_same, counted, like_numpy, run_python
 from workloads import WORKLOADS
 
 import fuse
-from fuse import bounds
-from fuse.bounds import LAST_LIMIT
-from fuse.graph import reachable
+from fuse.engine import bounds
+from fuse.engine.bounds import LAST_LIMIT
+from fuse.ir.graph import reachable
 
 HOST = np.random.default_rng(0).uniform(1, 2, (60, 70))
 MOST_LAUNCHES = {"squared_error": 3, "logsumexp": 3, "nbody": 3, "standardize": 5}

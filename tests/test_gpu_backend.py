@@ -14,9 +14,9 @@ from fuse_backends.gpu_routines import attempt
 from gpu_cases import PROGRAMS, TINY, code_of
 
 import fuse
-from fuse.backend import Problem
-from fuse.errors import DeviceError
-from fuse.placement import get_device
+from fuse.base.backend import Problem
+from fuse.base.errors import DeviceError
+from fuse.base.placement import get_device
 
 rng = np.random.default_rng(0)
 

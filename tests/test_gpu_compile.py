@@ -7,8 +7,8 @@ from op_loops import DTYPES, cast_calls, op_calls, record
 from toolchain import need_compiler
 
 import fuse
-from fuse.backend import load_backend
-from fuse.ops import SPECIAL
+from fuse.base.backend import load_backend
+from fuse.base.ops import SPECIAL
 
 pytestmark = pytest.mark.cpu  # what is compiled does not depend on where the arrays are
 

@@ -83,7 +83,7 @@ def test_nothing_spills(name, target, tmp_path):
 @pytest.mark.parametrize("vendor", ["cuda", "rocm"])
 def test_the_standalone_text_compiles_with_no_options(vendor):
     need_compiler(vendor)
-    compiler = fuse.backend.load_backend(vendor)._compiler()
+    compiler = fuse.base.backend.load_backend(vendor)._compiler()
     target = {"cuda": "sm_90", "rocm": "gfx1100"}[vendor]
     for y in (layer(64, 64, 64), convolution(0, groups=128)):
         text = fuse.explain(y).kernels[0].standalone

@@ -8,7 +8,7 @@ from checks import run_python
 from fuse_backends import rocm
 from toolchain import need_compiler
 
-from fuse.backend import load_backend
+from fuse.base.backend import load_backend
 
 SUM = """
 import fuse

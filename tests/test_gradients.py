@@ -4,8 +4,9 @@ import sympy
 from checks import assert_same, counted
 
 import fuse
-from fuse import formulas, recorder
-from fuse.ops import OPS
+from fuse.base.ops import OPS
+from fuse.recording import recorder
+from fuse.symbolic import formulas
 
 RNG = np.random.default_rng(0)
 

@@ -8,8 +8,8 @@ from checks import assert_same, counted
 from toolchain import missing
 
 import fuse
-from fuse import highlight, inspection
-from fuse.errors import MissingCompilerError
+from fuse.base.errors import MissingCompilerError
+from fuse.tools import highlight, inspection
 
 SVG = "{http://www.w3.org/2000/svg}"
 
@@ -120,7 +120,7 @@ def test_the_picture_groups_boxes_by_kernel():
 def test_no_boxes_overlap_in_a_large_picture():
     rng = np.random.default_rng(0)
     values = [ramp(5) for _ in range(4)]
-    with fuse.bounds.unbounded():
+    with fuse.engine.bounds.unbounded():
         for step in range(300):
             other = values[-rng.integers(2, min(len(values), 12))]
             values.append(values[-1] * other if step % 2 else values[-1] - other)

@@ -9,8 +9,8 @@ from checks import assert_same, counted, run_python
 from toolchain import need_compiler
 
 import fuse
-from fuse.elements import NARROW_NAMES
-from fuse.ops import MATH, ROWS
+from fuse.base.elements import NARROW_NAMES
+from fuse.base.ops import MATH, ROWS
 
 TYPES = [np.dtype(getattr(ml_dtypes, name)) for name in NARROW_NAMES]
 BF16, E4M3, E8M0 = map(np.dtype, ("bfloat16", "float8_e4m3fn", "float8_e8m0fnu"))

@@ -3,7 +3,7 @@ import pytest
 from checks import assert_same, counted
 
 import fuse
-from fuse import assembly
+from fuse.recording import assembly
 
 A = np.arange(5.0 * 7).reshape(5, 7) - 9
 B = np.arange(3 * 7, dtype=np.int32).reshape(3, 7)

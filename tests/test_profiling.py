@@ -5,7 +5,8 @@ import pytest
 from checks import assert_same, counted, run_python
 
 import fuse
-from fuse import fallback, program
+from fuse.engine import program
+from fuse.frontend import fallback
 
 X = np.linspace(1, 2, 1000)
 

@@ -13,7 +13,8 @@ from checks import assert_same, counted, run_python
 from fuse_backends import cache
 
 import fuse
-from fuse import program, storage
+from fuse.engine import program
+from fuse.ir import storage
 
 HOST = np.arange(30_000.0).reshape(100, 300)
 

@@ -15,9 +15,9 @@ from gpu_cases import GPUS, PROGRAMS, TINY, code_of
 from toolchain import need_compiler
 
 import fuse
-from fuse import backend
-from fuse.backend import Problem
-from fuse.errors import CompileError, DeviceError, MissingCompilerError
+from fuse.base import backend
+from fuse.base.backend import Problem
+from fuse.base.errors import CompileError, DeviceError, MissingCompilerError
 
 pytestmark = pytest.mark.cpu
 

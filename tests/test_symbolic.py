@@ -8,9 +8,9 @@ from symbolic import FORMULAS
 from sympy.abc import a, k, x, y
 
 import fuse
-from fuse.formulas import display
-from fuse.ops import OPS
-from fuse.translation import FUNCTIONS
+from fuse.base.ops import OPS
+from fuse.symbolic.formulas import display
+from fuse.symbolic.translation import FUNCTIONS
 
 X, Y = np.linspace(0.1, 0.9, 9), np.linspace(2.6, 1.1, 9)
 
@@ -263,7 +263,9 @@ def test_the_formula_of_every_op_has_its_values():
         if not any(loop.startswith("d" * op.arity + "->") for loop in op.ufunc.types):
             continue
         first = v if name == "arccosh" else u
-        result = fuse.Array._new(fuse.recorder.call(name, *[first._read(), v._read()][: op.arity]))
+        result = fuse.Array._new(
+            fuse.recording.recorder.call(name, *[first._read(), v._read()][: op.arity])
+        )
         formula = fuse.to_sympy(result, x=u, y=v)
         if formula.atoms(sp.core.function.AppliedUndef):
             undefined.add(name)

@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from fuse.backend import load_backend
-from fuse.errors import MissingCompilerError
+from fuse.base.backend import load_backend
+from fuse.base.errors import MissingCompilerError
 
 
 def missing(reason):

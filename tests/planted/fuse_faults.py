@@ -8,7 +8,7 @@ from fuse_backends import gpu_compiler
 from fuse_backends.gpu_device import GpuDevice
 
 import fuse
-from fuse.placement import get_device
+from fuse.base.placement import get_device
 
 VENDOR = os.environ["VENDOR"]
 VALUES = np.arange(1001, dtype=np.float32)

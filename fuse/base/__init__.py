@@ -1,0 +1,1 @@
+"""What every layer and the backends share: types, layouts, the op table, options and errors."""

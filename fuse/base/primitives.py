@@ -1,0 +1,88 @@
+"""The kinds of node other than the ufuncs of `ops`."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from fuse.base.ops import CHEAP, MATH, OPS, SLOW, Op
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Primitive:
+    """One with a `reference` is elementwise, and has a functor of its name in the prelude."""
+
+    name: str
+    cost: int = 0
+    reference: Callable[..., Any] | None = None
+    typed: bool = False  # the functor and the reference also take the result's type
+
+
+def _astype(x: Any, dtype: Any) -> Any:
+    return (x if dtype.kind in "bc" else x.real).astype(dtype)
+
+
+def _make_complex(real: Any, imag: Any) -> Any:
+    result = np.empty(np.broadcast(real, imag).shape, np.result_type(real, np.complex64))
+    result.real, result.imag = real, imag
+    return result
+
+
+CAST = Primitive("cast", CHEAP, _astype, typed=True)
+BITCAST = Primitive("bitcast", CHEAP, lambda x, dtype: x.view(dtype), typed=True)
+WHERE = Primitive("where", CHEAP, np.where)
+CLIP = Primitive("clip", CHEAP, np.clip)
+REAL = Primitive("real", CHEAP, np.real)
+IMAG = Primitive("imag", CHEAP, np.imag)
+MAKE_COMPLEX = Primitive("make_complex", CHEAP, _make_complex)
+
+# The rest, with their arguments and `data`:
+LOAD = Primitive("load")  # (); Stored
+COPY = Primitive("copy")  # (node or scalar), broadcast to the shape
+VIEW = Primitive("view")  # (source); View
+IOTA = Primitive("iota", CHEAP)  # (): each element's own position, as int64
+CONSTANT = Primitive("constant")  # (); a number that follows from shapes, so equal ones are equal
+CHECK = Primitive("check", CHEAP)  # (value, failed); Fault
+GATHER = Primitive("gather", SLOW)  # (source, int64 positions in C order)
+SCATTER = Primitive("scatter", SLOW)  # (positions, values, mask); the other elements are unset
+REDUCE = Primitive("reduce", MATH)  # (source); Along. Reduced axes stay, with extent 1
+SCAN = Primitive("scan", MATH)  # (source); Along
+PRODUCT = Primitive("product", 4 * MATH)  # (left, right); Contraction
+
+# Only in a gradient's history:
+UPDATE = Primitive("update")  # (old, value); the View that was written
+CUSTOM = Primitive("custom")  # (any); a function from the result's cotangent to the arguments'
+OPAQUE = Primitive("opaque")  # (any); the name of a function with no derivative
+ESCAPE = Primitive("escape")  # (value); how it left the graph for a place that may be read later
+
+AnyOp: TypeAlias = Op | Primitive
+
+
+class Fault(NamedTuple):
+    """The error to raise if a check fails."""
+
+    kind: type[Exception]
+    message: str
+
+
+class Reducer(NamedTuple):
+    """A reducer of the prelude. `op` joins two elements, and is None for the arg forms."""
+
+    name: str
+    op: Op | None
+
+
+SUM = Reducer("Sum", OPS["add"])
+PROD = Reducer("Prod", OPS["multiply"])
+MAX = Reducer("Max", OPS["maximum"])
+MIN = Reducer("Min", OPS["minimum"])
+FMAX = Reducer("FMax", OPS["fmax"])
+FMIN = Reducer("FMin", OPS["fmin"])
+ARGMAX = Reducer("ArgMax", None)
+ARGMIN = Reducer("ArgMin", None)
+
+
+class Along(NamedTuple):
+    reducer: Reducer
+    axes: tuple[int, ...]  # in order, and none of extent 1

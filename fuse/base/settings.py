@@ -1,0 +1,136 @@
+"""Options: the process's defaults, and overrides for one thread or task."""
+
+import operator
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+from weakref import WeakSet
+
+from fuse.base.backend import Device
+from fuse.base.placement import get_device
+
+# The options that bind when an operation is recorded, as bits of a node's `flags`.
+UNFUSED, FAST_MATH = 1, 2
+
+_WORDS = dict.fromkeys(("1", "true", "yes", "on"), True)
+_WORDS |= dict.fromkeys(("0", "false", "no", "off"), False)
+
+
+def _switch(name: str, value: Any) -> bool:
+    if value not in (True, False):
+        raise TypeError(f"{name} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def _count(name: str, value: Any) -> int:
+    if not hasattr(value, "__index__"):
+        raise TypeError(f"{name} must be a whole number, not {value!r}")
+    if value < 0:
+        raise ValueError(f"{name} must be 0 or more, not {value}")
+    return operator.index(value)
+
+
+_CHECKS: dict[str, Callable[[str, Any], Any]] = {
+    "device": lambda name, value: get_device(value).name,
+    "fusion": _switch,
+    "fast_math": _switch,
+    "threads": _count,
+    "min_kernel_size": _count,
+}
+
+
+def _from_environment() -> dict[str, Any]:
+    values: dict[str, Any] = {}
+    for name, check in _CHECKS.items():
+        variable = f"FUSE_{name.upper()}"
+        text = os.environ.get(variable, "").strip().lower()
+        if not text:
+            continue
+        if check is _switch:
+            values[name] = check(variable, _WORDS.get(text, text))
+        elif check is _count:
+            values[name] = check(variable, int(text) if text.isdecimal() else text)
+        else:
+            values[name] = text  # checked on first use, since importing starts no driver
+    return values
+
+
+_defaults: dict[str, Any] = {
+    "device": None,
+    "fusion": True,
+    "fast_math": False,
+    "threads": 0,
+    "min_kernel_size": 16384,
+} | _from_environment()
+
+
+class Scope:
+    """The options in force, worked out ahead because every operation reads them."""
+
+    device: str | None
+    flags: int
+    threads: int
+    min_kernel_size: int
+
+    def __init__(self, overrides: dict[str, Any]) -> None:
+        self.overrides = overrides
+        self.refresh()
+        _scopes.add(self)
+
+    def refresh(self) -> None:
+        values = _defaults | self.overrides
+        self.device = values["device"]
+        self.flags = UNFUSED * (not values["fusion"]) | FAST_MATH * values["fast_math"]
+        self.threads = values["threads"]
+        self.min_kernel_size = values["min_kernel_size"]
+
+    def target(self, device: str | None = None) -> Device:
+        """Where a new array goes."""
+        return get_device(self.device if device is None else device)
+
+
+_scopes: WeakSet[Scope] = WeakSet()
+_PROCESS = Scope({})
+_scope = ContextVar("fuse.options", default=_PROCESS)
+current = _scope.get
+
+
+def _checked(**values: Any) -> dict[str, Any]:
+    return {name: _CHECKS[name](name, value) for name, value in values.items() if value is not None}
+
+
+@contextmanager
+def options(
+    *,
+    device: str | None = None,
+    fusion: bool | None = None,
+    fast_math: bool | None = None,
+    threads: int | None = None,
+    min_kernel_size: int | None = None,
+) -> Iterator[None]:
+    """Override options inside a `with` block, for this thread or task.
+
+    `device` binds when an array is created; `fusion` and `fast_math` when an operation is
+    recorded; `threads` (0 for every usable core) and `min_kernel_size` at evaluation.
+    """
+    token = _scope.set(Scope(current().overrides | _checked(**locals())))
+    try:
+        yield
+    finally:
+        _scope.reset(token)
+
+
+def set_options(
+    *,
+    device: str | None = None,
+    fusion: bool | None = None,
+    fast_math: bool | None = None,
+    threads: int | None = None,
+    min_kernel_size: int | None = None,
+) -> None:
+    """Change the process's defaults. See `options`."""
+    _defaults.update(_checked(**locals()))
+    for scope in list(_scopes):
+        scope.refresh()

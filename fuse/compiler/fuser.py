@@ -1,0 +1,458 @@
+"""Deciding what one kernel computes, and what must be stored before it.
+
+The fuser pushes the kernel's index space down from its results towards the loads. Each term ends
+up with the views through which the kernel sees it, and is computed once for each. Where that is
+impossible or wasteful the term is cut: an earlier kernel stores it, and this one loads it.
+"""
+
+from collections.abc import Container, Sequence
+from dataclasses import dataclass, field
+from math import prod
+
+from fuse.base.backend import (
+    GRID_BYTES,
+    GRID_BYTES_PER_AXIS,
+    MAX_ARGUMENT_BYTES,
+    MAX_OPERANDS,
+    MAX_WINDOWS,
+)
+from fuse.base.contraction import seen_through
+from fuse.base.elements import BOOL, INT64
+from fuse.base.layout import Shape, View, broadcast, compose, covers, is_contiguous, whole
+from fuse.base.ops import COSTLY
+from fuse.base.primitives import (
+    CHECK,
+    CONSTANT,
+    COPY,
+    GATHER,
+    IOTA,
+    LOAD,
+    PRODUCT,
+    REDUCE,
+    SCAN,
+    SCATTER,
+    VIEW,
+)
+from fuse.compiler.body import Sight, scalar_bytes
+from fuse.compiler.space import Space, offsets, splits, squeeze
+from fuse.ir.terms import Term, after_gathers
+
+MAX_COST = 1600
+UNROLL = 16  # extents up to this are written out...
+LARGE = 4096  # ...in arrays that are worth a kernel for each extent
+MAX_ACCUMULATORS = 16
+INDEX_DEPTH = 10  # this much arithmetic on positions alone stays in the kernel that needs it
+
+TOO_BIG = "the kernel would be too large"
+LAYOUT = "no strides express this reshape"
+REPEATED = "it is costly, and would be recomputed under a broadcast"
+SHIFTED = "it is costly, and would be recomputed under several views"
+NESTED = "its rows are not the rows of the kernel that uses it"
+LONG_ROWS = (
+    "its rows must be finished before they are used, and are too few or long to stay in cache"
+)
+SCATTERED = "it is written by position"
+CHECKED = "all of it must be checked for errors, though only part is used"
+GATHERED = "it is read by position"
+FACTOR = "it is a factor of a product, which reads each element many times"
+NOT_EPILOGUE = "a product fuses only with elementwise work on each of its elements"
+SECOND_PRODUCT = "a kernel computes one product at most"
+
+
+@dataclass
+class Fusion:
+    """One kernel: the terms that it computes or loads, consumers first."""
+
+    roots: Sequence[Term]
+    space: Space
+    sights: dict[Term, dict[View, Sight]] = field(default_factory=dict)
+    cuts: dict[Term, str] = field(default_factory=dict)  # newly in need of storing, and why
+    loads: set[Term] = field(default_factory=set)
+    product: Term | None = None
+
+
+class _Retry(Exception):
+    """A different space would save a cut."""
+
+    def __init__(self, space: Space) -> None:
+        self.space = space
+
+
+class _TooBig(Exception):
+    pass
+
+
+def fuse_one(root: Term, stored: Container[Term]) -> Fusion:
+    """Choose a space for `root`, and cut what does not fit."""
+    for unroll in (True, False):
+        try:
+            return _settle(root, stored, unroll, trim=False)
+        except _TooBig:
+            continue
+    return _settle(root, stored, unroll=False, trim=True)
+
+
+def _settle(root: Term, stored: Container[Term], unroll: bool, trim: bool) -> Fusion:
+    plain = space = Space(squeeze(root.domain))
+    while True:
+        try:
+            free = root.op is not SCATTER and not space.split
+            fuser = _Fuser([root], stored, space, unroll, trim, free)
+            fuser.may_split = root.op is not SCATTER
+            fusion = fuser.run()
+        except _Retry as retry:
+            space = retry.space
+            continue
+        if space.reduced and not fuser.accumulators:  # the reduction was cut for another reason
+            return _Fuser([root], stored, plain, unroll, trim, free=False).run()
+        return fusion
+
+
+def fuse_together(roots: Sequence[Term], stored: Container[Term], space: Space) -> Fusion | None:
+    """One kernel for all of `roots`, if `space` allows it with no further cut."""
+    if not all(space.place(root.shape) for root in roots):
+        return None
+    fuser = _Fuser(roots, stored, space, unroll=True, trim=False, free=False)
+    try:
+        fusion = fuser.run()
+    except _TooBig:
+        return None
+    return None if fusion.cuts or (space.reduced and not fuser.accumulators) else fusion
+
+
+def row_of(term: Term) -> Shape:
+    return tuple(term.sources[0].shape[axis] for axis in term.data.axes)
+
+
+def rows_stay_in_cache(term: Term) -> bool:
+    """Whether a kernel can go over each row of this reduction again, with work for every core."""
+    length = prod(row_of(term))
+    if prod(term.sources[0].shape[term.data.axes[-1] + 1 :]) > 1:
+        return length <= 512
+    return length <= 2**15 or term.size >= (32 if length <= 2**17 else 128)
+
+
+class _Fuser:
+    def __init__(
+        self,
+        roots: Sequence[Term],
+        stored: Container[Term],
+        space: Space,
+        unroll: bool,
+        trim: bool,
+        free: bool,
+    ) -> None:
+        """`trim` cuts where the kernel is full instead of failing; `free` may change the space."""
+        self.fusion = Fusion(roots, space)
+        self.space, self.unroll, self.trim, self.free = space, unroll, trim, free
+        self.may_split = False  # even a space that is split already
+        self.views: dict[Term, dict[View, None]] = {}
+        self.in_pass: set[Term] = set()  # needed while the kernel goes along a row
+        self.no_scan: set[Term] = set()  # needed by something that cannot run on a partial scan
+        self.cost = self.scalar_bytes = self.accumulators = self.operands = self.waiting = 0
+        self.rank = max(len(space.shape), 1)
+        self.bypassed: list[Term] = []  # views that a product reads through
+
+        found, stack = set(roots), list(roots)
+        self.opaque: set[Term] = set()
+        while stack:
+            term = stack.pop()
+            if term.op is LOAD or (term in stored and term not in roots):
+                self.opaque.add(term)
+            else:
+                stack += [source for source in term.sources if source not in found]
+                found.update(term.sources)
+        self.terms = sorted(found, key=lambda term: term.order)
+        self.gathered = after_gathers(term for term in self.terms if term not in self.opaque)
+
+        # What it takes to compute each term from memory, and the nearest reductions behind it.
+        self.work = dict.fromkeys(self.opaque, 0)
+        self.reductions: dict[Term, frozenset[Term]] = dict.fromkeys(self.opaque, frozenset())
+        indices: dict[Term, int] = {}
+        for term in self.terms:
+            if term not in self.opaque:
+                behind = sum(self.work[source] for source in set(term.sources))
+                self.work[term] = min(term.op.cost + behind, MAX_COST)
+                if term.dtype in (INT64, BOOL) and term.op not in (REDUCE, SCAN, PRODUCT):
+                    steps = [indices.get(source, INDEX_DEPTH) for source in term.sources]
+                    if (depth := max(steps, default=0) + 1) <= INDEX_DEPTH:
+                        indices[term], self.work[term] = depth, 0
+                fused = () if term.op is PRODUCT else term.sources
+                nearest = frozenset().union(*(self.reductions[source] for source in fused))
+                self.reductions[term] = frozenset([term]) if term.op is REDUCE else nearest
+
+    def run(self) -> Fusion:
+        for root in self.fusion.roots:
+            for view in self.space.place(root.domain):
+                self.operands += 1
+                self.see(root, view)
+                if self.space.along_row(view):
+                    self.in_pass.add(root)
+        for term in reversed(self.terms):
+            if views := list(self.views.get(term, ())):
+                self.waiting -= len(views)
+                self.visit(term, views)
+                if not self.trim and self.overflows(self.operands, self.cost, self.scalar_bytes):
+                    raise _TooBig
+        if self.bypassed:
+            sights = self.fusion.sights
+            met = (term for term in reversed(self.terms) if term in sights or term in self.bypassed)
+            self.fusion.sights = {term: sights.get(term, {}) for term in met}
+        return self.fusion
+
+    def see(self, term: Term, view: View) -> None:
+        views = self.views.setdefault(term, {})
+        self.waiting += view not in views
+        views[view] = None
+
+    def overflows(self, operands: int, cost: int, scalars: int, axes: int = 0) -> bool:
+        rank = self.rank + axes
+        size = GRID_BYTES + GRID_BYTES_PER_AXIS * rank + operands * 8 * (1 + rank) + scalars
+        return operands > MAX_OPERANDS or cost > MAX_COST or size > MAX_ARGUMENT_BYTES
+
+    def visit(self, term: Term, views: list[View]) -> None:
+        reason = None
+        if term not in self.opaque:
+            if term.op is PRODUCT:
+                reason = self.multiply(term, views)
+            else:
+                reason = self.reason_to_cut(term, views) or self.compute(term, views)
+            if reason is None:
+                return
+        elif term.op is LOAD and not all(compose(view, term.data) for view in views):
+            reason = LAYOUT
+        if reason:
+            self.fusion.cuts[term] = reason
+        self.fusion.loads.add(term)
+        self.fusion.sights[term] = {view: Sight("load") for view in views}
+        self.operands += len(views)
+
+    def is_short(self, term: Term) -> bool:
+        short = prod(row_of(term)) <= UNROLL and term.sources[0].size >= LARGE
+        return self.unroll and short and term.data.reducer.op is not None
+
+    def reason_to_cut(self, term: Term, views: list[View]) -> str | None:
+        if term.op is SCATTER:
+            return None if term in self.fusion.roots else SCATTERED
+        space = self.space
+        if term.op is CHECK and sum(map(_elements, views)) != term.size:
+            return CHECKED
+        repeats = space.repeats(views[0])
+        times = sum(map(space.visits, views)) / term.size
+        if times > 3.5 and len(views) > 3 and term in self.gathered and term.op is not VIEW:
+            return SHIFTED  # a stencil on a padded array
+        if times > 1.5 and self.work[term] >= COSTLY and term.op is not VIEW:
+            if repeats:
+                self.try_sharing(term, repeats)
+            if len(views) > 1 and not repeats:
+                return SHIFTED
+            if times > 4 or len(views) > 1 or self.reductions[term]:
+                return REPEATED
+        if term.op is IOTA:
+            self.try_unrolling_join(term, views[0])
+        if term.op is SCAN:
+            return self.reason_to_cut_scan(term, views)
+        if term.op is not REDUCE or self.is_short(term):
+            return None
+        if self.free and not space.reduced and not repeats:
+            raise _Retry(self.with_rows_of(term))
+        if space.scan or row_of(term) != space.row or any(map(space.along_row, views)):
+            return NESTED
+        if term in self.in_pass and not rows_stay_in_cache(term):
+            return LONG_ROWS
+        return TOO_BIG if self.accumulators + len(views) > MAX_ACCUMULATORS else None
+
+    def try_sharing(self, term: Term, repeats: tuple[int, ...]) -> None:
+        """Look for a space in which one computation of `term` serves all of its broadcast."""
+        space, reductions = self.space, self.reductions[term]
+        if not self.free or space.scan:  # a scan fits only its own space
+            return
+        extents = space.extents(repeats)
+        # A join picks each piece by an index along its axis; unrolled, it computes each once.
+        joined = any(t.op is IOTA and t.size == prod(extents) for t in self.terms)
+        worthwhile = joined or (prod(space.shape) >= LARGE and (reductions or space.reduced))
+        if worthwhile and self.unroll and prod(extents) <= UNROLL and not space.unrolled:
+            raise _Retry(space._replace(unrolled=repeats))
+        fitting = (row_of(r) == extents and rows_stay_in_cache(r) for r in reductions)
+        if not space.reduced and not space.unrolled and any(fitting):
+            raise _Retry(space._replace(reduced=repeats))
+
+    def try_unrolling_join(self, place: Term, view: View) -> None:
+        """Write out a stack along a short axis, so that no piece is repeated along it."""
+        space = self.space
+        if not (self.may_split and self.unroll) or space.reduced or space.unrolled:
+            return
+        axes = tuple(axis for axis, stride in enumerate(view.strides) if stride)
+        if len(axes) != 1 or space.shape[axes[0]] > UNROLL // 2 or prod(space.shape) < LARGE:
+            return
+        users = (term for term in self.terms if place in term.args)
+        picks_pieces = any(arg.op is CONSTANT for user in users for arg in user.sources)
+        if picks_pieces or axes[0] == len(space.shape) - 1:
+            raise _Retry(space._replace(unrolled=axes))
+
+    def try_splitting(self, term: Term, view: View) -> None:
+        """Undo a reshape that merged axes of `term`, by splitting the kernel's axes there."""
+        space, root = self.space, self.fusion.roots[0]
+        if not self.may_split or space.reduced or space.unrolled or self.reductions[root]:
+            return
+        shape: list[int] = []
+        for extent, stride in zip(view.shape, view.strides):
+            for step in whole(term.shape).strides:
+                reach = stride * extent
+                if 0 < stride < step < reach and not (step % stride or reach % step):
+                    shape.append(reach // step)
+                    extent = step // stride
+            shape.append(extent)
+        if len(shape) > len(space.shape):
+            raise _Retry(Space(tuple(shape), split=True))
+
+    def with_rows_of(self, term: Term) -> Space:
+        space, source = self.space, term.sources[0]
+        if squeeze(term.shape) == space.shape and not space.unrolled:
+            # The source's own order of axes, so that results of its shape can join the kernel.
+            return Space(squeeze(source.shape), _squeezed_axes(term))
+        shape = space.shape + row_of(term)
+        return space._replace(shape=shape, reduced=tuple(range(len(space.shape), len(shape))))
+
+    def reason_to_cut_scan(self, term: Term, views: list[View]) -> str | None:
+        own = Space(squeeze(term.shape), _squeezed_axes(term), scan=True)
+        if term in self.no_scan or views != self.space.place(term.shape):
+            return NESTED
+        if self.free and self.space == Space(own.shape):
+            raise _Retry(own)
+        if self.space != own:
+            return NESTED
+        return TOO_BIG if self.accumulators == MAX_ACCUMULATORS else None
+
+    def compute(self, term: Term, views: list[View]) -> str | None:
+        """Take `term` into the kernel, or say why not."""
+        sights = {}
+        for view in views:
+            if (sight := self.sight(term, view)) is None:
+                self.try_splitting(term, view)
+                return LAYOUT
+            sights[view] = sight
+        sight = sights[views[0]]
+        by_position = term.op in (GATHER, SCATTER)
+        operands = len(views) * (term.op is IOTA or sight.position is not None)
+        operands += by_position or term.op is CHECK
+        steps = len(sight.args) if sight.kind == "unroll" else term.op.cost
+        cost = self.cost + steps * len(views)
+        scalars = self.scalar_bytes + scalar_bytes(term) + 16 * (sight.kind == "unroll")
+        needed = [pair for sight in sights.values() for pair in sight.args if pair]
+        if self.trim and term not in self.fusion.roots and term.op is not VIEW and term.sources:
+            # Leave room to load everything that is still waiting.
+            most = self.operands + operands + self.waiting + len(needed)
+            if self.overflows(most, cost, scalars + 16 * most):
+                return TOO_BIG
+        self.cost, self.scalar_bytes = cost, scalars
+        self.operands += operands
+        self.fusion.sights[term] = sights
+        for source, view in needed:
+            self.see(source, view)
+
+        accumulates = sight.kind in ("reduce", "scan")
+        self.accumulators += accumulates * len(views)
+        if accumulates or term in self.in_pass:
+            self.in_pass.update(term.sources)
+        if accumulates or term in self.no_scan or by_position or term.op is CHECK:
+            self.no_scan.update(term.sources)
+        if term.op is GATHER:
+            self.load_by_position(term.sources[0])
+        return None
+
+    def multiply(self, term: Term, views: list[View]) -> str | None:
+        """Make the rest of the kernel the epilogue of this product, or say why not."""
+        space, fusion, view = self.space, self.fusion, views[0]
+        once = len(views) == 1 and not space.repeats(view) and space.visits(view) <= term.size
+        if not once or space.reduced or space.unrolled or fusion.roots[0].op is SCATTER:
+            return NOT_EPILOGUE
+        if fusion.product:
+            return SECOND_PRODUCT
+        coordinates = seen_through(term.data, view)
+        if coordinates is None:
+            own = squeeze(term.shape)
+            if self.free and covers(view, term.size) and splits(own, space.shape):
+                raise _Retry(Space(own, split=True))
+            return LAYOUT
+        operands, axes = 2 + MAX_WINDOWS, len(term.data.summed) + 2  # two for its larger Grid
+        most = self.operands + self.waiting + operands
+        if self.overflows(most, self.cost, self.scalar_bytes + 16 * most, axes) and (
+            term not in fusion.roots or len(fusion.roots) > 1
+        ):
+            return TOO_BIG
+        self.operands += operands
+        self.rank += axes
+        factors = tuple(map(self.load_factor, term.sources))
+        fusion.sights[term] = {view: Sight("product", factors, None, coordinates)}
+        fusion.product = term
+        return None
+
+    def load_factor(self, factor: Term) -> tuple[Term, View]:
+        """The term to read a factor from, behind any views, and the factor's view of it."""
+        term, view = factor, whole(factor.shape)
+        while term.op in (VIEW, COPY) and term.sources and term not in self.opaque:
+            (source,) = term.sources
+            inner = term.data if term.op is VIEW else broadcast(whole(source.shape), term.shape)
+            deeper = compose(view, inner)
+            if deeper is None or (source.op is LOAD and not compose(deeper, source.data)):
+                break
+            if source.size > 2 * factor.size and self.work[source]:
+                break  # only a small part of it is wanted
+            self.bypassed.append(term)
+            term, view = source, deeper
+        self.fusion.loads.add(term)
+        if term not in self.opaque:
+            self.fusion.cuts[term] = FACTOR
+            self.opaque.add(term)
+        return term, view
+
+    def load_by_position(self, table: Term) -> None:
+        self.fusion.loads.add(table)
+        scattered = table.op is LOAD and not is_contiguous(table.data)
+        if table not in self.opaque or scattered:
+            self.fusion.cuts[table] = GATHERED
+            self.opaque.add(table)
+
+    def sight(self, term: Term, view: View) -> Sight | None:
+        """Push `view` to the arguments of `term`."""
+        if term.op is REDUCE:
+            return self.sight_of_reduction(term, view)
+        args: list[tuple[Term, View] | None] = []
+        for place, arg in enumerate(term.args):
+            if not isinstance(arg, Term) or (place == 0 and term.op is GATHER):
+                args.append(None)
+            elif term.op is not VIEW and arg.shape == term.domain:
+                args.append((arg, view))
+            else:
+                inner = term.data if term.op is VIEW else broadcast(whole(arg.shape), term.domain)
+                if (composed := compose(view, inner)) is None:
+                    return None
+                args.append((arg, composed))
+        return Sight("scan" if term.op is SCAN else "apply", tuple(args))
+
+    def sight_of_reduction(self, term: Term, view: View) -> Sight | None:
+        source, row = term.sources[0], row_of(term)
+        strides = whole(source.shape).strides
+        start = compose(view, View(term.shape, strides))
+        if start is None:
+            return None
+        steps = tuple(strides[axis] for axis in term.data.axes)
+        if self.is_short(term):
+            views = (start._replace(offset=start.offset + step) for step in offsets(row, steps))
+            return Sight("unroll", tuple((source, view) for view in views))
+        kept = len(self.space.kept)
+        along = start._replace(strides=start.strides[:kept] + steps)
+        position = None
+        if term.data.reducer.op is None:
+            position = View(view.shape, (0,) * kept + whole(row).strides)
+        return Sight("reduce", ((source, along),), position)
+
+
+def _elements(view: View) -> int:
+    return prod(extent for extent, stride in zip(view.shape, view.strides) if stride)
+
+
+def _squeezed_axes(term: Term) -> tuple[int, ...]:
+    shape = term.sources[0].shape
+    return tuple(len(squeeze(shape[:axis])) for axis in term.data.axes)

@@ -1,0 +1,195 @@
+"""Splitting a graph into kernels, and putting them in order."""
+
+from collections import Counter
+from collections.abc import Container, Sequence
+from dataclasses import dataclass
+from heapq import heappop, heappush
+
+from fuse.base.backend import Problem, Window
+from fuse.base.layout import View, compose, whole
+from fuse.base.ops import COSTLY, SLOW
+from fuse.base.primitives import COPY, LOAD, SCATTER, VIEW
+from fuse.base.settings import FAST_MATH, UNFUSED
+from fuse.compiler.body import Access, Tape
+from fuse.compiler.codegen import Result, Unit, generate
+from fuse.compiler.fuser import Fusion, fuse_one, fuse_together
+from fuse.compiler.space import Space, arrange
+from fuse.ir.terms import Term
+
+ASKED = "it was asked for"
+NO_FUSION = "fusion is off"
+REPEATED = "several kernels would each compute it"
+SHARED = "it is a product that several kernels use"
+
+
+@dataclass(frozen=True, eq=False)
+class Step:
+    """One kernel of a plan."""
+
+    unit: Unit
+    problem: Problem
+    outputs: Sequence[Term]
+    computes: Sequence[Term]  # in order, the outputs included
+    loads: Sequence[Term]
+
+
+@dataclass(frozen=True, eq=False)
+class Schedule:
+    steps: list[Step]
+    reasons: dict[Term, str]  # why each output of a step is stored
+
+
+def schedule(terms: Sequence[Term], roots: Sequence[Term], target: View | None) -> Schedule:
+    """Plan the kernels that store `roots`. With a `target`, the first root is written there."""
+    reasons = {t: NO_FUSION for t in terms if t.flags & UNFUSED and t.op is not LOAD}
+    reasons |= {root: ASKED for root in roots if root.op is not LOAD}
+    written = roots[0] if target is not None else None
+    if written and written.op is COPY and written.sources and written.sources[0] not in roots:
+        reasons.pop(written.sources[0], None)  # unfused too, an operation writes its own `out`
+
+    while True:
+        singles = _cut([root for root in roots if root.op is not LOAD], reasons)
+        groups = _group([f for term, f in singles.items() if term is not written], reasons)
+        repeated = _repeated(terms, groups + ([singles[written]] if written else []), reasons)
+        if not repeated:
+            break
+        reasons |= dict.fromkeys(repeated, REPEATED)
+    repacked = [term for term in singles if term.op is LOAD]
+    steps = [_step(fusion, repacked, None) for fusion in groups]
+    if written:
+        steps.append(_step(singles[written], repacked, target))
+    return Schedule(steps, {term: reasons[term] for term in singles})
+
+
+def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
+    """Find every term that must be stored, and a kernel for each by itself, in order."""
+    while True:
+        singles: dict[Term, Fusion] = {}
+        queue = sorted((-root.order, root) for root in set(roots))
+        queued = set(roots)
+        while queue:
+            _, term = heappop(queue)
+            fusion = singles[term] = fuse_one(term, reasons)
+            for cut, reason in fusion.cuts.items():
+                reasons.setdefault(cut, reason)
+            for source in (fusion.loads & reasons.keys()) - queued:
+                queued.add(source)
+                heappush(queue, (-source.order, source))
+        products = Counter(fusion.product for fusion in singles.values())
+        reasons |= {t: SHARED for t, n in products.items() if t and n > 1 and t not in reasons}
+        # A new cut may be something that a kernel fused before it should load, not compute.
+        computed = (t for f in singles.values() for t in f.sights.keys() - f.loads - {*f.roots})
+        if not any(term in reasons for term in computed):
+            return dict(reversed(singles.items()))
+
+
+def _repeated(
+    terms: Sequence[Term], kernels: Sequence[Fusion], stored: Container[Term]
+) -> list[Term]:
+    """The terms at which kernels part ways, if storing them is cheaper than the work they share.
+
+    Without this, each step of a loop with reductions would compute all the steps before it again.
+    """
+    count = Counter(term for kernel in kernels for term in kernel.sights.keys() - kernel.loads)
+    users: dict[Term, int] = {}
+    for term in terms:
+        for source in term.sources:
+            users[source] = max(users.get(source, 0), count[term])
+    work: dict[Term, int] = {}
+    largest: dict[Term, int] = {}  # of the arrays that it is computed from
+    found = []
+    for term in terms:
+        if term.op is not LOAD and term not in stored:
+            work[term] = term.op.cost + sum(work[source] for source in set(term.sources))
+            largest[term] = max((largest[source] for source in term.sources), default=0)
+            enough = {2: 3 * COSTLY, 3: SLOW}.get(count[term], 2)
+            parting = count[term] > max(users.get(term, 0), 1) and term.op not in (VIEW, COPY)
+            if not (parting and work[term] >= enough and term.size <= 4 * largest[term]):
+                continue
+            found.append(term)
+        work[term], largest[term] = 0, term.size
+    return found
+
+
+def _group(singles: Sequence[Fusion], reasons: dict[Term, str]) -> list[Fusion]:
+    """Let each kernel join an earlier one, so that they share their loads and their work."""
+    groups: list[Fusion] = []
+    home: dict[Term, int] = {}
+    for single in singles:
+        (term,) = single.roots
+        first = max((home[source] for source in single.loads if source in home), default=0)
+        home[term] = len(groups)
+        for index in range(max(first, len(groups) - 8), len(groups)):
+            if joined := _join(groups[index], single, reasons):
+                sources = joined.loads & home.keys()
+                if all(home[source] < index for source in sources):
+                    groups[index], home[term] = joined, index
+                    break
+        else:
+            groups.append(single)
+    return groups
+
+
+def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | None:
+    roots = [*group.roots, *single.roots]
+    flags = {root.flags for root in roots if root.op not in (COPY, VIEW)}
+    if len(flags) > 1 or any(root.flags & UNFUSED or root.op in (LOAD, SCATTER) for root in roots):
+        return None
+    # A product takes on only the work that uses it. Other work is faster in a kernel of its own.
+    if single.product or (group.product and single.loads.isdisjoint(group.roots)):
+        return None
+    for space in dict.fromkeys((group.space, single.space)):
+        if joined := fuse_together(roots, reasons, space):
+            return joined
+    return None
+
+
+def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step:
+    """`repacked` are the loads that their own step copies into C order for the later ones."""
+    space = fusion.space
+    strided = [t for t in fusion.loads if t.op is LOAD and (t not in repacked or t in fusion.roots)]
+    tape = Tape(space, fusion.sights, {term: term.data for term in strided})
+    results: list[Result] = []
+    for root in fusion.roots:
+        for view in space.place(root.domain):
+            placed = root.op is not SCATTER and compose(view, target or whole(root.shape))
+            access = Access("out", root, placed, root.dtype) if placed else None
+            results.append((access, tape.values[root, view]))
+
+    computes = [term for term in reversed(fusion.sights) if term not in fusion.loads]
+    # Strict arithmetic is always allowed, so one strict operation makes its kernel strict.
+    modes = {term.flags & FAST_MATH for term in computes if term.op.cost and term.args}
+    unit = generate(space, results, modes == {FAST_MATH}, tape.product)
+
+    # Walk in the order of the largest operand, preferring an output.
+    def rank(access: Access) -> tuple[bool, int, bool]:
+        return access.role == "index", access.view.strides.count(0), access.role != "out"
+
+    if fusion.product:
+        problem = _product_problem(space, unit.accesses, target is not None)
+    else:
+        guides = [access.view for access in sorted(unit.accesses, key=rank)]
+        problem = arrange(space, [a.view for a in unit.accesses], guides, target is not None)
+    loads = sorted(fusion.loads, key=lambda term: term.order)
+    return Step(unit, problem, fusion.roots, computes, loads)
+
+
+def _product_problem(space: Space, accesses: Sequence[Access], in_place: bool) -> Problem:
+    """Kept axes go in the order of an output, and summed axes in that of the factors."""
+    shape = accesses[0].view.shape
+    still = (0,) * len(shape)
+    views = [View(shape, (access.view.strides + still)[: len(shape)]) for access in accesses]
+    windows = [(side, *window) for side in (0, 1) for window in accesses[side].windows]
+    problem = arrange(
+        Space(shape, tuple(range(len(space.shape), len(shape)))),
+        views + [view for _, view, *_ in windows],
+        [views[-1], *views[:2]],
+        in_place,
+    )
+    return problem._replace(
+        strides=problem.strides[: len(views)],
+        windows=tuple(
+            Window(side, extent, step, view.offset, strides)
+            for (side, view, extent, step), strides in zip(windows, problem.strides[len(views) :])
+        ),
+    )

@@ -1,0 +1,1 @@
+"""Users' own C: elementwise ops and whole GPU kernels."""

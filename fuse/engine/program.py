@@ -1,0 +1,257 @@
+"""All that is worked out once for graphs of one structure, and running it on one of them."""
+
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import count
+from math import prod
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from fuse.base.backend import Device, Launcher
+from fuse.base.contraction import BLAS_TYPES
+from fuse.base.divisor import pack_divisor
+from fuse.base.layout import View
+from fuse.base.ops import Op
+from fuse.base.primitives import CHECK, LOAD, PRODUCT, REDUCE, SCATTER
+from fuse.engine.interpreter import Interpreter
+from fuse.ir.graph import SEEN, Node
+from fuse.ir.storage import Flag, Stored, adopt, allocate, new_flag
+from fuse.ir.terms import Term, Trace, after_gathers, build_terms
+
+if TYPE_CHECKING:
+    from fuse.compiler.body import Scalar
+    from fuse.compiler.planner import Schedule, Step
+
+# The cache is bounded by the nodes that it describes, since that is what its memory follows.
+MAX_CACHED_NODES = 50_000
+_NODES_PER_ENTRY = 40
+
+
+class Profiler(Protocol):
+    """Stands in for the three things that take time, and does them."""
+
+    def prepare(self, step: "Step", device: Device) -> Launcher: ...
+
+    def launcher(self, step: "Step", device: Device, plain: Launcher) -> Launcher: ...
+
+    def interpret(self, interpreter: Interpreter, walk: Trace) -> list[Any]: ...
+
+
+profiler: Profiler | None = None  # set while a `fuse.profile()` is open
+
+
+class Program:
+    """Holds no buffer and no scalar, so an array can remember it for inspection."""
+
+    def __init__(self, walk: Trace, target: View | None) -> None:
+        self.terms, self.roots = build_terms(walk)
+        self.target = target
+        self.scalars = len(walk.scalars)
+        self.weight = len(walk.nodes) + _NODES_PER_ENTRY
+        self.loads = [term for term in self.terms if term.op is LOAD]
+        self.checks = [term for term in self.terms if term.op is CHECK]
+        pending = [term for term in self.terms if term.op is not LOAD]
+        self.placed = [term for term in pending if term.line]
+        self.gathered = after_gathers(pending)
+        self.size = max(map(_size, pending))
+        self.launches: dict[Device, list[_Launch]] = {}
+
+    @cached_property
+    def schedule(self) -> "Schedule":
+        from fuse.compiler.planner import (
+            schedule,  # a fifth of the time that importing fuse would take
+        )
+
+        return schedule(self.terms, self.roots, self.target)
+
+    @cached_property
+    def interpreter(self) -> Interpreter:
+        return Interpreter(self.terms, self.roots, self.scalars)
+
+    def interpret(self, walk: Trace) -> None:
+        """Evaluate the roots through NumPy."""
+        interpreter, watching = self.interpreter, profiler
+        values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
+        nodes = walk.nodes
+        own = {}
+        for check in self.checks:
+            own[check] = Flag(check.data, values[check.sources[-1].order].any().__bool__)
+        flags = self.spread_flags(nodes, own)
+        for root in dict.fromkeys(self.roots):
+            host = values[root.order]
+            fresh = isinstance(root.op, Op) or root.op is PRODUCT
+            if not (fresh and root.shape and host.flags.c_contiguous):
+                host = np.array(host, order="C")
+            self.settle(root, adopt(nodes[0].device, host), nodes, flags)
+        _mark_seen(nodes)
+
+    def launch(self, walk: Trace, threads: int, target: Stored | None = None) -> None:
+        """Evaluate the roots with kernels. If one fails, the finished ones keep their results."""
+        nodes: list[Any] = walk.nodes
+        device = nodes[0].device
+        launches = self.launches.get(device)
+        if launches is None:
+            launches = self.launches[device] = self.prepare(device)
+        data = {}
+        for term in self.loads:
+            data[term] = nodes[term.positions[0]].data
+        own, words = {}, {}
+        for check in self.checks:
+            own[check], words[check] = new_flag(device, check.data)
+        flags = self.spread_flags(nodes, own)
+        written = self.roots[0]
+        watching = profiler
+        _mark_seen(nodes)
+        # Plain loops: before Python 3.12, a comprehension costs as much as a call.
+        for launch in launches:
+            bases, outputs, pointers = [0], [], []
+            for term in launch.loads:
+                bases.append(data[term].pointer)
+            for term in launch.outputs:
+                stored = target if term is written else None
+                stored = stored or allocate(device, term.shape, term.dtype)
+                outputs.append((term, stored))
+                bases.append(stored.pointer)
+            for check in launch.checks:
+                bases.append(words[check])
+            for base, offset in launch.addresses:
+                pointers.append(bases[base] + offset)
+            run = launch.launcher
+            if watching:
+                run = watching.launcher(launch.step, device, run)
+            if target and launch is launches[-1] and device.name == "cpu":
+                target.origin = self  # from here the write is sure to happen
+                target.buffer.gathered |= written in self.gathered
+            run(pointers, launch.pack(walk.scalars), threads)
+            for term, stored in outputs:
+                data[term] = stored
+                if stored is not target and term.op is not LOAD:
+                    self.settle(term, stored, nodes, flags)
+            for term in launch.finished:  # so that long plans do not hold every intermediate
+                data.pop(term, None)
+                for position in term.positions:
+                    nodes[position] = None
+
+    def prepare(self, device: Device) -> "list[_Launch]":
+        steps = self.schedule.steps
+        kernels = [(step.unit.code, step.problem) for step in steps]
+        # A profile times each compile by itself.
+        loaded = device.compile_ahead(kernels) if len(steps) > 1 and not profiler else None
+        launches = [_Launch(step, device) for step in steps]
+        del loaded
+        last = {
+            term: launch
+            for step, launch in zip(steps, launches)
+            for term in (*step.computes, *step.loads)
+        }
+        for term, launch in last.items():
+            if launch is not launches[-1]:
+                launch.finished.append(term)
+        return launches
+
+    def settle(
+        self, term: Term, stored: Stored, nodes: Sequence[Node], flags: dict[Term, tuple[Flag, ...]]
+    ) -> None:
+        stored.origin, stored.buffer.gathered = self, term in self.gathered
+        if flags:
+            stored.buffer.flags = flags[term]
+        for position in term.positions:
+            nodes[position].become(stored)
+
+    def spread_flags(
+        self, nodes: Sequence[Node], own: dict[Term, Flag]
+    ) -> dict[Term, tuple[Flag, ...]]:
+        """The checks that each term depends on; empty if there are none at all."""
+        if not own:
+            for term in self.loads:
+                if nodes[term.positions[0]].data.buffer.flags:
+                    break
+            else:
+                return {}
+        flags: dict[Term, tuple[Flag, ...]] = {}
+        for term in self.terms:
+            if term.op is LOAD:
+                flags[term] = nodes[term.positions[0]].data.buffer.unsettled_flags()
+            else:
+                found = [flag for source in term.sources for flag in flags[source]]
+                flags[term] = tuple(dict.fromkeys(found + ([own[term]] if term in own else [])))
+        return flags
+
+
+def _size(term: Term) -> int:
+    """The work of computing a term through NumPy, in elements."""
+    if term.op is PRODUCT:
+        by_blas = term.dtype.char in BLAS_TYPES and len(term.data.summed) == 1
+        return term.size * (1 if by_blas else 1 + prod(term.data.summed) // 16)
+    return term.sources[0].size if term.op in (REDUCE, SCATTER) else term.size
+
+
+def _mark_seen(nodes: Sequence[Node]) -> None:
+    for node in nodes:
+        if node.args:
+            node.flags |= SEEN
+
+
+class _Launch:
+    """A step on one device, with its arguments as far as structure decides them."""
+
+    def __init__(self, step: "Step", device: Device) -> None:
+        unit, watching = step.unit, profiler
+        self.step = step
+        self.launcher = (
+            watching.prepare(step, device) if watching else device.prepare(unit.code, step.problem)
+        )
+        self.loads = step.loads
+        self.outputs = step.outputs
+        self.checks = [table.term for table in unit.tables if table.term.op is CHECK]
+        self.finished: list[Term] = []
+
+        # Each address is an offset from one of: zero, the loads, the outputs and the flags.
+        bases = count(1)
+        read, other, flag = (dict(zip(t, bases)) for t in (self.loads, self.outputs, self.checks))
+        self.addresses = [
+            (0, a.view.offset)
+            if a.term is None
+            else ((other if a.role == "out" else read)[a.term], a.view.offset * a.dtype.itemsize)
+            for a in unit.accesses
+        ]
+        self.addresses += [((read | other | flag)[table.term], 0) for table in unit.tables]
+
+        self.scalars = unit.scalars
+        self.padding = bytes(unit.code.scalar_bytes - sum(s.size for s in unit.scalars))
+        plain = all(s.slot is not None and not s.divisor for s in unit.scalars)
+        self.slots = [s.slot for s in unit.scalars if s.slot is not None] if plain else None
+
+    def pack(self, values: list[Any]) -> bytes:
+        if self.slots is not None:
+            return b"".join(map(values.__getitem__, self.slots)) + self.padding
+        return b"".join([_packed(scalar, values) for scalar in self.scalars]) + self.padding
+
+
+def _packed(scalar: "Scalar", values: list[Any]) -> Any:
+    value = scalar.dtype.type(scalar.constant) if scalar.slot is None else values[scalar.slot]
+    return pack_divisor(value) if scalar.divisor else value
+
+
+class _Cache:
+    def __init__(self) -> None:
+        self.programs: OrderedDict[Any, Program] = OrderedDict()
+        self.weight = 0
+
+    def get(self, walk: Trace, target: View | None = None) -> Program:
+        key = (walk.key, target)
+        program = self.programs.get(key)
+        if program is None:
+            program = self.programs[key] = Program(walk, target)
+            self.weight += program.weight
+            while self.weight > MAX_CACHED_NODES and len(self.programs) > 1:
+                self.weight -= self.programs.popitem(last=False)[1].weight
+        for term in program.placed:  # the same structure may come from another line this time
+            term.line = getattr(walk.nodes[term.positions[0]], "line", "")
+        return program
+
+
+# Oldest out first: refreshing an entry on a hit would hash its long key a second time.
+program_for = _Cache().get

@@ -1,0 +1,1 @@
+"""The array class, and how calls and memory pass between fuse and NumPy."""

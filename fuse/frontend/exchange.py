@@ -1,0 +1,219 @@
+"""Sharing memory with other libraries: DLPack and the CUDA array interface.
+
+NumPy makes and consumes the capsules, so that their deleters are C. To that end a GPU's memory is
+described by a NumPy array that holds its address. Such an array must never be read.
+"""
+
+import ctypes
+import weakref
+from collections.abc import Callable
+from contextlib import suppress
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+
+import fuse
+from fuse.base.elements import NARROW, Host, checked
+from fuse.base.errors import DeviceError
+from fuse.base.placement import get_device
+from fuse.base.primitives import BITCAST, REAL
+from fuse.recording.handle import Handle
+from fuse.recording.transfer import share_host
+
+_CPU = (1, 0)
+_DEVICE_TYPES = {"cpu": 1, "cuda": 2, "rocm": 10}
+# Pinned host memory is the CPU's, and managed memory its GPU's.
+_KINDS = {1: "cpu", 2: "cuda", 3: "cpu", 10: "rocm", 11: "cpu", 13: "cuda"}
+_DEFAULT_STREAMS = {"cuda": 1, "rocm": 0}
+_INVALID_STREAMS = {"cuda": (0,), "rocm": (1, 2)}
+_NO_STREAM = -1
+_VERSIONED = b"dltensor_versioned"
+# Where each kind of capsule has its device: after the data pointer, and any versioned header.
+_DEVICE_OFFSETS = {b"dltensor": 8, _VERSIONED: 40}
+_FLAGS_OFFSET = 24
+
+_capsule_name = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
+_capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
+    ("PyCapsule_GetPointer", ctypes.pythonapi)
+)
+
+
+def _described(interface: dict[str, Any], owner: Any) -> Host:
+    return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=owner))
+
+
+def placed(array: Handle, address: int, owner: Any = None) -> Host:
+    """The NumPy array that `array` would be, if its base were at `address`."""
+    base, view, writeable, lenses = array._linked()
+    size = base.dtype.itemsize
+    if 0 in view.shape:
+        return np.empty(view.shape, array.dtype)
+    interface = {
+        "shape": view.shape,
+        "strides": tuple(stride * size for stride in view.strides),
+        "typestr": f"|V{size}" if base.dtype in NARROW else base.dtype.str,
+        "data": (address + view.offset * size, not writeable),
+    }
+    host = _described(interface, owner).view(base.dtype)
+    for op, dtype in lenses:
+        host = host.view(dtype) if op is BITCAST else host.real if op is REAL else host.imag
+    return host
+
+
+def exposed(array: Any) -> Host:
+    """`array`'s own memory, which is shared from now on. A value is copied."""
+    array = array[...].copy() if array._is_value else array
+    home = array._share()
+    return placed(array, home.pointer, home.buffer.owner)
+
+
+def adopted(host: Host, device: Any) -> Any:
+    """An array in the memory that `host` describes."""
+    if not host.size:
+        return fuse.empty(host.shape, host.dtype, device=device.name)
+    stored, view = share_host(host, device)
+    return fuse.Array._new(None, stored)._view(view, host.flags.writeable)
+
+
+def _on_release(host: Host, action: Callable[..., None], *args: Any) -> None:
+    def release() -> None:
+        with suppress(DeviceError):  # a fault shows again in the next call
+            action(*args)
+
+    weakref.finalize(host, release).atexit = False
+
+
+def _borrowed(host: Host, device: Any) -> Any:
+    if device.name != "cpu":
+        # The owner may reuse the memory as soon as it is released.
+        _on_release(host, device.synchronize)
+    return adopted(host, device)
+
+
+def _device_field(capsule: Any) -> Any:
+    name = _capsule_name(capsule)
+    if name not in _DEVICE_OFFSETS:
+        raise BufferError("this DLPack capsule has been consumed already")
+    address = _capsule_pointer(capsule, name) + _DEVICE_OFFSETS[name]
+    return (ctypes.c_int32 * 2).from_address(address)
+
+
+def dlpack_device(array: Any) -> tuple[int, int]:
+    kind, _, index = array.device.partition(":")
+    return _DEVICE_TYPES[kind], int(index or 0)
+
+
+def _named(dl_device: Any) -> str:
+    code, index = dl_device
+    if code not in _KINDS:
+        raise BufferError(f"fuse has no backend for DLPack's device type {int(code)}")
+    return "cpu" if _KINDS[code] == "cpu" else f"{_KINDS[code]}:{index}"
+
+
+def to_dlpack(array: Any, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
+    if dl_device is not None and _named(dl_device) != array.device:
+        if copy is False:
+            raise BufferError(f"moving from {array.device} to {_named(dl_device)} takes a copy")
+        array, copy = array.to_device(_named(dl_device)), None
+    device, kind = array._device, array.device.partition(":")[0]
+    if stream is not None and (kind == "cpu" or stream < -1 or stream in _INVALID_STREAMS[kind]):
+        raise ValueError(f"{stream!r} is not a stream that DLPack allows on {array.device}")
+    # Only a versioned capsule can say that its memory is read-only.
+    versioned = max_version is not None and max_version[0] >= 1
+    if copy or (copy is None and not versioned and not array.flags.writeable):
+        array = array[...].copy()
+    host = exposed(array)
+    capsule = host.__dlpack__(max_version=max_version)
+    _device_field(capsule)[:] = dlpack_device(array)
+    if kind != "cpu" and stream != _NO_STREAM:
+        stream = _DEFAULT_STREAMS[kind] if stream is None else stream
+        device.signal(stream)
+        # The pool may reuse the memory on release, when the consumer's stream may be busy, or gone.
+        if stream not in (_DEFAULT_STREAMS[kind], device.stream):
+            _on_release(host, device.synchronize_all)
+    return capsule
+
+
+def _is_read_only(capsule: Any, source: Any, device: Any) -> bool:
+    if _capsule_name(capsule) == _VERSIONED:
+        flags = ctypes.c_uint64.from_address(_capsule_pointer(capsule, _VERSIONED) + _FLAGS_OFFSET)
+        return bool(flags.value & 1)
+    # An older capsule cannot say, but the other protocols can.
+    if device.name == "cpu":
+        return hasattr(source, "__array__") and not source.__array__().flags.writeable
+    interface = getattr(source, "__cuda_array_interface__", None)
+    return bool(interface and interface["data"][1])
+
+
+def _from_dlpack(source: Any) -> Any:
+    device: Any = get_device(_named(source.__dlpack_device__()))
+    order = {} if device.name == "cpu" else {"stream": device.stream}
+    try:
+        capsule = source.__dlpack__(**order, max_version=(1, 0))
+    except TypeError:  # a producer from before DLPack 1.0
+        capsule = source.__dlpack__(**order)
+    field, read_only = _device_field(capsule), _is_read_only(capsule, source, device)
+    real, field[:] = field[:], _CPU
+    try:
+        host = np.from_dlpack(SimpleNamespace(__dlpack__=lambda **_: capsule))
+    except RuntimeError as error:
+        raise BufferError(f"{error} Convert the array to a type that NumPy has") from None
+    finally:
+        field[:] = real
+    data = host.ctypes.data, read_only  # not every NumPy 2 passes this on
+    host = _described(host.__array_interface__ | {"data": data}, host)
+    if device.name == "cpu" and not host.flags.aligned:
+        return host
+    return _borrowed(host, device)
+
+
+def cuda_array_interface(array: Any) -> dict[str, Any]:
+    if not array.device.startswith("cuda"):
+        raise AttributeError(f"an array on {array.device} has no __cuda_array_interface__")
+    interface = dict(exposed(array).__array_interface__, stream=array._device.stream)
+    return interface if array.size else interface | {"data": (0, False)}
+
+
+def _from_cuda_array_interface(source: Any) -> Any:
+    interface = source.__cuda_array_interface__
+    if interface.get("mask") is not None:
+        raise TypeError("fuse has no masked arrays, and would ignore the mask: fill it in first")
+    device: Any = get_device("cuda")
+    dtype = checked(interface["typestr"])
+    if 0 in interface["shape"]:
+        return fuse.empty(interface["shape"], dtype, device=device.name)
+    # The interface does not say which GPU the memory is on.
+    device = get_device(f"cuda:{device.driver.device_of(interface['data'][0])}")
+    if interface.get("stream") is not None:
+        device.wait_for(interface["stream"])
+    fields = {key: interface.get(key) for key in ("shape", "strides", "typestr", "data")}
+    return _borrowed(_described(fields, source), device)
+
+
+def is_shareable(value: Any) -> bool:
+    """Whether `value` is another library's array that offers its memory."""
+    return hasattr(value, "__dlpack_device__") or hasattr(value, "__cuda_array_interface__")
+
+
+def is_on_gpu(value: Any) -> bool:
+    if hasattr(value, "__dlpack_device__"):
+        return _KINDS.get(value.__dlpack_device__()[0]) != "cpu"
+    return hasattr(value, "__cuda_array_interface__")
+
+
+def shared(source: Any) -> Any:
+    """An array in `source`'s memory; a NumPy array, if that is host memory unfit for kernels."""
+    if hasattr(source, "__dlpack_device__"):
+        return _from_dlpack(source)
+    return _from_cuda_array_interface(source)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:
+    """An array that shares the memory of `x`, unless `copy` or another `device` needs a copy."""
+    if not hasattr(x, "__dlpack_device__"):
+        raise AttributeError(f"{type(x).__name__} does not support DLPack: use fuse.asarray")
+    array: Any = x if isinstance(x, Handle) else _from_dlpack(x)
+    return fuse.asarray(array, device=device or array.device, copy=copy)

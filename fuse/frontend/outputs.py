@@ -1,0 +1,37 @@
+"""Handing a result back: as a new array, or through `out=`."""
+
+from typing import Any
+
+import numpy as np
+
+from fuse.base.elements import BOOL
+from fuse.engine.runtime import to_host
+from fuse.frontend.arrays import Array
+from fuse.ir.graph import Node
+from fuse.recording import recorder
+from fuse.recording.handle import independent
+from fuse.recording.operators import operands, store
+
+
+def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: Any = True) -> Any:
+    """Where `where` is false, `out` keeps its values; with no `out`, those are zero."""
+    if not isinstance(out, Array | np.ndarray | None):
+        raise TypeError(f"{name}: `out` must be an array, not {type(out).__name__}")
+    mask = None if where is True else mask_of(where, node)
+    if isinstance(out, np.ndarray):
+        np.copyto(out, to_host(node), casting, to_host(mask) if mask else True)
+    elif out is not None:
+        store(out, node, name, casting, mask)
+    else:
+        node = recorder.where(mask, recorder.inner(node), node.dtype.type(0)) if mask else node
+        return Array._new(independent(node))
+    return out
+
+
+def mask_of(where: Any, beside: Node) -> Node:
+    """A `where=` argument as a node."""
+    mask: Node
+    (mask,) = operands(where, beside=(Array._new(beside),))
+    if mask.dtype != BOOL and hasattr(where, "dtype"):
+        raise TypeError(f"`where` must be boolean, not {mask.dtype}")
+    return recorder.cast(mask, BOOL)

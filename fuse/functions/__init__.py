@@ -1,0 +1,1 @@
+"""NumPy's functions, by subject, in the form that records them."""

@@ -1,0 +1,222 @@
+"""The usual calls of some of NumPy's functions, recorded for large arrays instead of falling back.
+
+Each takes NumPy's arguments, and returns None for a call that NumPy should answer after all.
+"""
+
+from typing import Any
+
+import numpy as np
+
+import fuse
+from fuse.base.elements import BOOL, FLOAT32, FLOAT64, INT64
+from fuse.frontend.arrays import Array
+from fuse.frontend.fallback import unprotected
+from fuse.functions.creation import asarray, together
+from fuse.recording import recorder
+
+MAX_CHOICES = 16  # each is computed for every element
+MAX_TAPS = 32
+MAX_TABLE = 1 << 12  # entries that a search keeps in the cache
+MAX_KNOTS = 1 << 8  # NumPy's `interp` is quick on sorted points, however many knots it has
+_NUMBERS = (int, float, np.integer, np.floating)
+_FLOATS = (FLOAT32, FLOAT64)
+
+
+def _short(values: Any, most: int, kinds: str = "iuf") -> Any:
+    """A few numbers as a NumPy vector, or None."""
+    if np.ndim(values) != 1 or not 0 < len(values) <= most:
+        return None
+    host = np.asarray(values)
+    return host if host.dtype.kind in kinds else None
+
+
+def _along(a: Array, axis: int, start: Any, stop: Any) -> Any:
+    return a[(slice(None),) * axis + (slice(start, stop),)]
+
+
+def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
+    f = asarray(f)
+    axes = np.lib.array_utils.normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
+    spacings = (spacings or (1.0,)) * (1 if len(spacings) > 1 else len(axes))
+    uniform = len(spacings) == len(axes) and all(isinstance(h, _NUMBERS) for h in spacings)
+    f = f.astype(FLOAT64) if f.dtype.kind in "iu" else f
+    if not uniform or edge_order != 1 or f.dtype not in _FLOATS or min(f.shape) < 3:
+        return None
+    slopes = []
+    for k, h in zip(axes, spacings):
+        parts = [
+            (_along(f, k, 1, 2) - _along(f, k, 0, 1)) / h,
+            (_along(f, k, 2, None) - _along(f, k, None, -2)) / (2.0 * h),
+            (_along(f, k, -1, None) - _along(f, k, -2, -1)) / h,
+        ]
+        slopes.append(fuse.concatenate([part.astype(f.dtype, copy=False) for part in parts], k))
+    return slopes[0] if len(slopes) == 1 else tuple(slopes)
+
+
+def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
+    y, *given = together([y] if x is None else [y, x])
+    axis = np.lib.array_utils.normalize_axis_index(axis, y.ndim)
+    if given and given[0].ndim == 1:
+        dx = fuse.diff(given[0]).reshape((-1,) + (1,) * (y.ndim - axis - 1))
+    elif given and given[0].ndim == y.ndim:
+        dx = fuse.diff(given[0], axis=axis)
+    elif given or not isinstance(dx, _NUMBERS):
+        return None
+    return (dx * (_along(y, axis, 1, None) + _along(y, axis, None, -1)) / 2.0).sum(axis)
+
+
+def polyval(p: Any, x: Any) -> Any:
+    coefficients = _short(p, MAX_TAPS, "iufc")
+    if coefficients is None or not isinstance(x, Array):
+        return None
+    y = fuse.zeros_like(x)
+    for coefficient in coefficients:
+        y = y * x + coefficient
+    return y
+
+
+def cross(a: Any, b: Any) -> Any:
+    a, b = together([a, b])
+    if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
+        return None
+    pairs = ((1, 2), (2, 0), (0, 1))
+    return fuse.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
+
+
+def kron(a: Any, b: Any) -> Any:
+    a, b = together([a, b])
+    if a.ndim != b.ndim:
+        return None
+    blocks = a[(slice(None), None) * a.ndim] * b[(None, slice(None)) * b.ndim]
+    return blocks.reshape([m * n for m, n in zip(a.shape, b.shape)])
+
+
+def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
+    first, second = np.lib.array_utils.normalize_axis_tuple(axes, np.ndim(m))
+    if k not in range(-4, 5):
+        return None
+    turned = fuse.flip(m, [(), (second,), (first, second), (first,)][k % 4])
+    return fuse.swapaxes(turned, first, second) if k % 2 else turned
+
+
+def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
+    taps = _short(v, MAX_TAPS)
+    if taps is None or not isinstance(a, Array) or a.ndim != 1:
+        return None
+    dtype, count = np.result_type(a.dtype, taps.dtype), len(taps)
+    widths = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1,) * 2}
+    # An infinite tap would make a NaN of the padding.
+    if dtype not in _FLOATS or mode not in widths or not np.isfinite(taps).all():
+        return None
+    a = fuse.pad(a.astype(dtype, copy=False), widths[mode])
+    length = len(a) - count + 1
+    terms = [a[k : k + length] * tap for k, tap in enumerate(taps.astype(dtype))]
+    while len(terms) > 1:  # in pairs, for accuracy
+        terms = [x + y for x, y in zip(terms[::2], terms[1::2])] + terms[len(terms) // 2 * 2 :]
+    return terms[0] + 0
+
+
+def convolve(a: Any, v: Any, mode: Any = "full") -> Any:
+    a, v = (v, a) if np.size(v) > np.size(a) else (a, v)
+    taps = _short(v, MAX_TAPS)
+    return None if taps is None else correlate(a, taps[::-1], mode)
+
+
+def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    if not 0 < len(condlist) == len(choicelist) <= MAX_CHOICES:
+        return None
+    given = [*choicelist, default]
+    arrays = together([*condlist, *given])
+    conditions, choices = arrays[: len(condlist)], arrays[len(condlist) :]
+    if any(condition.dtype != BOOL for condition in conditions):
+        return None
+    weak = (int, float, complex)
+    dtype = np.result_type(*(v if type(v) in weak else c.dtype for v, c in zip(given, choices)))
+    *choices, result = (choice.astype(dtype, copy=False) for choice in choices)
+    for condition, choice in zip(conditions[::-1], choices[::-1]):
+        result = fuse.where(condition, choice, result)
+    return result
+
+
+def isin(element: Any, test_elements: Any) -> Any:
+    wanted = _short(test_elements, MAX_CHOICES)
+    if wanted is None or not isinstance(element, Array):
+        return None
+    found = element == wanted[0]
+    for value in wanted[1:]:
+        found |= element == value
+    return found
+
+
+def _look_up(table: Array, at: Array) -> Any:
+    """`table[at]`, for int64 positions that are known to be in range."""
+    return Array._new(recorder.gather(table._read(), at._read()))
+
+
+def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
+    edges = _short(a, MAX_TABLE)
+    if edges is None or not isinstance(v, Array) or v.dtype.kind not in "iuf":
+        return None
+    dtype = np.result_type(edges.dtype, v.dtype)
+    edges, v = edges.astype(dtype), v.astype(dtype, copy=False)
+    if side not in ("left", "right") or not (edges[:-1] <= edges[1:]).all() or edges[0] != edges[0]:
+        return None
+
+    def is_past(edge: Any) -> Any:  # a NaN is past every edge
+        return ~(v <= edge) if side == "left" else ~(v < edge)
+
+    place: Any = fuse.zeros_like(v, INT64)
+    if len(edges) <= MAX_CHOICES:
+        return sum(map(is_past, edges), place)
+    table = asarray(np.concatenate([edges[:1], edges]), device=v.device)
+    for bit in reversed(range(len(edges).bit_length())):
+        probe = fuse.minimum(place + (1 << bit), len(edges))
+        place = fuse.where(is_past(_look_up(table, probe)), probe, place)
+    return place
+
+
+def digitize(x: Any, bins: Any, right: bool = False) -> Any:
+    return searchsorted(bins, x, "left" if right else "right")
+
+
+def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any:
+    knots, values = _short(xp, MAX_KNOTS), _short(fp, MAX_KNOTS)
+    if knots is None or values is None or not isinstance(x, Array) or x.dtype.kind not in "iuf":
+        return None
+    x, knots, values = x.astype(FLOAT64), knots.astype(FLOAT64), values.astype(FLOAT64)
+    if not 1 < len(knots) == len(values):
+        return None
+    with np.errstate(all="ignore"):
+        gaps = np.diff(knots)
+        slopes = np.append(np.diff(values) / gaps, 0)
+    if not (np.isfinite(slopes).all() and np.isfinite(gaps).all() and (gaps > 0).all()):
+        return None
+    at = searchsorted(knots[1:], x, "right")
+    slope, knot, value = (
+        _look_up(asarray(t, device=x.device), at) for t in (slopes, knots, values)
+    )
+    y = fuse.where(x == knot, value, slope * (x - knot) + value)
+    y = fuse.where(x < knots[0], values[0] if left is None else float(left), y)
+    return fuse.where(x > knots[-1], values[-1] if right is None else float(right), y)
+
+
+def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -> Any:
+    """A kernel finds each element's bin, and NumPy counts them."""
+    if not isinstance(a, Array) or a.dtype not in _FLOATS or type(bins) is not int:
+        return None
+    if a.device != "cpu" or (range is not None and not all(type(r) in (int, float) for r in range)):
+        return None
+    edges = np.histogram_bin_edges(np.asarray(a) if range is None else a.dtype.type(0), bins, range)
+    low, high = float(edges[0]), float(edges[-1])
+    # Then the estimate is at most one bin out.
+    if not 64 * float(np.spacing(abs(edges).max())) < (high - low) / bins < 1e300 / bins:
+        return None
+    inside = (a >= edges[0]) & (a <= edges[-1])
+    estimate = (a.astype(FLOAT64) - low) / (high - low) * bins
+    at = fuse.minimum(fuse.where(inside, estimate, 0).astype(INT64), bins - 1)
+    table = asarray(np.append(edges[:-1], a.dtype.type(np.inf)), device="cpu")
+    at = at - (a < _look_up(table, at)) + (a >= _look_up(table, at + 1))
+    found = unprotected(np.asarray(fuse.where(inside, at, bins)).ravel())
+    counts = np.bincount(found, minlength=bins)[:bins]
+    heights = counts / np.diff(edges).astype(float) / counts.sum() if density else counts
+    return asarray(heights, device="cpu"), asarray(edges, device="cpu")

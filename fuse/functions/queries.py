@@ -1,0 +1,132 @@
+"""Questions about arrays and types that need no values, so nothing is evaluated."""
+
+from typing import Any
+
+import numpy as np
+
+from fuse.base.elements import float_info
+from fuse.base.layout import MAX_RANK
+from fuse.base.nesting import mapped
+from fuse.base.placement import devices
+from fuse.base.settings import current
+from fuse.frontend.arrays import Array
+from fuse.frontend.exchange import exposed, placed
+
+__all__ = [
+    "can_cast",
+    "finfo",
+    "iinfo",
+    "iscomplexobj",
+    "isrealobj",
+    "isscalar",
+    "may_share_memory",
+    "ndim",
+    "result_type",
+    "shape",
+    "shares_memory",
+    "size",
+]
+
+_ANYWHERE = 1 << 12
+
+
+def _blank(value: Any) -> Any:
+    """`value`, with each array as a NumPy array of its shape and type that takes no memory."""
+    return mapped(lambda a: np.broadcast_to(a.dtype.type(0), a.shape), value, Array)
+
+
+def _type_of(value: Any) -> Any:
+    return value.dtype if isinstance(value, Array | np.ndarray) else value
+
+
+def shape(a: Any) -> tuple[int, ...]:
+    """The extent of each axis."""
+    return a.shape if isinstance(a, Array) else np.shape(_blank(a))
+
+
+def ndim(a: Any) -> int:
+    """The number of axes."""
+    return len(shape(a))
+
+
+def size(a: Any, axis: Any = None) -> int:
+    """The number of elements, in all or along `axis`."""
+    return np.size(_blank(a), axis)
+
+
+def result_type(*arrays_and_dtypes: Any) -> Any:
+    """The type that NumPy's promotion gives."""
+    return np.result_type(*map(_type_of, arrays_and_dtypes))
+
+
+def can_cast(from_: Any, to: Any, casting: Any = "safe") -> bool:
+    """Whether the rule `casting` allows a cast."""
+    return np.can_cast(_type_of(from_), to, casting)
+
+
+def finfo(dtype: Any, /) -> Any:
+    """The limits of a floating-point type, or of an array's."""
+    return float_info(_type_of(dtype))
+
+
+def iinfo(dtype: Any, /) -> Any:
+    """The limits of an integer type, or of an array's."""
+    return np.iinfo(_type_of(dtype))
+
+
+def iscomplexobj(x: Any) -> bool:
+    """Whether the type is complex."""
+    return np.iscomplexobj(_blank(x))
+
+
+def isrealobj(x: Any) -> bool:
+    """Whether the type is not complex."""
+    return not iscomplexobj(x)
+
+
+def isscalar(element: Any) -> bool:
+    """Whether this is a number, or a result that NumPy would have given as one."""
+    return element._is_value if isinstance(element, Array) else np.isscalar(element)
+
+
+def _addresses(a: Any, b: Any) -> Any:
+    """NumPy arrays that overlap as `a` and `b` do, and must not be read; None if they cannot."""
+    bases: list[Any] = [x._linked().base if isinstance(x, Array) else None for x in (a, b)]
+    if bases[0] is bases[1] is not None and bases[0]._node:
+        return placed(a, _ANYWHERE), placed(b, _ANYWHERE)
+    if any(base is not None and base._node for base in bases):
+        return None
+    return [x if base is None else exposed(x) for x, base in zip((a, b), bases)]
+
+
+def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
+    """Whether a write to one array can change the other."""
+    pair = _addresses(a, b)
+    return pair is not None and np.shares_memory(pair[0], pair[1], max_work)
+
+
+def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
+    """Whether the two arrays span overlapping parts of one base."""
+    pair = _addresses(a, b)
+    return pair is not None and np.may_share_memory(pair[0], pair[1], max_work)
+
+
+class NamespaceInfo:
+    """The inspection API of the Array API standard."""
+
+    def capabilities(self) -> dict[str, Any]:
+        return {"boolean indexing": True, "data-dependent shapes": True, "max dimensions": MAX_RANK}
+
+    def default_device(self) -> str:
+        return current().target().name
+
+    def devices(self) -> list[str]:
+        return devices()
+
+    def default_dtypes(self, *, device: str | None = None) -> dict[str, Any]:
+        current().target(device)
+        return dict(np.__array_namespace_info__().default_dtypes())
+
+    def dtypes(self, *, device: str | None = None, kind: Any = None) -> dict[str, Any]:
+        current().target(device)
+        return dict(np.__array_namespace_info__().dtypes(kind=kind))

@@ -1,0 +1,142 @@
+"""The structure of a graph, apart from its data: all that a plan may depend on."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from math import prod
+from typing import Any, NamedTuple
+
+from fuse.base.elements import DType
+from fuse.base.layout import Shape, View
+from fuse.base.ops import Op
+from fuse.base.primitives import GATHER, LOAD, SCATTER, AnyOp
+from fuse.ir.graph import SEEN, Node
+
+
+@dataclass(slots=True)
+class Trace:
+    """One walk of a graph. Graphs with equal keys differ only in their buffers and scalars."""
+
+    key: tuple[Any, ...]
+    nodes: list[Node]  # the roots first
+    scalars: list[Any]
+    seen: int  # non-zero if an earlier kernel computed any of the nodes
+    continues: bool  # whether any load is the result of an earlier evaluation
+
+
+def trace(roots: Sequence[Node]) -> Trace:
+    """Walk from distinct roots. This runs at every evaluation, so it does the least it can."""
+    nodes = list(roots)
+    positions = {nodes[0]: 0} if len(nodes) == 1 else dict(zip(nodes, range(len(nodes))))
+    key: list[Any] = [len(nodes)]
+    scalars: list[Any] = []
+    loads: dict[Any, int] = {}
+    flags, continues = 0, False
+    for node in nodes:
+        op = node.op
+        if op is LOAD:
+            stored = node.data
+            view = stored.view
+            if stored.origin is not None:
+                continues = True
+            twin = loads.setdefault((stored.buffer, view), len(loads))
+            key += (LOAD, node.shape, node.dtype, view.strides, twin)
+            continue
+        if type(op) is Op:  # its shape and type follow from its arguments'
+            key.append(op)
+        else:
+            key += (op, node.shape, node.dtype, node.data)
+        if node.flags:
+            flags |= node.flags
+            if node.flags != SEEN:
+                key.append(~(node.flags & ~SEEN))  # negative, unlike a position
+        for arg in node.args:
+            if type(arg) is Node:
+                position = positions.get(arg)
+                if position is None:
+                    position = positions[arg] = len(nodes)
+                    nodes.append(arg)
+                key.append(position)
+            else:
+                key.append(type(arg))
+                scalars.append(arg)
+    return Trace(tuple(key), nodes, scalars, flags & SEEN, continues)
+
+
+class Slot(NamedTuple):
+    """A run-time scalar: its place in a trace's `scalars`."""
+
+    position: int
+    dtype: DType
+
+
+@dataclass(eq=False, slots=True)
+class Term:
+    """Nodes that are bound to be equal. A load's `data` is its view, from its first element."""
+
+    op: AnyOp
+    args: "tuple[Term | Slot, ...]"
+    shape: Shape
+    dtype: DType
+    data: Any
+    flags: int
+    order: int  # a term comes after its arguments
+    line: str = ""
+    positions: list[int] = field(default_factory=list)  # in a trace's `nodes`
+
+    @property
+    def size(self) -> int:
+        return prod(self.shape)
+
+    @property
+    def domain(self) -> Shape:
+        """What a kernel goes over to compute it."""
+        return self.sources[0].shape if self.op is SCATTER else self.shape
+
+    @property
+    def nbytes(self) -> int:
+        return self.size * self.dtype.itemsize
+
+    @property
+    def sources(self) -> "list[Term]":
+        return [arg for arg in self.args if isinstance(arg, Term)]
+
+
+def after_gathers(terms: Iterable[Term]) -> set[Term]:
+    """Of `terms`, which are in order, the gathers and what is computed from them."""
+    found: set[Term] = set()
+    for term in terms:
+        if term.op is GATHER or (found and not found.isdisjoint(term.args)):
+            found.add(term)
+    return found
+
+
+def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
+    """All terms in order, with common subexpressions merged, and the term of each root."""
+    nodes = walk.nodes
+    slots = iter(range(len(walk.scalars)))
+    args = {
+        node: [arg if type(arg) is Node else Slot(next(slots), arg.dtype) for arg in node.args]
+        for node in nodes
+    }
+    unique: dict[Any, Term] = {}
+    term_of: dict[Node, Term] = {}
+    roots = nodes[: walk.key[0]]
+    stack = roots[::-1]
+    while stack:
+        node = stack[-1]
+        if waiting := [arg for arg in args[node] if type(arg) is Node and arg not in term_of]:
+            stack += reversed(waiting)
+            continue
+        stack.pop()
+        operands = tuple(term_of[arg] if isinstance(arg, Node) else arg for arg in args[node])
+        data = identity = node.data
+        if node.op is LOAD:
+            identity = (node.data.buffer, node.data.view)
+            data = View(node.shape, node.data.view.strides)
+        fields = (node.op, operands, node.shape, node.dtype)
+        flags = node.flags & ~SEEN
+        fresh = Term(*fields, data, flags, len(unique), getattr(node, "line", ""))
+        term_of[node] = unique.setdefault((*fields, identity, flags), fresh)
+    for position, node in enumerate(nodes):
+        term_of[node].positions.append(position)
+    return list(unique.values()), [term_of[root] for root in roots]

@@ -1,0 +1,1 @@
+"""From SymPy's expressions to array code, and back."""

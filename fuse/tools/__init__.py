@@ -1,0 +1,1 @@
+"""Seeing what runs: explain, profile, compare and the demo."""

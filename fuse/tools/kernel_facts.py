@@ -1,0 +1,81 @@
+"""What to call the parts of a plan, and how much memory traffic they make."""
+
+from collections.abc import Sequence
+from math import prod
+
+from fuse.base.layout import View, span
+from fuse.base.primitives import CAST, IOTA, LOAD, REDUCE, SCAN, VIEW
+from fuse.compiler.planner import Step
+from fuse.ir.graph import Node
+from fuse.ir.terms import Term
+
+
+def op_name(term: Term | Node) -> str:
+    if term.op not in (REDUCE, SCAN):
+        return term.op.name
+    name: str = term.data.reducer.name.lower()
+    return name if term.op is REDUCE else f"cum{name}"
+
+
+def type_name(term: Term | Node) -> str:
+    return f"{term.dtype}[{', '.join(map(str, term.shape))}]"
+
+
+def operations(step: Step) -> list[Term]:
+    """What a kernel computes, less what only moves or names values."""
+    return [term for term in step.computes if term.op.cost]
+
+
+def kernel_name(step: Step) -> str:
+    """Up to three of the costliest operations, in order, and the start of the key."""
+    costs = {op_name(term): term.op.cost for term in operations(step)}
+    chosen = sorted(costs, key=lambda name: -costs[name])[:3]
+    names = [name for name in costs if name in chosen] or ["copy"]
+    return "_".join([*names, step.unit.code.key[:4]])
+
+
+def _distinct(view: View) -> int:
+    return prod(extent for extent, stride in zip(view.shape, view.strides) if stride)
+
+
+def bytes_moved(step: Step, addresses: Sequence[int]) -> int:
+    """The bytes that a kernel reads and writes, given the address of each operand.
+
+    Broadcast or overlapping operands count once, since the repeats come from the cache.
+    """
+    total = 0
+    for role in ("in", "out"):
+        pieces = []
+        for access, address in zip(step.unit.accesses, addresses):
+            if access.role == role:
+                size, view = access.dtype.itemsize, access.view._replace(offset=0)
+                low, high = (address + end * size for end in span(view))
+                pieces.append((low, high, _distinct(view) * size))
+        start = end = touched = 0
+        for low, high, nbytes in sorted(pieces):
+            if low >= end:
+                total += min(touched, end - start)
+                start, touched = low, 0
+            end, touched = max(end, high), touched + nbytes
+        total += min(touched, end - start)
+    visits = prod(step.problem.shape)
+    return total + sum(min(t.term.size, visits) * t.term.dtype.itemsize for t in step.unit.tables)
+
+
+def bytes_unfused(steps: Sequence[Step]) -> int:
+    """The bytes that one kernel for each operation would read and write."""
+
+    def read(term: Term) -> int:
+        if term.op is IOTA:
+            return 0
+        if term.op is CAST:
+            return read(term.sources[0])
+        return (
+            _distinct(term.data) if term.op in (LOAD, VIEW) else term.size
+        ) * term.dtype.itemsize
+
+    # An index or a cast that is not itself a result is taken as part of the operation after it.
+    results = {term for step in steps for term in step.outputs}
+    terms = {t for step in steps for t in operations(step) if t.op not in (IOTA, CAST)}
+    terms |= {t for t in results if not (t.op is VIEW and t.sources[0] in terms)}
+    return sum(term.nbytes + sum(map(read, set(term.sources))) for term in terms)

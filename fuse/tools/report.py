@@ -1,0 +1,147 @@
+"""A plan in words, for a terminal and for a notebook."""
+
+import linecache
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable
+from html import escape
+from textwrap import fill
+
+from fuse.base.errors import CompileError, DeviceError
+from fuse.tools.highlight import as_html
+from fuse.tools.inspection import Cut, Kernel, Plan
+from fuse.tools.kernel_facts import op_name, operations, type_name
+from fuse.tools.picture import MONOSPACE
+from fuse.tools.tables import amount, number, paragraph, plural
+
+# Longer plans, which mostly come from `fusion=False`, are shown in part.
+MAX_KERNELS = 24
+
+_NOTHING = "No kernel: there is nothing to compute."
+_SCROLL = "overflow:auto;max-height:64em"
+
+
+def _counted(items: Iterable[str]) -> str:
+    return ", ".join(item if n == 1 else f"{n} x {item}" for item, n in Counter(items).items())
+
+
+def _headline(plan: Plan) -> str:
+    if not plan.kernels:
+        return _NOTHING
+    devices = ", ".join(dict.fromkeys(kernel.device.name for kernel in plan.kernels))
+    text = (
+        f"{plural(len(plan.kernels), 'kernel')} for {plural(plan.operations, 'operation')} on "
+        f"{devices}, moving {amount(plan.bytes_moved)}"
+    )
+    if (ratio := plan.bytes_unfused / plan.bytes_moved) > 1.05:
+        text += f" (unfused: {amount(plan.bytes_unfused)}, {number(round(ratio, 1))}x as much)"
+    return text
+
+
+def _space(kernel: Kernel) -> str:
+    shape, reduced = kernel.problem.shape, kernel.problem.reduced
+    kept, row = (
+        " x ".join(f"{extent:,}" for extent in part)
+        for part in (shape[: len(shape) - reduced], shape[len(shape) - reduced :])
+    )
+    noun = "sum" if kernel.code.family == "product" else "row"
+    over = f"{kept} {noun}{'s' * (kept != '1')} of {row}" if reduced else f"{kept} elements"
+    return f"{kernel.code.family} over {over}" + ", fast_math" * kernel.code.fast_math
+
+
+def _place(line: str) -> str:
+    """A short name for a file and line, and the code there."""
+    file, _, row = line.rpartition(":")
+    code = linecache.getline(file, int(row)).strip()
+    in_cell = re.search(r"ipykernel_\d+|<ipython-input|<cell", file)
+    name = f"line {row} of a cell" if in_cell else f"{os.path.basename(file)}:{row}"
+    return f"{name}: {code}" if code else name
+
+
+def _why(cut: Cut) -> list[tuple[str, str]]:
+    stored = "was stored" if cut.kernel is None else "is stored"
+    where = [("at", _place(cut.line))] if cut.line else []
+    return [("cut", f"{cut.value} {stored} because {cut.reason}"), *where]
+
+
+def _on_target(kernel: Kernel, target: str | None) -> list[tuple[str, str]]:
+    facts = []
+    try:
+        settings = kernel.launch_settings(target)
+        text = ", ".join(f"{name}={value}" for name, value in settings.items())
+        facts.append(("launch", f"{target or kernel.target}: {text}"))
+        if target not in (None, "cpu"):
+            registers, spilled, shared = kernel.resources(target)
+            text = (
+                f"{registers} registers, {amount(spilled)} spilled, {amount(shared)} shared memory"
+            )
+            facts.append(("uses", text))
+    except (CompileError, DeviceError) as error:  # the rest of the plan is still worth reading
+        facts.append(("missing", str(error)))
+    return facts
+
+
+def _facts(plan: Plan, index: int) -> list[tuple[str, str]]:
+    kernel = plan.kernels[index]
+    step = kernel.step
+    return [
+        ("reads", _counted(map(type_name, step.loads)) or "nothing"),
+        ("computes", _counted(map(op_name, operations(step))) or "a copy"),
+        ("writes", _counted(map(type_name, step.outputs))),
+        ("moves", amount(kernel.bytes_moved)),
+        *_on_target(kernel, plan.target),
+        *(fact for cut in plan.cuts if cut.kernel == index for fact in _why(cut)),
+    ]
+
+
+def _sections(plan: Plan) -> list[tuple[str, list[tuple[str, str]], Kernel | None]]:
+    """A title, labelled facts and perhaps a kernel, for each part of the report."""
+    sections: list[tuple[str, list[tuple[str, str]], Kernel | None]] = []
+    if early := [cut for cut in dict.fromkeys(plan.cuts) if cut.kernel is None]:
+        sections.append(("Already run", [fact for cut in early for fact in _why(cut)], None))
+    for index, kernel in enumerate(plan.kernels[:MAX_KERNELS]):
+        title = f"Kernel {index + 1}, {kernel.name}: {_space(kernel)}"
+        sections.append((title, _facts(plan, index), kernel))
+    if len(plan.kernels) > MAX_KERNELS:
+        rest = plural(len(plan.kernels) - MAX_KERNELS, "more kernel")
+        sections.append((f"... and {rest}: see .kernels and .cuts", [], None))
+    return sections
+
+
+def plan_text(plan: Plan) -> str:
+    lines = [_headline(plan)]
+    for title, facts, _ in _sections(plan):
+        lines += ["", title]
+        for label, text in facts:
+            start = f"  {label:10}"
+            lines.append(fill(text, 100, initial_indent=start, subsequent_indent=" " * len(start)))
+    return "\n".join(lines)
+
+
+def source_html(source: str) -> str:
+    style = f"{_SCROLL};margin:0.4em 0;padding:0.7em 1em;background:#8882;border-radius:6px"
+    return f'<pre style="{style};font:12px/1.4 {MONOSPACE}">{as_html(source)}</pre>'
+
+
+def plan_html(plan: Plan) -> str:
+    parts = []
+    for title, facts, kernel in _sections(plan):
+        parts.append(f'<div style="margin:0.9em 0 0.3em"><b>{escape(title)}</b></div>')
+        parts += [
+            f'<div style="display:flex"><span style="flex:0 0 6em;opacity:0.65">{label}</span>'
+            f"<span>{escape(text)}</span></div>"
+            for label, text in facts
+        ]
+        if kernel:
+            parts.append(
+                '<details><summary style="cursor:pointer;display:list-item">source</summary>'
+                f"{source_html(kernel.source)}</details>"
+            )
+    picture = (
+        f'<div style="{_SCROLL};max-width:100%">{plan.graph.svg}</div>' if plan.kernels else ""
+    )
+    return (
+        f'<div>{paragraph(_headline(plan))}<div style="display:flex;flex-wrap:wrap;gap:0 1.5em">'
+        f'{picture}<div style="flex:1 1 24em;min-width:0">{"".join(parts)}</div></div></div>'
+    )
