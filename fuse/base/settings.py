@@ -38,6 +38,7 @@ _CHECKS: dict[str, Callable[[str, Any], Any]] = {
     "fast_math": _switch,
     "threads": _count,
     "min_kernel_size": _count,
+    "wait_for_compiler": _switch,
 }
 
 
@@ -63,6 +64,7 @@ _defaults: dict[str, Any] = {
     "fast_math": False,
     "threads": 0,
     "min_kernel_size": 16384,
+    "wait_for_compiler": False,
 } | _from_environment()
 
 
@@ -73,6 +75,7 @@ class Scope:
     flags: int
     threads: int
     min_kernel_size: int
+    wait_for_compiler: bool
 
     def __init__(self, overrides: dict[str, Any]) -> None:
         self.overrides = overrides
@@ -85,6 +88,7 @@ class Scope:
         self.flags = UNFUSED * (not values["fusion"]) | FAST_MATH * values["fast_math"]
         self.threads = values["threads"]
         self.min_kernel_size = values["min_kernel_size"]
+        self.wait_for_compiler = values["wait_for_compiler"] or not self.min_kernel_size
 
     def target(self, device: str | None = None) -> Device:
         """Where a new array goes."""
@@ -109,6 +113,7 @@ def options(
     fast_math: bool | None = None,
     threads: int | None = None,
     min_kernel_size: int | None = None,
+    wait_for_compiler: bool | None = None,
 ) -> Iterator[None]:
     """Override options inside a `with` block, for this thread or task.
 
@@ -129,6 +134,7 @@ def set_options(
     fast_math: bool | None = None,
     threads: int | None = None,
     min_kernel_size: int | None = None,
+    wait_for_compiler: bool | None = None,
 ) -> None:
     """Change the process's defaults. See `options`."""
     _defaults.update(_checked(**locals()))
