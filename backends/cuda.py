@@ -10,14 +10,14 @@ from fuse.base.backend import Code, Compiled, Device, Problem
 from fuse.base.errors import CompileError, DeviceError, MissingCompilerError
 from fuse.base.raw_source import RawUnit
 
-from .gpu_compiler import Compiler
-from .gpu_compiler import standalone as standalone
-from .gpu_device import GpuDevice
-from .gpu_driver import FORKED, Driver, Process
-from .gpu_hardware import CUDA_GRID_THREADS, H100, Hardware
-from .gpu_plan import Task
-from .gpu_raw import compile_unit
-from .gpu_routines import choose, describe
+from .gpu.compiler import Compiler
+from .gpu.compiler import standalone as standalone
+from .gpu.device import GpuDevice
+from .gpu.driver import FORKED, Driver, Process
+from .gpu.hardware import CUDA_GRID_THREADS, H100, Hardware
+from .gpu.plan import Task
+from .gpu.raw import compile_unit
+from .gpu.routines import choose, describe
 
 INSTALL = 'Install it from the clone of fuse, with: pip install ".[cuda]"'
 # The bindings take the newest NVRTC that is installed, whatever their own version.

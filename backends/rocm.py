@@ -10,14 +10,14 @@ from fuse.base.backend import Code, Compiled, Device, Problem
 from fuse.base.errors import DeviceError, MissingCompilerError
 from fuse.base.raw_source import RawUnit
 
-from .gpu_compiler import Compiler
-from .gpu_compiler import standalone as standalone
-from .gpu_device import GpuDevice
-from .gpu_driver import Driver, Process
-from .gpu_hardware import HIP_GRID_THREADS, MI300X, Hardware
-from .gpu_plan import Task
-from .gpu_raw import compile_unit
-from .gpu_routines import choose, describe
+from .gpu.compiler import Compiler
+from .gpu.compiler import standalone as standalone
+from .gpu.device import GpuDevice
+from .gpu.driver import Driver, Process
+from .gpu.hardware import HIP_GRID_THREADS, MI300X, Hardware
+from .gpu.plan import Task
+from .gpu.raw import compile_unit
+from .gpu.routines import choose, describe
 
 NO_BINDINGS = (
     'hip-python is not installed. Install it from the clone of fuse, with: pip install ".[rocm]"'

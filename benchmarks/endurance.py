@@ -15,7 +15,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import numpy as np
-from fuse_backends import cache
+from fuse_backends.common import cache
 
 import fuse
 from fuse.engine import program

@@ -50,7 +50,7 @@ def _describe_backend(kind: str) -> None:
 
 
 def _cache() -> Any:
-    return import_module("fuse_backends.cache")
+    return import_module("fuse_backends.common.cache")
 
 
 def _describe_cache() -> None:

@@ -3,7 +3,7 @@
 
 namespace fuse {
 
-// As packed by backends/cpu_products.py. What the kernel needs to know follows it.
+// As packed by backends/cpu/products.py. What the kernel needs to know follows it.
 struct Items;
 
 struct Item {

@@ -13,7 +13,7 @@ struct Direction {
   Range range(i64 index) const { return {index * block, min(block, extent - index * block)}; }
 };
 
-// As packed by backends/cpu_plan.py. The operands follow, and then their axes.
+// As packed by backends/cpu/plan.py. The operands follow, and then their axes.
 struct Plan {
   void (*kernel)(const void* args, const Grid& grid);
   Direction lanes, lines;

@@ -1,4 +1,4 @@
-// Products on the CPU, as backends/cpu_products.py plans them. An item of work is a block of the
+// Products on the CPU, as backends/cpu/products.py plans them. An item of work is a block of the
 // result. Its factors are packed a panel at a time, and its epilogue runs while it is in the cache.
 #pragma once
 

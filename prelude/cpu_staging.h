@@ -72,7 +72,7 @@ struct Axes {
   }
 };
 
-// As packed by backends/cpu_plan.py.
+// As packed by backends/cpu/plan.py.
 struct Operand {
   enum : i64 { input, output, index } role;
   i64 size, per_row;

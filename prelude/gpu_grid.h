@@ -1,4 +1,4 @@
-// The blueprint, the Grid that backends/gpu_plan.py packs, and index arithmetic.
+// The blueprint, the Grid that backends/gpu/plan.py packs, and index arithmetic.
 #pragma once
 
 namespace fuse {

@@ -1,4 +1,4 @@
-// Products on a GPU, as backends/gpu_products.py plans them. The Grid's axes are the batch, the
+// Products on a GPU, as backends/gpu/products.py plans them. The Grid's axes are the batch, the
 // rows, the columns and the summed axes, and each group is counted through as one.
 #pragma once
 

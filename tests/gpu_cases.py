@@ -3,7 +3,7 @@
 from functools import cache
 
 import numpy as np
-from fuse_backends.gpu_hardware import H100, MI300X, Hardware
+from fuse_backends.gpu.hardware import H100, MI300X, Hardware
 
 import fuse
 

@@ -9,7 +9,7 @@ import warnings
 
 import pytest
 from checks import counted
-from fuse_backends import cache
+from fuse_backends.common import cache
 
 
 @pytest.fixture(autouse=True)
@@ -120,7 +120,7 @@ def test_a_full_or_read_only_folder_still_serves_what_it_has(folder, monkeypatch
 def test_a_process_killed_while_writing_an_entry(folder):
     code = """if True:
         import resource, signal
-        from fuse_backends import cache
+        from fuse_backends.common import cache
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (36, 36))

@@ -5,7 +5,7 @@ import sys
 
 import numpy as np
 import pytest
-from fuse_backends.cache import cache_info, cached
+from fuse_backends.common.cache import cache_info, cached
 
 import fuse
 from fuse.__main__ import main

@@ -14,7 +14,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy, run_python
-from fuse_backends import cpu, cpu_compiler
+from fuse_backends import cpu
+from fuse_backends.cpu import compiler as cpu_compiler
 
 import fuse
 from fuse.base.errors import CompileError, MissingCompilerError

@@ -5,7 +5,8 @@ import shlex
 import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
-from fuse_backends import cpu, cpu_compiler
+from fuse_backends import cpu
+from fuse_backends.cpu import compiler as cpu_compiler
 
 import fuse
 from fuse.base.errors import CompileError

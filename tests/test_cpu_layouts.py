@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
-from fuse_backends import cpu_routines
+from fuse_backends.cpu import routines as cpu_routines
 
 import fuse
 

@@ -3,7 +3,9 @@
 import numpy as np
 import pytest
 from checks import assert_same
-from fuse_backends import cpu, cpu_plan, cpu_routines
+from fuse_backends import cpu
+from fuse_backends.cpu import plan as cpu_plan
+from fuse_backends.cpu import routines as cpu_routines
 from numpy.lib.stride_tricks import as_strided
 
 import fuse

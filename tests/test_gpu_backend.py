@@ -7,10 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
-from fuse_backends import autotune, gpu_device, gpu_elementwise, gpu_rows
-from fuse_backends.gpu_launch import Variant
-from fuse_backends.gpu_plan import Plan, Task
-from fuse_backends.gpu_routines import attempt
+from fuse_backends.gpu import autotune
+from fuse_backends.gpu import device as gpu_device
+from fuse_backends.gpu import elementwise as gpu_elementwise
+from fuse_backends.gpu import rows as gpu_rows
+from fuse_backends.gpu.launch import Variant
+from fuse_backends.gpu.plan import Plan, Task
+from fuse_backends.gpu.routines import attempt
 from gpu_cases import PROGRAMS, TINY, code_of
 
 import fuse

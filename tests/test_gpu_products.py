@@ -9,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
-from fuse_backends import gpu_blas, gpu_plan
-from fuse_backends.gpu_hardware import H100, MI300X
-from fuse_backends.gpu_plan import Refusal, Task
-from fuse_backends.gpu_routines import choose
+from fuse_backends.gpu import blas as gpu_blas
+from fuse_backends.gpu import plan as gpu_plan
+from fuse_backends.gpu.hardware import H100, MI300X
+from fuse_backends.gpu.plan import Refusal, Task
+from fuse_backends.gpu.routines import choose
 from test_convolution import by_taps
 from test_machine_code import objdump
 from test_products import whole
@@ -210,6 +211,6 @@ def test_the_libraries_are_found_where_vendors_put_them(installation, tmp_path, 
     monkeypatch.setenv("ROCM_PATH", str(installation))
     assert gpu_blas.load("rocm").hipblasSgemmStridedBatched
     pytest.importorskip("cuda.pathfinder")
-    code = "from fuse_backends.gpu_blas import load; print(load('cuda').cublasCreate_v2.__name__)"
+    code = "from fuse_backends.gpu.blas import load; print(load('cuda').cublasCreate_v2.__name__)"
     path = os.pathsep.join([str(installation / "lib"), os.environ.get("LD_LIBRARY_PATH", "")])
     assert run_python(code, LD_LIBRARY_PATH=path) == "cublasCreate_v2"

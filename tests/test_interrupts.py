@@ -8,7 +8,7 @@ from unittest import mock
 import numpy as np
 import pytest
 from checks import assert_same
-from fuse_backends import cpu_blas
+from fuse_backends.cpu import blas as cpu_blas
 
 import fuse
 

@@ -8,7 +8,7 @@ import subprocess
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
-from fuse_backends.cpu_compiler import find_compiler
+from fuse_backends.cpu.compiler import find_compiler
 from op_loops import (
     COMPLEXES,
     DTYPES,

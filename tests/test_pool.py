@@ -4,8 +4,8 @@ import threading
 from itertools import count
 
 import pytest
-from fuse_backends import cpu_memory
-from fuse_backends.pool import MAX_IDLE_BLOCKS, Pool, size_class
+from fuse_backends.common.pool import MAX_IDLE_BLOCKS, Pool, size_class
+from fuse_backends.cpu import memory as cpu_memory
 
 
 class Heap:

@@ -10,7 +10,7 @@ import endurance
 import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
-from fuse_backends import cache
+from fuse_backends.common import cache
 
 import fuse
 from fuse.engine import program

@@ -7,10 +7,12 @@ from math import prod
 
 import numpy as np
 import pytest
-from fuse_backends import cuda, gpu_elementwise, gpu_rows, rocm
-from fuse_backends.gpu_hardware import H100, MI300X
-from fuse_backends.gpu_plan import Plan, Stage, Task, divider
-from fuse_backends.gpu_routines import attempt, choose, routines
+from fuse_backends import cuda, rocm
+from fuse_backends.gpu import elementwise as gpu_elementwise
+from fuse_backends.gpu import rows as gpu_rows
+from fuse_backends.gpu.hardware import H100, MI300X
+from fuse_backends.gpu.plan import Plan, Stage, Task, divider
+from fuse_backends.gpu.routines import attempt, choose, routines
 from gpu_cases import GPUS, PROGRAMS, TINY, code_of
 from toolchain import need_compiler
 

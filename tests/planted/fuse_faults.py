@@ -4,8 +4,8 @@ import os
 
 import numpy as np
 import pytest
-from fuse_backends import gpu_compiler
-from fuse_backends.gpu_device import GpuDevice
+from fuse_backends.gpu import compiler as gpu_compiler
+from fuse_backends.gpu.device import GpuDevice
 
 import fuse
 from fuse.base.placement import get_device

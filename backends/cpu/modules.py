@@ -10,9 +10,9 @@ from weakref import WeakValueDictionary
 
 from fuse.base.backend import Code
 
-from .cpu_compiler import Compiler
-from .cpu_library import Library
-from .cpu_plan import Blueprint, defines
+from .compiler import Compiler
+from .library import Library
+from .plan import Blueprint, defines
 
 MANY_SCALAR_BYTES = 160  # past this, prelude/cpu.h loads scalars at each use
 MAX_COMPILERS = 8

@@ -10,10 +10,10 @@ from fuse.base.counters import counters
 from fuse.base.errors import CompileError
 from fuse.base.raw_source import USER_FILE, RawUnit
 
-from .gpu_compiler import Compiler, Rejected
+from .compiler import Compiler, Rejected
 
 if TYPE_CHECKING:
-    from .gpu_device import GpuDevice
+    from .device import GpuDevice
 
 # As NVRTC and HIPRTC name a line, and as NVRTC names one that led to a template.
 _USER_LINE = re.compile(rf"(?m)^{USER_FILE}[(:](\d+)|at line (\d+) of {USER_FILE}")

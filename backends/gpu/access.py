@@ -4,7 +4,7 @@ from math import prod
 
 from fuse.base.backend import Operand
 
-from .gpu_plan import PACK_BYTES, Task, floor_power
+from .plan import PACK_BYTES, Task, floor_power
 
 MAX_LANES = 16
 # A wider pack is worth more code and registers than a deeper batch is. Costs are in adds.

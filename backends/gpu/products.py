@@ -4,7 +4,8 @@ from dataclasses import replace
 
 from fuse.base.backend import Problem, Window
 
-from .gpu_plan import (
+from ..common.product_layout import Axis, Group, Layout, defines, layout_of, total_bytes
+from .plan import (
     Launch,
     Plan,
     Refusal,
@@ -17,7 +18,6 @@ from .gpu_plan import (
     floor_power,
     within_limits,
 )
-from .product_layout import Axis, Group, Layout, defines, layout_of, total_bytes
 
 SIDE = 16  # a block is a square of threads
 MAX_LINES = 8  # rows or columns of totals in one thread

@@ -7,11 +7,11 @@ from typing import Any
 from fuse.base.backend import Code, Compiled, Problem
 from fuse.base.errors import CompileError
 
-from .cache import cached
-from .gpu_hardware import H100
-from .gpu_plan import Blueprint, Task
-from .gpu_routines import choose
-from .headers import headers
+from ..common.cache import cached
+from ..common.headers import headers
+from .hardware import H100
+from .plan import Blueprint, Task
+from .routines import choose
 
 _INCLUDE = re.compile(r'^#include "(.+)".*$', re.MULTILINE)
 

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from .gpu_blas import Gemm, library
-from .gpu_elementwise import elements, packs, tiles
-from .gpu_plan import Plan, Refusal, Routine, Task
-from .gpu_products import product_elements, product_tiles, split_product
-from .gpu_rows import (
+from .blas import Gemm, library
+from .elementwise import elements, packs, tiles
+from .plan import Plan, Refusal, Routine, Task
+from .products import product_elements, product_tiles, split_product
+from .rows import (
     columns,
     lies_across,
     long_rows,

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fuse.base.backend import Code, Problem
 
-from .cpu_plan import Blueprint, Direction, Routine, merged_axes
+from .plan import Blueprint, Direction, Routine, merged_axes
 
 STAGING_BYTES = 16 << 10  # for the buffers of one tile: half of a small L1 cache
 ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 from fuse.base.errors import DeviceError
 
-from .gpu_compiler import Compiler
-from .gpu_hardware import Hardware
+from .compiler import Compiler
+from .hardware import Hardware
 
 # These codes are the same in both. After a kernel's fault, every later call fails too.
 OUT_OF_MEMORY = 2

@@ -10,12 +10,12 @@ from fuse.base.backend import MAX_ARGUMENT_BYTES, Code, Launcher, Problem
 from fuse.base.counters import counters
 
 from . import autotune
-from .gpu_blas import Gemm, library
-from .gpu_plan import Plan, Task
-from .gpu_routines import choose
+from .blas import Gemm, library
+from .plan import Plan, Task
+from .routines import choose
 
 if TYPE_CHECKING:
-    from .gpu_device import GpuDevice
+    from .device import GpuDevice
 
 _WORD = struct.Struct("Q")
 _NO_SCRATCH = _WORD.pack(0)

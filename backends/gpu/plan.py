@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from fuse.base.backend import Code, Operand, Problem
 
-from .gpu_hardware import Hardware
+from .hardware import Hardware
 
 BLOCK = 256
 PACK_BYTES = 16

@@ -11,8 +11,8 @@ import numpy as np
 
 from fuse.base.errors import DeviceError
 
-from .gpu_plan import Refusal, Task
-from .product_layout import Axis, as_matrices, layout_of, pitch
+from ..common.product_layout import Axis, as_matrices, layout_of, pitch
+from .plan import Refusal, Task
 
 MIN_WORK = 1 << 27  # multiplies; a smaller product is over before the library has started
 LETTERS = {"f": "S", "d": "D", "F": "C", "D": "Z"}

@@ -6,9 +6,9 @@ Candidates run on the real operands, which is harmless unless a kernel works in 
 import os
 from collections.abc import Callable
 
-from .cache import cached
-from .gpu_plan import Plan, Task
-from .gpu_routines import accepted
+from ..common.cache import cached
+from .plan import Plan, Task
+from .routines import accepted
 
 ROUNDS, RUNS = 3, 4
 

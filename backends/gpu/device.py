@@ -26,11 +26,11 @@ from fuse.base.backend import (
 from fuse.base.errors import DeviceError
 from fuse.base.raw_source import RawUnit
 
-from . import gpu_blas
-from .gpu_driver import Driver, Process
-from .gpu_launch import Kernel, Variant, launcher
-from .gpu_raw import RawFunction
-from .pool import Pool
+from ..common.pool import Pool
+from . import blas
+from .driver import Driver, Process
+from .launch import Kernel, Variant, launcher
+from .raw import RawFunction
 
 MAX_MODULES = 512
 STAGING_BYTES = 4 << 20
@@ -186,14 +186,14 @@ class GpuDevice:
 
     @cached_property
     def blas_library(self) -> ctypes.CDLL | None:
-        return gpu_blas.load(self.driver.kind)
+        return blas.load(self.driver.kind)
 
     @cached_property
-    def _blas(self) -> gpu_blas.Blas:
+    def _blas(self) -> blas.Blas:
         assert self.blas_library is not None
-        return gpu_blas.Blas(self.driver.kind, self.blas_library, int(self._stream))
+        return blas.Blas(self.driver.kind, self.blas_library, int(self._stream))
 
-    def multiply(self, gemm: gpu_blas.Gemm, addresses: Sequence[int]) -> None:
+    def multiply(self, gemm: blas.Gemm, addresses: Sequence[int]) -> None:
         with self._current(), self._lock:
             try:
                 self._blas.multiply(gemm, addresses)

@@ -6,7 +6,7 @@ from math import prod
 
 from fuse.base.backend import Operand
 
-from .gpu_access import (
+from .access import (
     PACK_COST,
     PACK_REGISTERS,
     access_letters,
@@ -18,7 +18,7 @@ from .gpu_access import (
     why_not_packed,
     widest,
 )
-from .gpu_plan import Launch, Plan, Refusal, Task, blueprint, ceil_div, within_limits
+from .plan import Launch, Plan, Refusal, Task, blueprint, ceil_div, within_limits
 
 MIN_TILED_EXTENT = 16
 TILE_SIDES = (64, 32, 16)

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from fuse.base.errors import CompileError, MissingCompilerError
 
-from .cache import cached
-from .headers import prelude_dir
+from ..common.cache import cached
+from ..common.headers import prelude_dir
 
 # Never -ffast-math: it breaks the prelude's rounding tricks, and linking with it sets flush-to-zero
 # for the whole process.

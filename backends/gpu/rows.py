@@ -7,7 +7,7 @@ from math import gcd
 
 from fuse.base.backend import STATE_BYTES
 
-from .gpu_access import (
+from .access import (
     access_letters,
     affordable,
     batch_depth,
@@ -15,7 +15,7 @@ from .gpu_access import (
     why_not_packed,
     widest,
 )
-from .gpu_plan import (
+from .plan import (
     Blueprint,
     Launch,
     Plan,

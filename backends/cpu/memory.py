@@ -6,7 +6,7 @@ import os
 from contextlib import suppress
 from itertools import cycle
 
-from .pool import Pool
+from ..common.pool import Pool
 
 ALIGNMENT = 64
 MAPPED_BYTES = 1 << 18

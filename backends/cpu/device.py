@@ -18,13 +18,13 @@ from fuse.base.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
 from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
 
-from . import cpu_blas, cpu_modules, cpu_products
-from .cpu_compiler import find_compiler, processor_facts
-from .cpu_library import Library
-from .cpu_memory import host_pool
-from .cpu_plan import Blueprint, Routine, pack, shuffled_sizes
-from .cpu_routines import choose
-from .gpu_plan import Refusal
+from ..gpu.plan import Refusal
+from . import blas, modules, products
+from .compiler import find_compiler, processor_facts
+from .library import Library
+from .memory import host_pool
+from .plan import Blueprint, Routine, pack, shuffled_sizes
+from .routines import choose
 
 QUOTA = Path("/sys/fs/cgroup/cpu.max")
 
@@ -62,13 +62,13 @@ class Cpu:
 
     def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
         needs = [_needs(code, problem) for code, problem in kernels if code.family != "product"]
-        return cpu_modules.load([module for *_, each in needs for module in each], usable_cores)
+        return modules.load([module for *_, each in needs for module in each], usable_cores)
 
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         if code.family == "product":
             return self.prepare_product(code, problem)
         routine, sizes, modules = _needs(code, problem)
-        runtime, library, *others = cpu_modules.load(modules, usable_cores)
+        runtime, library, *others = modules.load(modules, usable_cores)
         run = _entry(runtime, "fuse_launch")
         shufflers = {size: other.address("fuse_shuffler") for size, other in zip(sizes, others)}
         plan = pack(code, problem, routine, library.address(ENTRY_POINT), shufflers)
@@ -86,16 +86,16 @@ class Cpu:
         return launch
 
     def prepare_product(self, code: Code, problem: Problem) -> Launcher:
-        if not isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
-            return cpu_blas.launcher(self, code, *matrices)
+        if not isinstance(matrices := blas.blas(code, problem), Refusal):
+            return blas.launcher(self, code, *matrices)
         blocking, kernel = _product_kernel(code, problem)
-        modules = [cpu_modules.runtime(find_compiler()), kernel]
-        runtime, library = cpu_modules.load(modules, usable_cores)
+        modules = [modules.runtime(find_compiler()), kernel]
+        runtime, library = modules.load(modules, usable_cores)
         run = _entry(runtime, "fuse_launch_items")
-        stages = cpu_products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
+        stages = products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
         pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
         most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes
-        own = cpu_products.workspace_bytes(code)
+        own = products.workspace_bytes(code)
 
         def launch(
             addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
@@ -131,18 +131,18 @@ def compiler_version() -> str:
 def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     if code.family != "product":
         _, kernel, *_ = _needs(code, problem)[2]
-    elif isinstance(matrices := cpu_blas.blas(code, problem), Refusal):
+    elif isinstance(matrices := blas.blas(code, problem), Refusal):
         kernel = _product_kernel(code, problem)[1]
     else:
-        return compile_for(*cpu_blas.epilogue(code, matrices[1]), target)
+        return compile_for(*blas.epilogue(code, matrices[1]), target)
     return Compiled(kernel.build(), "", "")
 
 
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
     if code.family == "product":
-        if not isinstance(cpu_blas.blas(code, problem), Refusal):
+        if not isinstance(blas.blas(code, problem), Refusal):
             return {"routine": "BLAS" if code.plain else "BLAS, then the epilogue"}
-        return cpu_products.packed(code, problem, find_compiler().vector_bytes).settings()
+        return products.packed(code, problem, find_compiler().vector_bytes).settings()
     routine = choose(code, problem, find_compiler().vector_bytes)
     lanes, lines = routine.lanes, routine.lines
     return {
@@ -155,22 +155,20 @@ def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, obje
     }
 
 
-def _needs(code: Code, problem: Problem) -> tuple[Routine, list[int], list[cpu_modules.Module]]:
+def _needs(code: Code, problem: Problem) -> tuple[Routine, list[int], list[modules.Module]]:
     """A routine and the sizes that it shuffles; then the runtime, its kernel and its shufflers."""
     compiler = find_compiler()
     routine = choose(code, problem, compiler.vector_bytes)
     sizes = shuffled_sizes(code, problem, routine)
-    modules = [cpu_modules.runtime(compiler), cpu_modules.kernel(compiler, code, routine.blueprint)]
-    return routine, sizes, modules + [cpu_modules.shuffler(compiler, size) for size in sizes]
+    modules = [modules.runtime(compiler), modules.kernel(compiler, code, routine.blueprint)]
+    return routine, sizes, modules + [modules.shuffler(compiler, size) for size in sizes]
 
 
-def _product_kernel(
-    code: Code, problem: Problem
-) -> tuple[cpu_products.Blocking, cpu_modules.Module]:
+def _product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:
     compiler = find_compiler()
-    blocking = cpu_products.packed(code, problem, compiler.vector_bytes)
-    options = cpu_products.options(code, problem, blocking)
-    return blocking, cpu_modules.kernel(compiler, code, Blueprint(blocking.tile.lanes), *options)
+    blocking = products.packed(code, problem, compiler.vector_bytes)
+    options = products.options(code, problem, blocking)
+    return blocking, modules.kernel(compiler, code, Blueprint(blocking.tile.lanes), *options)
 
 
 def _entry(runtime: Library, name: str) -> Callable[[bytes, bytes, int], int]:

@@ -1,0 +1,1 @@
+"""What every backend uses: the disk cache, the prelude's text and memory pools."""
