@@ -3,20 +3,20 @@
 
 // HIPRTC also defines __x86_64__ and __clang__, so the GPU compilers are tested for first.
 #if defined(__CUDACC_RTC__) && !defined(__HIPCC_RTC__)
-#include "target_cuda.h"
+#include "target/cuda.h"
 #elif defined(__HIPCC_RTC__)
-#include "target_hip.h"
+#include "target/hip.h"
 #else
-#include "target_cpu.h"
+#include "target/cpu.h"
 #endif
 
 #include "values.h"
-#include "reducers.h"
+#include "values/reducers.h"
 
 #if defined(FUSE_RAW)
-#include "gpu_raw.h"
+#include "gpu/raw.h"
 #elif FUSE_GPU
-#include "gpu.h"
+#include "gpu/primitives.h"
 #else
-#include "cpu.h"
+#include "cpu/elementwise.h"
 #endif

@@ -35,7 +35,7 @@ FUSE_FN V add_totals(const V& x, const V& y) {
 }  // namespace fuse
 
 #if FUSE_GPU
-#include "gpu_product.h"
+#include "gpu/product.h"
 #else
-#include "cpu_product.h"
+#include "cpu/product.h"
 #endif

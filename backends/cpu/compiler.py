@@ -36,7 +36,7 @@ GCC_KERNEL_FLAGS = (
 )
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
 # The part of the prelude that no blueprint changes.
-HEAD = '#include "target_cpu.h"\n#include "values.h"\n#include "reducers.h"\n'
+HEAD = '#include "target/cpu.h"\n#include "values.h"\n#include "values/reducers.h"\n'
 SCRATCH_BYTES = 4 << 20
 ROOM_FOR_HEAD = 256 << 20  # each compiler at work has a copy, of 8 MB
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."
@@ -57,7 +57,7 @@ class Compiler:
     @cached_property
     def macros(self) -> dict[str, str]:
         def build() -> bytes:
-            return self.run(["-std=c++17", "-dM", "-E"], '#include "target_cpu.h"')
+            return self.run(["-std=c++17", "-dM", "-E"], '#include "target/cpu.h"')
 
         text = cached(["macros", *self.identity], build, count=False).decode(errors="replace")
         found = dict(re.findall(r"^#define (\w+) (.*)$", text, re.MULTILINE))

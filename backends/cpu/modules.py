@@ -14,7 +14,7 @@ from .compiler import Compiler
 from .library import Library
 from .plan import Blueprint, defines
 
-MANY_SCALAR_BYTES = 160  # past this, prelude/cpu.h loads scalars at each use
+MANY_SCALAR_BYTES = 160  # past this, prelude/cpu/elementwise.h loads scalars at each use
 MAX_COMPILERS = 8
 
 
@@ -41,12 +41,12 @@ def kernel(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> 
 
 
 def runtime(compiler: Compiler) -> Module:
-    return _shared_module(compiler, "cpu_runtime.cpp", "-pthread")
+    return _shared_module(compiler, "cpu/runtime.cpp", "-pthread")
 
 
 def shuffler(compiler: Compiler, size: int) -> Module:
     """The quick strided copies for elements of `size` bytes."""
-    return _shared_module(compiler, "cpu_shuffles.cpp", f"-DFUSE_ELEMENT_BYTES={size}")
+    return _shared_module(compiler, "cpu/shuffles.cpp", f"-DFUSE_ELEMENT_BYTES={size}")
 
 
 def _shared_module(compiler: Compiler, name: str, option: str) -> Module:

@@ -15,7 +15,7 @@ THREAD_WORTH = 6_000  # nanoseconds of work for each thread
 
 
 class Direction(NamedTuple):
-    """See prelude/cpu_launch.h."""
+    """See prelude/cpu/launch.h."""
 
     extent: int
     block: int
@@ -72,7 +72,7 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
 def pack(
     code: Code, problem: Problem, routine: Routine, kernel: int, shufflers: dict[int, int]
 ) -> bytes:
-    """The `Plan` of prelude/cpu_launch.h. `shufflers` has the address of each, by its size."""
+    """The `Plan` of prelude/cpu/launch.h. `shufflers` has the address of each, by its size."""
     lanes, across, uniform, keeps = routine.blueprint
     words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
     words += [code.accumulators, code.kept * keeps]

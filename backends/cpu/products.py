@@ -1,4 +1,4 @@
-"""How a product runs in a CPU kernel, which prelude/cpu_product.h carries out.
+"""How a product runs in a CPU kernel, which prelude/cpu/product.h carries out.
 
 All of this is pure. The thread count is no input, so it cannot change the order of a sum.
 """
@@ -26,7 +26,7 @@ WHOLE, PIECES, MERGE = range(3)
 
 
 class Method(IntEnum):
-    """As in prelude/cpu_product.h."""
+    """As in prelude/cpu/product.h."""
 
     PACKED = 0
     DOTS = 1

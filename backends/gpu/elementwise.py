@@ -1,4 +1,4 @@
-"""The routines for elementwise kernels, which prelude/gpu_elementwise.h carries out."""
+"""The routines for elementwise kernels, which prelude/gpu/elementwise.h carries out."""
 
 from collections import Counter
 from dataclasses import replace

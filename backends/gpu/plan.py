@@ -1,4 +1,4 @@
-"""What a routine is given and what it returns. prelude/gpu_grid.h is the C++ side of this file."""
+"""What a routine is given and what it returns. prelude/gpu/grid.h is the C++ side of this file."""
 
 import struct
 from collections.abc import Callable, Sequence
@@ -59,7 +59,7 @@ class Blueprint(NamedTuple):
     block: int
     width: int
     depth: int
-    access: str  # a letter for each operand, as in prelude/gpu_access.h
+    access: str  # a letter for each operand, as in prelude/gpu/access.h
     rank: int
     reduced: int
     index_bytes: int

@@ -1,4 +1,4 @@
-"""The routines for products, which prelude/gpu_product.h carries out."""
+"""The routines for products, which prelude/gpu/product.h carries out."""
 
 from dataclasses import replace
 

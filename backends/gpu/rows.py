@@ -1,4 +1,4 @@
-"""The routines for reductions and scans, which prelude/gpu_rows.h carries out.
+"""The routines for reductions and scans, which prelude/gpu/rows.h carries out.
 
 A group of threads shares a row. Its size is a run-time value, so one kernel serves every length.
 """

@@ -1,4 +1,4 @@
-// Takes the place of prelude/target_cuda_narrow.h and target_hip_narrow.h. Each function does what
+// Takes the place of prelude/target/cuda_narrow.h and target/hip_narrow.h. Each function does what
 // its instruction is documented to, by other means than the prelude's portable form.
 #pragma once
 

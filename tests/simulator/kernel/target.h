@@ -1,4 +1,4 @@
-// Takes the place of prelude/target_cuda.h and prelude/target_hip.h in a host build.
+// Takes the place of prelude/target/cuda.h and prelude/target/hip.h in a host build.
 #pragma once
 
 #define FUSE_GPU 1
@@ -32,4 +32,4 @@ FUSE_FN unsigned short double_to_half(double x) { return sim::sim_double_to_half
 
 }  // namespace fuse::target
 
-#include "target_gpu.h"
+#include "target/gpu.h"

@@ -19,8 +19,8 @@ FUSE_FN void product(const Args& args, const Grid& grid, Body body) {
 
 #else
 
-#include "cpu_items.h"
-#include "cpu_factors.h"
+#include "cpu/items.h"
+#include "cpu/factors.h"
 
 namespace fuse {
 

@@ -17,7 +17,7 @@ inline i64 min(i64 x, i64 y) { return x < y ? x : y; }
 
 using Weaver = void (*)(char* rows, i64 step, char* woven, i64 count, bool stream);
 
-// What cpu_shuffles.cpp offers for one size of element.
+// What cpu/shuffles.cpp offers for one size of element.
 struct Shuffler {
   // Copies what it has a quick way for, and returns whether that was all.
   bool (*copy)(Strided& to, Strided& from, i64& rows, i64 columns);

@@ -1,4 +1,4 @@
-// NVIDIA's builtins, attributes and assembly. target_hip.h provides the same names for AMD.
+// NVIDIA's builtins, attributes and assembly. target/hip.h provides the same names for AMD.
 #pragma once
 
 #define FUSE_GPU 1
@@ -59,5 +59,5 @@ FUSE_FN unsigned short double_to_half(double x) {
 
 }  // namespace fuse::target
 
-#include "target_gpu.h"
-#include "target_cuda_narrow.h"
+#include "target/gpu.h"
+#include "target/cuda_narrow.h"

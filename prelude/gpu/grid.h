@@ -17,7 +17,7 @@ constexpr int rank = FUSE_RANK;
 constexpr int kept = rank - FUSE_REDUCED;
 constexpr int walked = FUSE_REDUCED ? kept : 0;  // the first axis that a position counts along
 
-// One letter for each operand. gpu_access.h explains them.
+// One letter for each operand. gpu/access.h explains them.
 constexpr int operands = sizeof(FUSE_LETTERS(FUSE_ROLES)) - 1;
 template <int Slot>
 constexpr char role = FUSE_LETTERS(FUSE_ROLES)[Slot];

@@ -7,16 +7,16 @@
 #include <string.h>
 #include <time.h>
 
-#include "target_cpu.h"
-#include "types.h"
-#include "cpu_grid.h"
-#include "cpu_copy.h"
-#include "cpu_staging.h"
-#include "cpu_weave.h"
-#include "cpu_threads.h"
-#include "cpu_items.h"
-#include "cpu_launch.h"
-#include "cpu_walker.h"
+#include "target/cpu.h"
+#include "values/types.h"
+#include "cpu/grid.h"
+#include "cpu/copy.h"
+#include "cpu/staging.h"
+#include "cpu/weave.h"
+#include "cpu/threads.h"
+#include "cpu/items.h"
+#include "cpu/launch.h"
+#include "cpu/walker.h"
 
 namespace fuse::cpu {
 

@@ -44,7 +44,7 @@
 #define FUSE_HAS_HALF 0
 #endif
 
-// Some GPUs have instructions for these; see target_cuda_narrow.h.
+// Some GPUs have instructions for these; see target/cuda_narrow.h.
 #define FUSE_HAS_DOT4 0
 #define FUSE_HAS_BF16 0
 #define FUSE_HAS_FP8 0

@@ -3,7 +3,7 @@
 // (a pass leaves its costly values for later ones).
 #pragma once
 
-#include "cpu_grid.h"
+#include "cpu/grid.h"
 
 namespace fuse {
 namespace cpu {
@@ -129,4 +129,4 @@ FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
 
 }  // namespace fuse
 
-#include "cpu_rows.h"
+#include "cpu/rows.h"

@@ -1,4 +1,4 @@
-// AMD's builtins, attributes and assembly. target_cuda.h provides the same names for NVIDIA.
+// AMD's builtins, attributes and assembly. target/cuda.h provides the same names for NVIDIA.
 #pragma once
 
 #define FUSE_GPU 1
@@ -61,5 +61,5 @@ FUSE_FN unsigned short double_to_half(double x) {
 
 }  // namespace fuse::target
 
-#include "target_gpu.h"
-#include "target_hip_narrow.h"
+#include "target/gpu.h"
+#include "target/hip_narrow.h"

@@ -7,13 +7,13 @@
 #define FUSE_MATH_CALL(name, vendor, ...) \
   map_lanes([](auto... s) FUSE_INLINE { return target::vendor(s...); }, __VA_ARGS__)
 #else
-#include "math_tools.h"
-#include "math_series.h"
-#include "math_exp.h"
-#include "math_log.h"
-#include "math_power.h"
-#include "math_trig.h"
-#include "math_special.h"
+#include "math/tools.h"
+#include "math/series.h"
+#include "math/exp.h"
+#include "math/log.h"
+#include "math/power.h"
+#include "math/trig.h"
+#include "math/special.h"
 #define FUSE_MATH_CALL(name, vendor, ...) simd_math::name(__VA_ARGS__)
 #endif
 

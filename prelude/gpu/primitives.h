@@ -4,9 +4,9 @@
 // into registers with wide loads, runs the body on each that exists, and writes the batch back.
 #pragma once
 
-#include "gpu_grid.h"
-#include "gpu_access.h"
-#include "gpu_batch.h"
-#include "gpu_elementwise.h"
-#include "gpu_group.h"
-#include "gpu_rows.h"
+#include "gpu/grid.h"
+#include "gpu/access.h"
+#include "gpu/batch.h"
+#include "gpu/elementwise.h"
+#include "gpu/group.h"
+#include "gpu/rows.h"
