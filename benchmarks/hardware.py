@@ -66,7 +66,13 @@ def check(options: argparse.Namespace, folder: Path, simulated: bool) -> list[St
 
     def pytest(name: str) -> list[str]:
         flags = ["-q", "--tb=short", "-p", "no:cacheprovider", "--device", options.device]
-        return [sys.executable, "-m", "pytest", *flags, f"tests/test_{name}.py"]
+        return [
+            sys.executable,
+            "-m",
+            "pytest",
+            *flags,
+            *map(str, ROOT.glob(f"tests/**/test_{name}.py")),
+        ]
 
     commands, skipped = {}, []
     search = os.pathsep.join([*os.get_exec_path(), "/usr/local/cuda/bin"])
@@ -93,7 +99,7 @@ def parse_options() -> argparse.Namespace:
     )
     parser.add_argument("--device", choices=["cuda", "rocm"], default="cuda")
     parser.add_argument("--out", type=Path, default=ROOT / "build/hardware")
-    parser.add_argument("--tests", nargs="*", default=TESTS, help="NAME for tests/test_NAME.py")
+    parser.add_argument("--tests", nargs="*", default=TESTS, help="NAME for test_NAME.py")
     parser.add_argument("--workloads", nargs="+", default=[], help="all by default")
     return parser.parse_args()
 

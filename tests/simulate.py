@@ -7,7 +7,7 @@ python tests/simulate.py {cuda,rocm} -m pytest --device {cuda,rocm} [ARGS]
 import os
 import sys
 
-from simulator.launch import VENDORS, SimulatorError, environment
+from support.simulator.launch import VENDORS, SimulatorError, environment
 
 
 def main() -> None:

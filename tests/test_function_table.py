@@ -7,7 +7,7 @@ from function_table import FALLBACK, PAGE, table
 
 @pytest.mark.cpu
 def test_the_page_is_current():
-    """If not, run `python tests/function_table.py`."""
+    """If not, run `python tests/support/function_table.py`."""
     sections = (section.partition("\n") for section in PAGE.read_text().split("\n## ")[1:])
     written = {name: kind for kind, _, text in sections for name in re.findall("`(.+?)`", text)}
     seen = table()

@@ -143,7 +143,7 @@ def installation(tmp_path_factory):
         pytest.skip("needs c++")
     lib = tmp_path_factory.mktemp("vendor") / "lib"
     lib.mkdir()
-    source = Path(__file__).parent / "planted/blas.cpp"
+    source = Path(__file__).parents[2] / "support/planted/blas.cpp"
     subprocess.run(["c++", "-shared", "-fPIC", source, "-o", lib / "libhipblas.so"], check=True)
     for name in ("libcublas.so.13", "libcublasLt.so.13"):
         shutil.copy(lib / "libhipblas.so", lib / name)

@@ -35,7 +35,9 @@ def bump(x, y=None):
 
 
 def test_the_examples_of_the_manual():
-    examples = re.findall(r"(?s)```python\n(.*?)```", (HERE.parent / "docs/prelude.md").read_text())
+    examples = re.findall(
+        r"(?s)```python\n(.*?)```", (HERE.parents[1] / "docs/prelude.md").read_text()
+    )
     names = {}
     exec("".join(examples), names)
     x = fuse.asarray(rng.integers(-9, 10, 2100).astype("f4"))

@@ -12,7 +12,7 @@ from toolchain import missing, need_compiler
 
 pytestmark = pytest.mark.cpu  # each test starts its own simulated process
 
-TESTS = Path(__file__).parent
+TESTS = Path(__file__).parents[2]
 
 
 @pytest.fixture(params=VENDORS)
@@ -34,7 +34,9 @@ def simulate(vendor, *args, **variables):
 @pytest.mark.parametrize("name", ["driver_faults.py", "fuse_faults.py"])
 def test_planted_faults_are_caught(vendor, name):
     options = ["-q", "--noconftest", "-p", "no:cacheprovider"]
-    done = simulate(vendor, "-m", "pytest", *options, TESTS / "planted" / name, VENDOR=vendor)
+    done = simulate(
+        vendor, "-m", "pytest", *options, TESTS / "support/planted" / name, VENDOR=vendor
+    )
     assert done.returncode == 0, done.stdout + done.stderr
 
 

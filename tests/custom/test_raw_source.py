@@ -14,7 +14,7 @@ pytestmark = pytest.mark.cpu
 
 HERE = Path(__file__).parent
 TARGETS = {"sm_80": "cuda", "sm_90": "cuda", "gfx942": "rocm", "gfx1100": "rocm"}
-EXAMPLES = re.findall(r'(?s)r"""(.*?)"""', (HERE.parent / "docs/prelude.md").read_text())
+EXAMPLES = re.findall(r'(?s)r"""(.*?)"""', (HERE.parents[1] / "docs/prelude.md").read_text())
 AXPY = "__global__ void axpy(const float* x, float* y, float a, int n) { y[0] += a * x[0]; }"
 
 

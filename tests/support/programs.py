@@ -2,7 +2,7 @@
 
 Every operation in them is exact, so the two must agree to the bit. For a long run:
 
-    python tests/programs.py FIRST_SEED COUNT [MIN_KERNEL_SIZE [SHAPES]]
+    python tests/support/programs.py FIRST_SEED COUNT [MIN_KERNEL_SIZE [SHAPES]]
 
 Compiling takes nearly all of its time. With SHAPES, each seed's steps run on that many shapes and
 sets of values, which mostly share their kernels.

@@ -161,7 +161,7 @@ def test_values_and_two_orders_of_gradient_match_pytorch():
 
 @pytest.mark.cpu
 def test_the_example_network_learns():
-    example = runpy.run_path(Path(__file__).parents[1] / "docs/train_network.py")
+    example = runpy.run_path(Path(__file__).parents[2] / "docs/train_network.py")
     with fuse.options(**NUMPY), counted() as moved:
         assert example["train"]() >= 0.95
     assert moved.fallbacks == 0

@@ -1,4 +1,4 @@
-"""Writes docs/functions.md from what each function is seen to do: python tests/function_table.py"""
+"""Writes docs/functions.md from what each function is seen to do: python tests/support/function_table.py"""
 
 import textwrap
 import warnings
@@ -16,11 +16,11 @@ from fuse.base.nesting import found
 from fuse.engine.program import Program
 from fuse.frontend.mirror import Routed
 
-PAGE = Path(__file__).parent.parent / "docs" / "functions.md"
+PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 INTRODUCTION = """\
 # How each function runs
 
-`python tests/function_table.py` writes this page, by calling each function and watching what it
+`python tests/support/function_table.py` writes this page, by calling each function and watching what it
 does. A method or operator runs like the function of its name, and so does NumPy's own function when
 it is given a fuse array. [interop.md](interop.md) describes the fallback, and the arguments that
 send a fused function there.

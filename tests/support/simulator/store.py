@@ -16,7 +16,7 @@ class SimulatorError(RuntimeError):
 
 
 def root() -> Path:
-    return Path(os.environ.get("FUSE_SIM_DIR") or HERE.parents[1] / "build/simulator").resolve()
+    return Path(os.environ.get("FUSE_SIM_DIR") or HERE.parents[2] / "build/simulator").resolve()
 
 
 def digest(*parts: object) -> str:
