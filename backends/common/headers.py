@@ -13,9 +13,10 @@ def prelude_dir() -> Path:
 
 @cache
 def headers() -> dict[str, str]:
-    """Every source file of the prelude, by name."""
-    paths = sorted(path for path in prelude_dir().iterdir() if path.suffix in (".h", ".cpp"))
-    return {path.name: path.read_text(encoding="utf-8") for path in paths}
+    """Every source file of the prelude, by the name that includes it."""
+    root = prelude_dir()
+    paths = sorted(path for path in root.rglob("*") if path.suffix in (".h", ".cpp"))
+    return {path.relative_to(root).as_posix(): path.read_text(encoding="utf-8") for path in paths}
 
 
 @cache

@@ -14,8 +14,8 @@ from fuse.base.contraction import BLAS_TYPES
 from fuse.base.counters import counters
 from fuse.base.layout import View, span, whole
 
+from ..common.planning import Refusal, ceil_div
 from ..common.product_layout import Axis, Layout, as_matrices, layout_of, pitch
-from ..gpu.plan import Refusal, ceil_div
 
 # Ctrl-C is heard only between calls of BLAS. One call gets this many multiplies for each core,
 # divided by an element's bytes: about half a second.

@@ -124,7 +124,7 @@ class Compiler:
                     Path(folder, "head.h").write_text(HEAD, encoding="utf-8")
                     Path(folder, "head.h.gch").write_bytes(head)
                     flags = [*flags, "-include", f"{folder}/head.h"]
-                # With -I, the prelude's math.h and memory.h would hide the C library's.
+                # With -I, the prelude's values.h would hide the C library's.
                 files = ["-iquote", str(prelude_dir()), str(unit), "-o", str(output)]
                 done = subprocess.run(
                     [*self.command, *flags, *files], stdin=subprocess.DEVNULL, capture_output=True

@@ -1,4 +1,4 @@
-"""The CPU backend. docs/cpu.md describes how it works."""
+"""The CPU as a device: its memory, and launchers for its kernels."""
 
 import ctypes
 import os
@@ -18,7 +18,7 @@ from fuse.base.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
 from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
 
-from ..gpu.plan import Refusal
+from ..common.planning import Refusal
 from . import blas, modules, products
 from .compiler import find_compiler, processor_facts
 from .library import Library
@@ -67,8 +67,8 @@ class Cpu:
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         if code.family == "product":
             return self.prepare_product(code, problem)
-        routine, sizes, modules = _needs(code, problem)
-        runtime, library, *others = modules.load(modules, usable_cores)
+        routine, sizes, needed = _needs(code, problem)
+        runtime, library, *others = modules.load(needed, usable_cores)
         run = _entry(runtime, "fuse_launch")
         shufflers = {size: other.address("fuse_shuffler") for size, other in zip(sizes, others)}
         plan = pack(code, problem, routine, library.address(ENTRY_POINT), shufflers)
@@ -89,8 +89,8 @@ class Cpu:
         if not isinstance(matrices := blas.blas(code, problem), Refusal):
             return blas.launcher(self, code, *matrices)
         blocking, kernel = _product_kernel(code, problem)
-        modules = [modules.runtime(find_compiler()), kernel]
-        runtime, library = modules.load(modules, usable_cores)
+        needed = [modules.runtime(find_compiler()), kernel]
+        runtime, library = modules.load(needed, usable_cores)
         run = _entry(runtime, "fuse_launch_items")
         stages = products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
         pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
@@ -160,8 +160,8 @@ def _needs(code: Code, problem: Problem) -> tuple[Routine, list[int], list[modul
     compiler = find_compiler()
     routine = choose(code, problem, compiler.vector_bytes)
     sizes = shuffled_sizes(code, problem, routine)
-    modules = [modules.runtime(compiler), modules.kernel(compiler, code, routine.blueprint)]
-    return routine, sizes, modules + [modules.shuffler(compiler, size) for size in sizes]
+    needed = [modules.runtime(compiler), modules.kernel(compiler, code, routine.blueprint)]
+    return routine, sizes, needed + [modules.shuffler(compiler, size) for size in sizes]
 
 
 def _product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from fuse.base.backend import Code, Problem
 from fuse.base.layout import View, span
 
+from ..common.planning import ceil_div
 from ..common.product_layout import Axis, Group, Layout, defines, layout_of, total_bytes
-from ..gpu.plan import ceil_div
 
 MAX_LINES = 320  # columns of a block, or terms of a panel
 MAX_ROWS_BYTES = 512  # of one column of a block

@@ -11,8 +11,9 @@ import numpy as np
 
 from fuse.base.errors import DeviceError
 
+from ..common.planning import Refusal
 from ..common.product_layout import Axis, as_matrices, layout_of, pitch
-from .plan import Refusal, Task
+from .plan import Task
 
 MIN_WORK = 1 << 27  # multiplies; a smaller product is over before the library has started
 LETTERS = {"f": "S", "d": "D", "F": "C", "D": "Z"}

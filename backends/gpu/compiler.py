@@ -1,7 +1,7 @@
 """Compiling for a GPU. NVRTC and HIPRTC have the same calls, under different prefixes."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from fuse.base.backend import Code, Compiled, Problem
@@ -13,7 +13,7 @@ from .hardware import H100
 from .plan import Blueprint, Task
 from .routines import choose
 
-_INCLUDE = re.compile(r'^#include "(.+)".*$', re.MULTILINE)
+_INCLUDE = re.compile(r'#include "(.+)"')
 
 
 class Rejected(CompileError):
@@ -95,21 +95,36 @@ class Compiler:
 
 
 def _gpu_headers() -> dict[str, str]:
-    return {name: text for name, text in headers().items() if "cpu" not in name}
+    cpu_only = ("cpu/", "target/cpu")
+    return {name: text for name, text in headers().items() if not name.startswith(cpu_only)}
 
 
 def standalone(code: Code, problem: Problem) -> str:
     """The source with blueprint and prelude inlined. No blueprint depends on the warp size."""
-    files = _gpu_headers()
-
-    def inline(match: re.Match[str]) -> str:
-        name = match[1]
-        guard = "FUSE_" + name.upper().replace(".", "_")
-        if name not in files:
-            return '#error "This text is for NVRTC and HIPRTC."'
-        text = _INCLUDE.sub(inline, files[name].replace("#pragma once\n", ""))
-        return f"#ifndef {guard}\n#define {guard}\n{text}#endif  // {name}"
-
     defines = {"FUSE_STANDALONE": 1, **choose(Task(code, problem, H100))[1].blueprint.defines(code)}
     lines = [f"#define {name} {value}" for name, value in defines.items()]
-    return "\n".join([*lines, "", _INCLUDE.sub(inline, code.source)])
+    return "\n".join([*lines, "", *_inlined(code.source, _gpu_headers(), set()), ""])
+
+
+def _inlined(text: str, files: Mapping[str, str], seen: set[str]) -> Iterator[str]:
+    """The lines of `text` and of what it includes, less the headers that are sure to be there."""
+    outer = []  # what had been seen before each open #if
+    for line in text.splitlines():
+        if line.startswith("#if"):
+            outer.append(seen)
+            seen = set(seen)
+        elif line.startswith("#el"):
+            seen = set(outer[-1])
+        elif line.startswith("#endif"):
+            seen = outer.pop()
+        if not (match := _INCLUDE.match(line)):
+            if line != "#pragma once":
+                yield line
+        elif (name := match[1]) not in files:
+            yield '#error "This text is for NVRTC and HIPRTC."'
+        elif name not in seen:
+            seen.add(name)
+            guard = "FUSE_" + re.sub(r"\W", "_", name).upper()
+            yield f"#ifndef {guard}\n#define {guard}"
+            yield from _inlined(files[name], files, seen)
+            yield f"#endif  // {name}"

@@ -6,6 +6,7 @@ from math import prod
 
 from fuse.base.backend import Operand
 
+from ..common.planning import Refusal, ceil_div
 from .access import (
     PACK_COST,
     PACK_REGISTERS,
@@ -18,7 +19,7 @@ from .access import (
     why_not_packed,
     widest,
 )
-from .plan import Launch, Plan, Refusal, Task, blueprint, ceil_div, within_limits
+from .plan import Launch, Plan, Task, blueprint, within_limits
 
 MIN_TILED_EXTENT = 16
 TILE_SIDES = (64, 32, 16)

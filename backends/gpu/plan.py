@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from fuse.base.backend import Code, Operand, Problem
 
+from ..common.planning import Refusal
 from .hardware import Hardware
 
 BLOCK = 256
@@ -132,10 +133,6 @@ class Plan(NamedTuple):
         return struct.pack(f"4I{len(sizes)}{letter}0Q{len(more)}{letter}0Q", *head, *sizes, *more)
 
 
-class Refusal(NamedTuple):
-    reason: str
-
-
 Routine = Callable[[Task], Plan | Refusal]
 
 
@@ -163,10 +160,6 @@ def within_limits(task: Task, block: int, launches: Sequence[Launch]) -> tuple[L
         for launch in launches
         for first in range(0, launch.blocks, most)
     )
-
-
-def ceil_div(x: int, y: int) -> int:
-    return -(-x // y)
 
 
 def floor_power(x: int) -> int:

@@ -4,15 +4,14 @@ from dataclasses import replace
 
 from fuse.base.backend import Problem, Window
 
+from ..common.planning import Refusal, ceil_div
 from ..common.product_layout import Axis, Group, Layout, defines, layout_of, total_bytes
 from .plan import (
     Launch,
     Plan,
-    Refusal,
     Stage,
     Task,
     blueprint,
-    ceil_div,
     ceil_power,
     divider,
     floor_power,

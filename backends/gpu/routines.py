@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from ..common.planning import Refusal
 from .blas import Gemm, library
 from .elementwise import elements, packs, tiles
-from .plan import Plan, Refusal, Routine, Task
+from .plan import Plan, Routine, Task
 from .products import product_elements, product_tiles, split_product
 from .rows import (
     columns,

@@ -7,6 +7,7 @@ from math import gcd
 
 from fuse.base.backend import STATE_BYTES
 
+from ..common.planning import Refusal, ceil_div
 from .access import (
     access_letters,
     affordable,
@@ -19,11 +20,9 @@ from .plan import (
     Blueprint,
     Launch,
     Plan,
-    Refusal,
     Stage,
     Task,
     blueprint,
-    ceil_div,
     ceil_power,
     floor_power,
     within_limits,

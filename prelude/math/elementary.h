@@ -1,5 +1,5 @@
-// The transcendental functors: f32 and f64 go to math/real.h, f16 is widened, and complex types go to
-// math/complex.h at double precision. Their parameters are generic, so that an unqualified call
+// The transcendental functors: f32 and f64 go to math/real.h, f16 is widened, and complex types go
+// to math/complex.h at double precision. Their parameters are generic, so that an unqualified call
 // inside those headers prefers the header's own function.
 #pragma once
 

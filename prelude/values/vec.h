@@ -42,7 +42,7 @@ struct Vec {
   using Part = PartOf<Lane, width>;
 
   // HIP's compiler passes a struct of one bool through memory, unless it has padding.
-  alignas(FUSE_GPU && is_same<Part, bool> && N == 1 ? 2 : alignof(Part)) Part part[parts];
+  alignas(FUSE_GPU&& is_same<Part, bool>&& N == 1 ? 2 : alignof(Part)) Part part[parts];
 
   FUSE_FN Element operator[](int i) const {
     if constexpr (width == 1) {

@@ -6,22 +6,13 @@ import ml_dtypes
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
+from product_cases import families, whole
 
 import fuse
 
 
-def whole(*shape, dtype="float32", seed=0):
-    real, imag = np.random.default_rng([seed, *shape]).integers(-3, 4, (2, *shape))
-    kind = np.dtype(dtype).kind
-    return np.asarray(real + 1j * imag if kind == "c" else real > 2 if kind == "b" else real, dtype)
-
-
 def arrays(xp, *shapes, dtype="float32"):
     return [xp.asarray(whole(*shape, dtype=dtype, seed=i)) for i, shape in enumerate(shapes)]
-
-
-def families(*results):
-    return [kernel.code.family for kernel in fuse.explain(*results).kernels]
 
 
 # Each with the shapes of its operands. All run through NumPy, and those with a star in kernels too.

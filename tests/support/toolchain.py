@@ -1,6 +1,8 @@
 """Skipping for want of a GPU compiler or tool, which FUSE_REQUIRE_COMPILERS turns into failing."""
 
 import os
+import shutil
+from pathlib import Path
 
 import pytest
 
@@ -17,3 +19,11 @@ def need_compiler(vendor):
         load_backend(vendor).compiler_version()
     except MissingCompilerError as error:
         missing(error)
+
+
+def objdump():
+    for folder in os.get_exec_path():
+        for path in sorted(Path(folder).glob("llvm-objdump*"), reverse=True):
+            if shutil.which(path):
+                return path
+    missing("llvm-objdump is not installed")

@@ -9,15 +9,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
+from fuse_backends.common.planning import Refusal
 from fuse_backends.gpu import blas as gpu_blas
 from fuse_backends.gpu import plan as gpu_plan
 from fuse_backends.gpu.hardware import H100, MI300X
-from fuse_backends.gpu.plan import Refusal, Task
+from fuse_backends.gpu.plan import Task
 from fuse_backends.gpu.routines import choose
-from test_convolution import by_taps
-from test_machine_code import objdump
-from test_products import whole
-from toolchain import need_compiler
+from product_cases import by_taps, whole
+from toolchain import need_compiler, objdump
 
 import fuse
 

@@ -1,15 +1,12 @@
 """What the real compilers make of the benchmark kernels, at the benchmark's sizes."""
 
-import os
 import re
-import shutil
 import subprocess
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 import pytest
-from toolchain import missing, need_compiler
+from toolchain import need_compiler, objdump
 from workloads import WORKLOADS
 
 import fuse
@@ -60,14 +57,6 @@ def target(request):
 
 
 @cache
-def objdump():
-    for folder in os.get_exec_path():
-        for path in sorted(Path(folder).glob("llvm-objdump*"), reverse=True):
-            if shutil.which(path):
-                return path
-    missing("llvm-objdump is not installed")
-
-
 @cache
 def kernels_of(name, fast_math=False):
     make, workload = WORKLOADS[name]

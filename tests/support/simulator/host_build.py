@@ -87,11 +87,16 @@ def _includes(headers: str) -> Path:
     """The program's headers, with the simulator's in place of those that hold vendor builtins."""
 
     def make(folder: Path) -> None:
-        for path in (root() / "headers" / headers).iterdir():
-            if path.name in ("target_cuda.h", "target_hip.h"):
-                (folder / path.name).write_text((HERE / "kernel/target.h").read_text())
-            elif path.name != "done":
-                (folder / path.name).symlink_to(path)
+        source = root() / "headers" / headers
+        for path in source.rglob("*"):
+            name = path.relative_to(source).as_posix()
+            if path.is_dir() or name == "done":
+                continue
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            if name in ("target/cuda.h", "target/hip.h"):
+                (folder / name).write_text((HERE / "kernel/target.h").read_text())
+            else:
+                (folder / name).symlink_to(path)
 
     return made("includes", digest(headers, _toolchain()), make)
 
@@ -105,7 +110,7 @@ def _preamble(note: Note, includes: Path) -> list[str | Path]:
     defines = [d for d in _defines(note) if re.split("[=(]", d[2:])[0] in text]
 
     def make(folder: Path) -> None:
-        prelude = (includes / "fuse.h").read_text().replace('#include "gpu.h"', "")
+        prelude = (includes / "fuse.h").read_text().replace('#include "gpu/primitives.h"', "")
         for name, content in texts("kernel").items():  # copies, whose times never change
             (folder / name).write_text(content)
         (folder / "fixed.h").write_text(f'#include "language.h"\n{prelude}')
@@ -118,7 +123,7 @@ def _preamble(note: Note, includes: Path) -> list[str | Path]:
 
 @cache
 def _fixed_headers(includes: Path) -> str:
-    return "".join(p.read_text() for p in includes.glob("*.h") if not p.name.startswith("gpu"))
+    return "".join(p.read_text() for p in includes.rglob("*.h") if p.parent.name != "gpu")
 
 
 def build(note: Note, driver: str) -> Path:
