@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 from checks import assert_same, counted, like_numpy
-from fuse_backends.cpu import routines as cpu_routines
+from fuse_backends.cpu import elementwise, tiling
+from fuse_backends.cpu import rows as row_routines
 
 import fuse
 
@@ -15,8 +16,8 @@ COUNTS = [1, 7, 31, 33, 1000, 6007]
 
 @pytest.fixture(autouse=True)
 def streaming(monkeypatch):
-    monkeypatch.setattr(cpu_routines, "STREAM_BYTES", 0)
-    monkeypatch.setattr(cpu_routines, "SKEWED_BYTES", 0)
+    monkeypatch.setattr(tiling, "STREAM_BYTES", 0)
+    monkeypatch.setattr(elementwise, "SKEWED_BYTES", 0)
 
 
 def numbers(shape, dtype):
@@ -92,5 +93,5 @@ def test_kept_values_have_the_bits_of_recomputed_ones(monkeypatch):
             fuse.evaluate(kept)
         assert moved.launches == 1
         with monkeypatch.context() as patch:
-            patch.setattr(cpu_routines, "KEPT_BYTES", 0)
+            patch.setattr(row_routines, "KEPT_BYTES", 0)
             assert_same(kept[1:], np.asarray(program(fuse.asarray(host[1:]))))

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from checks import assert_same
 from fuse_backends import cpu
-from fuse_backends.cpu import plan as cpu_plan
 from fuse_backends.cpu import routines as cpu_routines
 from numpy.lib.stride_tricks import as_strided
 
@@ -224,7 +223,9 @@ def test_random_layouts(code, reference, reduced, routines, monkeypatch):
     # Small limits make small problems split, stream and use threads as large ones do.
     for limits in ({}, SMALL_LIMITS):
         for name, value in limits.items():
-            monkeypatch.setattr(cpu_plan if hasattr(cpu_plan, name) else cpu_routines, name, value)
+            for module in (cpu.plan, cpu.tiling, cpu.elementwise, cpu.rows):
+                if hasattr(module, name):
+                    monkeypatch.setattr(module, name, value)
         for _ in range(400):
             launcher, routine = Case(rng, code, int(rng.choice(reduced))).check(reference)
             launchers.append(launcher)  # so that its kernel stays loaded
