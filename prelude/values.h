@@ -1,5 +1,4 @@
-// The value layer: element types, Vec, and a functor for every op. Each header needs those above
-// it.
+// The value layer: element types, Vec, and a functor for every op.
 #pragma once
 
 #include "values/types.h"

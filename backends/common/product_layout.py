@@ -65,7 +65,7 @@ def layout_of(problem: Problem) -> Layout:
 
 
 def total_bytes(code: Code) -> int:
-    """The size of the type that products are summed in: `Total` in prelude/product.h."""
+    """The size of the type that products are summed in: `Total` in prelude/values/total.h."""
     return max(code.operands[0].dtype.itemsize, 4)
 
 

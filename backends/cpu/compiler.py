@@ -36,7 +36,7 @@ GCC_KERNEL_FLAGS = (
 )
 CLANG_FLAGS = "-fno-vectorize -fno-slp-vectorize"
 # The part of the prelude that no blueprint changes.
-HEAD = '#include "target/cpu.h"\n#include "values.h"\n#include "values/reducers.h"\n'
+HEAD = '#include "values.h"\n#include "values/reducers.h"\n'
 SCRATCH_BYTES = 4 << 20
 ROOM_FOR_HEAD = 256 << 20  # each compiler at work has a copy, of 8 MB
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."

@@ -1,7 +1,7 @@
 """Constants that turn integer division by a run-time scalar into a multiply and shifts.
 
-The method is Granlund and Montgomery's, for an unsigned divisor of any size. prelude/values/divide.h
-holds the matching `Divisor<T>`, and deals with signs and with zero.
+The method is Granlund and Montgomery's, for an unsigned divisor of any size.
+prelude/values/divide.h holds the matching `Divisor<T>`, and deals with signs and with zero.
 """
 
 import struct

@@ -1,4 +1,4 @@
-"""The draws of prelude/values/random.h in NumPy, step for step, so that small arrays get the same bits."""
+"""The draws of prelude/values/random.h in NumPy, step for step, for the same bits at any size."""
 
 from collections.abc import Callable, Sequence
 from math import factorial, log, pi, sqrt

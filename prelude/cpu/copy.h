@@ -1,6 +1,8 @@
 // Strided copies, with which the CPU's runtime makes operands contiguous. Strides are in bytes.
 #pragma once
 
+#include "values/types.h"
+
 namespace fuse::cpu {
 
 struct Strided {

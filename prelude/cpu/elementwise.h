@@ -3,6 +3,7 @@
 // (a pass leaves its costly values for later ones).
 #pragma once
 
+#include "values.h"
 #include "cpu/grid.h"
 
 namespace fuse {
@@ -128,5 +129,3 @@ FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
 }
 
 }  // namespace fuse
-
-#include "cpu/rows.h"

@@ -1,6 +1,10 @@
 // Reading the factors of a product on the CPU: tables of offsets, and packing into panels.
 #pragma once
 
+#include "values/reducers.h"
+#include "values/total.h"
+#include "cpu/elementwise.h"
+
 namespace fuse::cpu {
 
 constexpr int windows_of[] = {FUSE_LEFT_WINDOWS, FUSE_RIGHT_WINDOWS};

@@ -2,6 +2,8 @@
 // the lanes. docs/cpu.md explains the scheme.
 #pragma once
 
+#include "values/types.h"
+
 namespace fuse {
 
 constexpr int max_operands = 64;

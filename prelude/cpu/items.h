@@ -1,6 +1,8 @@
 // The runtime's way to share out numbered items of work, for kernels that walk memory themselves.
 #pragma once
 
+#include "values/types.h"
+
 namespace fuse {
 
 // As packed by backends/cpu/products.py. What the kernel needs to know follows it.

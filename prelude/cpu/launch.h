@@ -1,6 +1,11 @@
 // One launch on the CPU: its plan, and what its threads share.
 #pragma once
 
+#include <pthread.h>
+
+#include "cpu/weave.h"
+#include "cpu/threads.h"
+
 namespace fuse::cpu {
 
 // One of the two directions of a launch: along the lanes, or from line to line.

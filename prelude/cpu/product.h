@@ -2,6 +2,8 @@
 // result. Its factors are packed a panel at a time, and its epilogue runs while it is in the cache.
 #pragma once
 
+#include "cpu/elementwise.h"
+
 #ifdef FUSE_AFTER_BLAS
 
 namespace fuse {

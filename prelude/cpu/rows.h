@@ -2,6 +2,9 @@
 // across rows, a line holds one element of each row.
 #pragma once
 
+#include "values/reducers.h"
+#include "cpu/elementwise.h"
+
 namespace fuse {
 namespace cpu {
 

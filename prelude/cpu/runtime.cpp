@@ -1,21 +1,11 @@
 // The part of the CPU backend that all kernels share, compiled once. It cuts a launch into blocks
 // for the threads, and each block into tiles for the kernel. docs/cpu.md explains the scheme.
 #include <pthread.h>
-#include <sched.h>
-#include <signal.h>
-#include <stdlib.h>
 #include <string.h>
-#include <time.h>
 
-#include "target/cpu.h"
-#include "values/types.h"
-#include "cpu/grid.h"
-#include "cpu/copy.h"
-#include "cpu/staging.h"
-#include "cpu/weave.h"
-#include "cpu/threads.h"
 #include "cpu/items.h"
 #include "cpu/launch.h"
+#include "cpu/threads.h"
 #include "cpu/walker.h"
 
 namespace fuse::cpu {

@@ -1,9 +1,7 @@
 // Quick transposes, reversals and other strided copies of elements of FUSE_ELEMENT_BYTES. They are
 // slow to compile, so each size is a library of its own, built when a launch first needs it.
-#include "target/cpu.h"
-#include "values/types.h"
-#include "cpu/grid.h"
 #include "cpu/copy.h"
+#include "cpu/grid.h"
 
 namespace fuse::cpu {
 

@@ -2,6 +2,12 @@
 // lanes, and otherwise through a buffer small enough to stay in the cache.
 #pragma once
 
+#include <stdlib.h>
+#include <string.h>
+
+#include "cpu/grid.h"
+#include "cpu/copy.h"
+
 namespace fuse::cpu {
 
 inline i64 ceil_div(i64 x, i64 y) { return (x + y - 1) / y; }

@@ -1,6 +1,14 @@
 // The CPU runtime's worker threads. One launch has them at a time; any other runs alone meanwhile.
 #pragma once
 
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <time.h>
+
+#include "cpu/copy.h"
+
 namespace fuse::cpu {
 
 template <class T>

@@ -1,6 +1,8 @@
 // Cutting a block into tiles, and calling the kernel on each.
 #pragma once
 
+#include "cpu/launch.h"
+
 inline void* operator new(size_t, fuse::cpu::Stage* place) { return place; }
 
 namespace fuse::cpu {

@@ -2,6 +2,8 @@
 // coordinates of points. Each such group is staged by one transposition, not a strided copy apiece.
 #pragma once
 
+#include "cpu/staging.h"
+
 namespace fuse::cpu {
 
 struct Seat {

@@ -10,6 +10,8 @@
 //          D, R and T are runs of stride 1 that are aligned, and take a single instruction.
 #pragma once
 
+#include "gpu/grid.h"
+
 namespace fuse::gpu {
 
 template <class T>

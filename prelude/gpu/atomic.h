@@ -1,6 +1,8 @@
 // Atomic updates of global or shared memory, for raw kernels. Each gives the old value.
 #pragma once
 
+#include "values/reducers.h"
+
 namespace fuse {
 namespace raw {
 

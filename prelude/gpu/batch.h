@@ -1,6 +1,8 @@
 // A batch: the elements that one thread reads together, applies a body to, and writes together.
 #pragma once
 
+#include "gpu/access.h"
+
 namespace fuse::gpu {
 
 template <int Slot>

@@ -1,6 +1,8 @@
 // Elementwise kernels: over the flattened space, or in tiles when an input is transposed.
 #pragma once
 
+#include "gpu/batch.h"
+
 namespace fuse {
 namespace gpu {
 

@@ -1,6 +1,8 @@
 // The blueprint, the Grid that backends/gpu/plan.py packs, and index arithmetic.
 #pragma once
 
+#include "values.h"
+
 namespace fuse {
 namespace gpu {
 

@@ -3,6 +3,9 @@
 // Every thread of the block must make each call.
 #pragma once
 
+#include "values/reducers.h"
+#include "gpu/access.h"
+
 namespace fuse::gpu {
 
 constexpr u32 warp = target::warp_size;

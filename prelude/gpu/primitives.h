@@ -1,4 +1,4 @@
-// The GPU primitives. Each header needs those above it; docs/routines.md says how they are used.
+// The GPU primitives. docs/routines.md says how they are used.
 //
 // A body sees one element at a time, so `at` has a single lane. A thread reads a batch of elements
 // into registers with wide loads, runs the body on each that exists, and writes the batch back.

@@ -2,6 +2,9 @@
 // rows, the columns and the summed axes, and each group is counted through as one.
 #pragma once
 
+#include "gpu/rows.h"
+#include "values/total.h"
+
 namespace fuse {
 namespace gpu {
 

@@ -2,6 +2,7 @@
 // blocks of any shape and size, so the last warp of a block may be short.
 #pragma once
 
+#include "values.h"
 #include "gpu/atomic.h"
 
 namespace fuse {

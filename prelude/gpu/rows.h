@@ -2,6 +2,9 @@
 // barrier runs equally often in all threads, because a block's rows are cut alike.
 #pragma once
 
+#include "gpu/batch.h"
+#include "gpu/group.h"
+
 namespace fuse {
 namespace gpu {
 

@@ -2,6 +2,8 @@
 // elementary.h computes c64 through these too. They are large, so kernels call them out of line.
 #pragma once
 
+#include "math/real.h"
+
 namespace fuse::complex_math {
 
 template <int N>

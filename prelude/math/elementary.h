@@ -3,6 +3,8 @@
 // inside those headers prefers the header's own function.
 #pragma once
 
+#include "math/complex.h"
+
 namespace fuse {
 
 #define FUSE_REAL(name)                                                \

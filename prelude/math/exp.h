@@ -1,6 +1,8 @@
 // Exponentials and hyperbolic functions on the CPU.
 #pragma once
 
+#include "math/series.h"
+
 namespace fuse::simd_math {
 
 // Up to this size of argument, exp is a normal number.

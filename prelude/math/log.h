@@ -1,6 +1,8 @@
 // Logarithms and inverse hyperbolic functions on the CPU.
 #pragma once
 
+#include "math/series.h"
+
 namespace fuse::simd_math {
 
 // A number as 2^k (1 + f), with 1 + f between sqrt(1/2) and sqrt(2).

@@ -1,6 +1,10 @@
 // Powers and roots on the CPU.
 #pragma once
 
+#include "values/complex.h"
+#include "math/exp.h"
+#include "math/log.h"
+
 namespace fuse::simd_math {
 
 // x^y for any operands, given `size` = |x|^y where x is finite and not zero and y is finite.

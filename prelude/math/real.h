@@ -3,6 +3,8 @@
 // take.
 #pragma once
 
+#include "values/complex.h"
+
 #if FUSE_GPU
 #define FUSE_MATH_CALL(name, vendor, ...) \
   map_lanes([](auto... s) FUSE_INLINE { return target::vendor(s...); }, __VA_ARGS__)

@@ -2,6 +2,8 @@
 // of the relative error of the function that uses it.
 #pragma once
 
+#include "math/tools.h"
+
 namespace fuse::simd_math {
 
 // (exp(x) - 1 - x) / x^2, for |x| <= log(2) / 2.

@@ -1,6 +1,9 @@
 // Error functions and the log of the gamma function on the CPU.
 #pragma once
 
+#include "math/exp.h"
+#include "math/log.h"
+
 namespace fuse::simd_math {
 
 template <class V>

@@ -2,6 +2,8 @@
 // names that fuse also has a functor for are qualified, or argument lookup would find the functor.
 #pragma once
 
+#include "values/floating.h"
+
 #define FUSE_RARELY(mask) __builtin_expect(any(mask), 0)
 
 namespace fuse::simd_math {

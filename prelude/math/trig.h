@@ -1,6 +1,8 @@
 // Trigonometric functions and their inverses on the CPU.
 #pragma once
 
+#include "math/series.h"
+
 namespace fuse::simd_math {
 
 // Up to here, `minus_half_turns` keeps every bit of its result.

@@ -1,6 +1,8 @@
 // Functors that read the same for nearly every type: arithmetic, order and logic.
 #pragma once
 
+#include "values/cast.h"
+
 namespace fuse {
 
 template <class A, class B, int N>

@@ -1,6 +1,8 @@
 // The integer helpers of fuse/integers.py, which NumPy lacks.
 #pragma once
 
+#include "values/divide.h"
+
 namespace fuse {
 namespace detail {
 

@@ -1,6 +1,8 @@
 // NumPy's `astype` and `view`.
 #pragma once
 
+#include "values/narrow.h"
+
 namespace fuse {
 namespace detail {
 

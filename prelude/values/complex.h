@@ -1,6 +1,8 @@
 // Complex arithmetic, order and classification, by NumPy's formulas.
 #pragma once
 
+#include "values/floating.h"
+
 namespace fuse {
 
 template <class T, int N>

@@ -1,6 +1,9 @@
 // Integer division. A zero divisor gives zero, and the minimum over -1 wraps.
 #pragma once
 
+#include "values/basic.h"
+#include "values/integer.h"
+
 namespace fuse {
 
 // The high half of each product, for u32 and u64, and on the CPU for several lanes of u16.

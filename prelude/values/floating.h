@@ -1,6 +1,8 @@
 // Functors on f16, f32 and f64 whose results are exact, or are NumPy's own few roundings.
 #pragma once
 
+#include "values/divide.h"
+
 namespace fuse {
 
 template <class T, int N, If<is_float<T>> = 0>

@@ -1,6 +1,8 @@
 // float16. As in NumPy, each operation widens to f32 and rounds its result back.
 #pragma once
 
+#include "values/native.h"
+
 namespace fuse {
 
 #if FUSE_GPU

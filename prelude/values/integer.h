@@ -1,6 +1,8 @@
 // Functors on integers and bools, other than division.
 #pragma once
 
+#include "values/cast.h"
+
 namespace fuse {
 
 #define FUSE_ON_WHOLE(name, result)                              \

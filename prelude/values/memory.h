@@ -1,6 +1,9 @@
 // Moving Vecs to and from memory. A bool in memory is true if any bit of its byte is set.
 #pragma once
 
+#include "values/operands.h"
+#include "values/cast.h"
+
 namespace fuse {
 
 // The type in which to read an element of T on its own.

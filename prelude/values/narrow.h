@@ -2,6 +2,8 @@
 // operands of each operation to f32, and rounds its result.
 #pragma once
 
+#include "values/half.h"
+
 namespace fuse {
 namespace narrow {
 

@@ -1,6 +1,8 @@
 // Operations on f32 and f64 that take an instruction or a few. All else is built from them.
 #pragma once
 
+#include "values/operators.h"
+
 namespace fuse {
 
 template <class T, int N>

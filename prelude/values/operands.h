@@ -1,6 +1,8 @@
 // The fields of a kernel's Args. `Slot` is the field's position, and picks its strides.
 #pragma once
 
+#include "values/types.h"
+
 namespace fuse {
 
 template <class T, int Slot>

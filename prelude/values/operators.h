@@ -2,6 +2,8 @@
 // takes the Vec's element type. half.h and complex.h overload these for their types.
 #pragma once
 
+#include "values/resize.h"
+
 namespace fuse {
 namespace detail {
 

@@ -2,6 +2,9 @@
 // exact operations are used, and no FMA, so that every device gives the same bits.
 #pragma once
 
+#include "values/memory.h"
+#include "math/elementary.h"
+
 namespace fuse {
 namespace philox {
 

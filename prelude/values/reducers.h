@@ -2,6 +2,9 @@
 // the order show beyond rounding. docs/kernels.md lists their members.
 #pragma once
 
+#include "values/memory.h"
+#include "values/complex.h"
+
 namespace fuse {
 namespace reduction {
 

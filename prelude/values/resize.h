@@ -1,6 +1,8 @@
 // C's conversions between lane types, which move lanes between parts when the sizes differ.
 #pragma once
 
+#include "values/vec.h"
+
 namespace fuse {
 namespace detail {
 

@@ -1,6 +1,8 @@
 // The element types, each laid out as in NumPy, and facts about them.
 #pragma once
 
+#include "target/target.h"
+
 namespace fuse {
 
 using i8 = signed char;

@@ -2,6 +2,8 @@
 // Parts are never wider than a register, because GCC handles wider vectors one lane at a time.
 #pragma once
 
+#include "values/types.h"
+
 namespace fuse {
 
 #if FUSE_GPU

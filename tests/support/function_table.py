@@ -1,4 +1,4 @@
-"""Writes docs/functions.md from what each function is seen to do: python tests/support/function_table.py"""
+"""Writes docs/functions.md from what each function is seen to do. Run this file."""
 
 import textwrap
 import warnings
@@ -20,10 +20,10 @@ PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 INTRODUCTION = """\
 # How each function runs
 
-`python tests/support/function_table.py` writes this page, by calling each function and watching what it
-does. A method or operator runs like the function of its name, and so does NumPy's own function when
-it is given a fuse array. [interop.md](interop.md) describes the fallback, and the arguments that
-send a fused function there.
+`python tests/support/function_table.py` writes this page, by calling each function and watching
+what it does. A method or operator runs like the function of its name, and so does NumPy's own
+function when it is given a fuse array. [interop.md](interop.md) describes the fallback, and the
+arguments that send a fused function there.
 
 In a time loop on the CPU, `roll`, `pad` and `concatenate` copy slices when they are called, where
 that is quicker than working out a position for each element. A call counts as a loop's once it has
