@@ -85,10 +85,10 @@ class Pool:
             with self._lock:
                 self._settle(self.limit)
 
-    def release(self) -> None:
-        """Free every unused block."""
+    def release(self, keep: int = 0) -> None:
+        """Free unused blocks, until they hold `keep` bytes at most."""
         with self._lock:
-            self._settle(0)
+            self._settle(min(keep, self.limit))
 
     def _settle(self, limit: int) -> None:
         while self._returned:

@@ -22,7 +22,7 @@ from ..common.planning import Refusal
 from . import blas, modules, products
 from .compiler import find_compiler, processor_facts
 from .library import Library
-from .memory import host_pool
+from .memory import HostPool
 from .plan import Blueprint, Routine, pack, shuffled_sizes
 from .routines import choose
 
@@ -46,8 +46,9 @@ class Cpu:
     name = "cpu"
 
     def __init__(self) -> None:
-        self.pool = host_pool()
+        self.pool = HostPool()
         self.allocate = self.pool.take
+        os.register_at_fork(before=self.pool.stop_watching)
 
     @property
     def description(self) -> str:

@@ -1,8 +1,10 @@
 """Host memory for the pool."""
 
+import _thread
 import ctypes
 import mmap
 import os
+import time
 from contextlib import suppress
 from itertools import cycle
 
@@ -11,6 +13,9 @@ from ..common.pool import Pool
 ALIGNMENT = 64
 MAPPED_BYTES = 1 << 18
 HUGE_PAGE = 1 << 21
+SPARE_BYTES = 48 << 20  # may always lie unused
+WATCH_INTERVAL = 0.01  # seconds, in which a process can touch some tens of megabytes
+PATIENCE = 5.0  # seconds after the last large block came back, when all but the spare ones go
 
 # Arrays that start at the same place in a page, huge or not, compete for the same sets of each
 # cache when a kernel walks them together.
@@ -18,9 +23,86 @@ _staggers = cycle(range(0, 16 * 5376, 5376))
 _owners: dict[int, object] = {}
 
 
-def host_pool() -> Pool:
-    physical = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
-    return Pool(_allocate, _free, min(physical // 8, 4 << 30))
+class HostPool(Pool):
+    """A pool whose unused blocks add little to the most memory that its process needs at once.
+
+    They make way for new blocks, and also for memory that NumPy or any other library allocates.
+    Only the system knows of that, so a thread watches it while there is much to give back.
+    """
+
+    def __init__(self) -> None:
+        physical = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
+        super().__init__(self._grow, self._shrink, min(physical // 8, 4 << 30))
+        self._held: dict[int, int] = {}  # the size at each address, in use or not
+        self._peak_used = 0  # by blocks
+        self._peak_needed = 0  # by the whole process, less unused blocks
+        self._watching = _thread.allocate_lock()
+        self._watch_until = 0.0
+
+    def _grow(self, size: int) -> int:
+        pointer = _allocate(size)  # which costs no memory until it is written
+        if size >= MAPPED_BYTES:
+            self._held[pointer] = size
+            used = sum(self._held.copy().values()) - self.idle_bytes
+            self._peak_used = max(self._peak_used, used)
+            self.release(_room(self._peak_used, used))
+        return pointer
+
+    def _shrink(self, pointer: int, size: int) -> None:
+        self._held.pop(pointer, None)
+        del _owners[pointer]
+
+    def give(self, pointer: int, size: int) -> None:
+        surplus = size >= MAPPED_BYTES and self.idle_bytes + size > SPARE_BYTES
+        if surplus:
+            self._watch_until = time.monotonic() + PATIENCE
+        starts = surplus and self._watching.acquire(blocking=False)
+        if starts:
+            self._measure()  # while this block still counts as needed
+        super().give(pointer, size)
+        if starts:
+            try:  # `threading` takes locks, which the garbage collector may have interrupted
+                _thread.start_new_thread(self._watch, ())
+            except RuntimeError:  # no thread can start while Python shuts down
+                self._watching.release()
+
+    def _measure(self) -> int:
+        needed = _resident_bytes() - self.idle_bytes
+        self._peak_needed = max(self._peak_needed, self._peak_used, needed)
+        return needed
+
+    def _watch(self) -> None:
+        try:
+            while time.monotonic() < self._watch_until:
+                time.sleep(WATCH_INTERVAL)
+                needed = self._measure()
+                if self.idle_bytes > (room := _room(self._peak_needed, needed)):
+                    self.release(room)
+            self.release(SPARE_BYTES)
+        finally:
+            self._watching.release()
+
+    def stop_watching(self) -> None:
+        """Before a fork, which Python warns about if it sees other threads."""
+        if self._watching.locked():
+            self._watch_until = 0.0
+            if self._watching.acquire(timeout=1):
+                self._watching.release()
+            time.sleep(0.001)  # the thread has a few steps left to take
+
+
+def _room(peak: int, needed: int) -> int:
+    """How much may lie unused beside what is needed now."""
+    return peak + peak // 8 + SPARE_BYTES - needed
+
+
+def _resident_bytes() -> int:
+    """Zero where the system does not say."""
+    try:
+        with open("/proc/self/statm", "rb", buffering=0) as file:
+            return int(file.read(100).split()[1]) * mmap.PAGESIZE
+    except OSError:
+        return 0
 
 
 def _allocate(size: int) -> int:
@@ -43,7 +125,3 @@ def _allocate(size: int) -> int:
     pointer = start + -start % alignment + stagger
     _owners[pointer] = owner
     return pointer
-
-
-def _free(pointer: int, size: int) -> None:
-    del _owners[pointer]

@@ -1,9 +1,11 @@
 import ctypes
 import gc
+import sys
 import threading
 from itertools import count
 
 import pytest
+from checks import run_python
 from fuse_backends.common.pool import MAX_IDLE_BLOCKS, Pool, size_class
 from fuse_backends.cpu import memory as cpu_memory
 
@@ -115,7 +117,7 @@ def test_threads_never_share_a_block():
 
 @pytest.mark.parametrize("nbytes", [1, 100_000, 1 << 20, 5 << 20])
 def test_host_memory_is_aligned_and_writable(nbytes):
-    pool = cpu_memory.host_pool()
+    pool = cpu_memory.HostPool()
     blocks = [pool.take(nbytes) for _ in range(17)]
     for value, block in enumerate(blocks):
         assert block.pointer % 64 == 0
@@ -128,4 +130,42 @@ def test_host_memory_is_aligned_and_writable(nbytes):
 @pytest.mark.parametrize("nbytes", [1 << 60, 1 << 70])
 def test_impossible_host_sizes_raise_memory_error(nbytes):
     with pytest.raises(MemoryError, match=str(nbytes)):
-        cpu_memory.host_pool().take(nbytes)
+        cpu_memory.HostPool().take(nbytes)
+
+
+def test_outgrown_host_blocks_are_freed():
+    pool = cpu_memory.HostPool()
+    for megabytes in range(2, 200, 2):
+        block = pool.take(megabytes << 20)
+        assert pool.idle_bytes <= 1.5 * block.size + cpu_memory.SPARE_BYTES
+
+
+def test_a_steady_loop_reuses_its_host_blocks(monkeypatch):
+    fresh, allocate = [], cpu_memory._allocate
+    monkeypatch.setattr(cpu_memory, "_allocate", lambda size: fresh.append(size) or allocate(size))
+    monkeypatch.setattr(cpu_memory, "_resident_bytes", lambda: 0)
+    pool = cpu_memory.HostPool()
+    for _ in range(20):
+        blocks = [pool.take(megabytes << 20) for megabytes in (300, 80, 300, 1)]
+        del blocks
+    assert len(fresh) == 4
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux says how much memory is in use")
+def test_unused_host_blocks_make_way_for_numpy():
+    code = """
+import ctypes, time, numpy as np
+from fuse_backends.cpu import memory
+memory.PATIENCE = 1000
+pool = memory.HostPool()
+block = pool.take(300 << 20)
+ctypes.memset(block.pointer, 1, block.size)
+del block
+time.sleep(0.05)
+print(pool.idle_bytes > 0)
+theirs = np.ones(300 << 20, np.uint8)
+for _ in range(1000):
+    time.sleep(0.01 * bool(pool.idle_bytes))
+print(pool.idle_bytes)
+"""
+    assert run_python(code).split() == ["True", "0"]
