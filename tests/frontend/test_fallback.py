@@ -10,7 +10,7 @@ import pytest
 from checks import assert_same, counted, like_numpy, run_python
 
 import fuse
-from fuse import fallback as route
+from fuse.frontend import fallback as route
 from fuse.frontend.fallback import fallback
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*from the GPU to NumPy")

@@ -142,7 +142,7 @@ def table():
         for name in sorted(_names()):
             value = attrgetter(name)(fuse)
             is_function = callable(value) and not isinstance(value, type)
-            own = type(value).__module__ == "fuse.grids"
+            own = type(value).__module__ == "fuse.functions.grids"
             if own or (is_function and value is not getattr(np, name, None) and name != "nditer"):
                 kinds[name] = _kind(name, value)
     return kinds
