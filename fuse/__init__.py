@@ -1,53 +1,52 @@
 """Lazy arrays that run each chain of operations as one generated kernel."""
 
+import sys as _sys
 from importlib import import_module as _import
+from typing import TYPE_CHECKING as _TYPE_CHECKING
 from typing import Any as _Any
 
 import numpy as _np
 
+if not getattr(_sys, "_is_gil_enabled", lambda: True)():
+    raise ImportError(
+        "fuse needs the global interpreter lock, as threads could corrupt its graph without it. "
+        "Use a default build of Python, or set PYTHON_GIL=1."
+    )
+
 from fuse import linalg
+from fuse import pickling as _pickling
 from fuse.base.counters import stats
 from fuse.base.elements import NARROW_NAMES as _NARROW_NAMES
 from fuse.base.errors import CompileError, DeviceError
 from fuse.base.placement import devices, synchronize
 from fuse.base.settings import options, set_options
-from fuse.frontend import mirror
+from fuse.frontend import mirror as _mirror
 from fuse.frontend.arrays import Array
-from fuse.frontend.attributes import nditer as nditer
-from fuse.frontend.exchange import from_dlpack
-from fuse.functions import aggregates as summaries
-from fuse.functions import (
-    creation,
-    elementwise,
-    grids,
-    manipulation,
-    moments,
-    products,
-    queries,
-    reductions,
-    sorting,
-    ufuncs,
-)
-from fuse.functions import views as views
-from fuse.functions.aggregates import *
-from fuse.functions.creation import *
-from fuse.functions.elementwise import *
-from fuse.functions.grids import *
-from fuse.functions.manipulation import *
-from fuse.functions.moments import *
-from fuse.functions.products import *
-from fuse.functions.queries import *
-from fuse.functions.reductions import *
-from fuse.functions.sorting import *
-from fuse.functions.views import *
-from fuse.interop import dispatch as dispatch
-from fuse.interop.decorator import fused
+from fuse.functions import methods as _methods
+from fuse.functions import namespace as _namespace
+from fuse.functions.queries import NamespaceInfo as _NamespaceInfo
+from fuse.functions.queries import nditer as nditer
+from fuse.interop import dispatch as _dispatch
 from fuse.linalg import vecdot
 from fuse.recording.evaluation import evaluate
 
+if _TYPE_CHECKING:
+    from fuse.frontend.conversion import *
+    from fuse.functions.aggregates import *
+    from fuse.functions.creation import *
+    from fuse.functions.elementwise import *
+    from fuse.functions.grids import *
+    from fuse.functions.manipulation import *
+    from fuse.functions.moments import *
+    from fuse.functions.products import *
+    from fuse.functions.queries import *
+    from fuse.functions.reductions import *
+    from fuse.functions.sorting import *
+    from fuse.functions.views import *
+
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
-__array_namespace_info__ = queries.NamespaceInfo
+__array_namespace_info__ = _NamespaceInfo
 
 ndarray = Array
 
@@ -60,7 +59,7 @@ _NUMPY_NAMES = """
     broadcast_shapes errstate isdtype issubdtype promote_types
 """.split()
 
-globals().update({name: getattr(_np, name) for name in _NUMPY_NAMES} | ufuncs.BY_NAME)
+globals().update({name: getattr(_np, name) for name in _NUMPY_NAMES} | _namespace.NAMES)
 
 __all__ = [
     "Array",
@@ -68,8 +67,6 @@ __all__ = [
     "DeviceError",
     "devices",
     "evaluate",
-    "from_dlpack",
-    "fused",
     "linalg",
     "ndarray",
     "options",
@@ -78,22 +75,13 @@ __all__ = [
     "synchronize",
     "vecdot",
 ]
-__all__ += creation.__all__
-__all__ += elementwise.__all__
-__all__ += manipulation.__all__
-__all__ += moments.__all__
-__all__ += reductions.__all__
-__all__ += grids.__all__
-__all__ += products.__all__
-__all__ += queries.__all__
-__all__ += sorting.__all__
-__all__ += summaries.__all__
-__all__ += views.__all__
-__all__ += [*_NUMPY_NAMES, *ufuncs.BY_NAME]
+__all__ += [*_NUMPY_NAMES, *_namespace.NAMES]
 
 # Imported on first use, to keep `import fuse` quick.
 _LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
+    "fused": "interop.decorator",
+    "stop_gradient": "autodiff.gradients",
     "compare": "tools.comparison",
     "explain": "tools.inspection",
     "source": "tools.inspection",
@@ -115,14 +103,14 @@ _LAZY_NAMES = {
 }
 __all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
 
-_from_numpy, __dir__ = mirror.mirror(globals())
+_from_numpy, __dir__ = _mirror.mirror(globals())
 
 
 def __getattr__(name: str) -> _Any:
     if name in _LAZY_MODULES:
         return _import(f".{name}", __name__)
     if name in _LAZY_NAMES:
-        return getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name)
+        return globals().setdefault(name, getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name))
     if name in _NARROW_NAMES:
         return getattr(_import("ml_dtypes"), name)
     return _from_numpy(name)

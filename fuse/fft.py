@@ -6,19 +6,18 @@ import numpy as np
 
 from fuse.frontend.arrays import Array
 from fuse.frontend.mirror import mirror
-from fuse.functions.creation import arange
-from fuse.functions.elementwise import where
+from fuse.functions import namespace as xp
 
 
 def fftfreq(n: int, d: Any = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
     """The frequencies of `fft`'s results, for `n` samples that are `d` apart."""
-    k = arange(n, device=device)
-    return _scaled(where(k < (n + 1) // 2, k, k - n), n, d, dtype)
+    k = xp.arange(n, device=device)
+    return _scaled(xp.where(k < (n + 1) // 2, k, k - n), n, d, dtype)
 
 
 def rfftfreq(n: int, d: Any = 1.0, device: str | None = None, *, dtype: Any = None) -> Array:
     """The frequencies of `rfft`'s results, for `n` samples that are `d` apart."""
-    return _scaled(arange(n // 2 + 1, device=device), n, d, dtype)
+    return _scaled(xp.arange(n // 2 + 1, device=device), n, d, dtype)
 
 
 def _scaled(k: Any, n: int, d: Any, dtype: Any) -> Array:

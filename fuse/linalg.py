@@ -6,21 +6,30 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_tuple
 
 from fuse.base.elements import widened
-from fuse.frontend.fallback import fallback
+from fuse.frontend.conversion import as_array, together
 from fuse.frontend.mirror import mirror
 from fuse.frontend.outputs import deliver
+from fuse.frontend.routing import public
 from fuse.functions import aggregates as summaries
-from fuse.functions import manipulation, reductions, views
-from fuse.functions.creation import asarray, together
-from fuse.functions.products import matmul as matmul
-from fuse.functions.products import tensordot as tensordot
-from fuse.functions.views import matrix_transpose as matrix_transpose
+from fuse.functions import manipulation, namespace, reductions, views
 from fuse.functions.views import moveaxis
 
 __all__ = list(np.linalg.__all__)
 __getattr__, __dir__ = mirror(globals())
 
+matmul, tensordot = namespace.matmul, namespace.tensordot
+matrix_transpose = namespace.matrix_transpose
 
+
+def _routed(ours: Any) -> Any:
+    name = ours.__name__
+    theirs = np.vecdot if name == "vecdot" else getattr(np.linalg, name)
+    function = public(namespace.route_for(name, ours, theirs))
+    function.__module__ = __name__
+    return function
+
+
+@_routed
 def vecdot(
     x1: Any,
     x2: Any,
@@ -47,11 +56,12 @@ def vecdot(
     return deliver(total.astype(dtype, copy=False)._read(), out, "vecdot")
 
 
+@_routed
 def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: float = 2) -> Any:
     """The `ord`-norm over `axis`, or of the flattened array."""
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
-    x = asarray(x)
+    x = as_array(x)
     x = x if x.dtype.kind in "fc" else x.astype(np.float64)
     if ord == 2 or ord is None:
         squares = x.real**2 + x.imag**2 if x.dtype.kind == "c" else x**2
@@ -68,35 +78,40 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
     return (size ** float(ord)).sum(axis, keepdims=keepdims) ** (1 / float(ord))
 
 
+@_routed
 def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> Any:
     """A vector norm over one axis or a matrix norm over two; by default, over all of them."""
-    x = asarray(x)
+    x = as_array(x)
     axes = tuple(range(x.ndim)) if axis is None else normalize_axis_tuple(axis, x.ndim)
     if (axis is None and ord is None) or (len(axes) == 2 and ord in (None, "fro", "f")):
         return vector_norm(x, axis=axes, keepdims=keepdims)
     if len(axes) == 1:
         return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
     if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf) or not x.size:
-        return fallback(np.linalg.norm, x, ord, axis, keepdims)
+        return NotImplemented
     sums = vector_norm(x, axis=axes[abs(ord) != 1], keepdims=True, ord=1)
     return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
 
 
+@_routed
 def matrix_norm(x: Any, /, *, keepdims: bool = False, ord: Any = "fro") -> Any:
     """The norm of each matrix in the last two axes."""
     return norm(x, ord, (-2, -1), keepdims)
 
 
+@_routed
 def diagonal(x: Any, /, *, offset: int = 0) -> Any:
     """A diagonal of each matrix in the last two axes."""
     return views.diagonal(x, offset, -2, -1)
 
 
+@_routed
 def trace(x: Any, /, *, offset: int = 0, dtype: Any = None) -> Any:
     """The trace of each matrix in the last two axes."""
     return summaries.trace(x, offset, -2, -1, dtype)
 
 
+@_routed
 def outer(x1: Any, x2: Any, /) -> Any:
     """The outer product of two vectors."""
     if np.ndim(x1) != 1 or np.ndim(x2) != 1:

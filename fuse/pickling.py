@@ -1,28 +1,89 @@
-"""Pickles. They name `restore`, so it stays here, and reads every version that was released."""
+"""Pickles. They name only `fuse`, its public modules and this one, so the rest is free to move."""
 
+import sys
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
 from typing import Any
 
-import fuse
+import numpy as np
+
 from fuse.base.errors import DeviceError
+from fuse.frontend.conversion import asarray
 
 VERSION = 1
+
+# What pickles need besides public names, and where each lives today.
+_HOMES = {
+    "Routed": "fuse.frontend.mirror",
+    "PhiloxGenerator": "fuse.functions.philox",
+    "Lambdified": "fuse.symbolic.lambdifying",
+    "RawKernel": "fuse.custom.raw",
+    "RawUnit": "fuse.base.raw_source",
+    "Parameter": "fuse.base.raw_source",
+    "run_fused": "fuse.interop.decorator",
+    "_run": "fuse.interop.decorator",
+}
+
+# The modules that the first release's pickles name.
+_FORMER_MODULES = """
+    attributes comparison conversion convolution counter_based counters creation custom_ops decorator
+    elementwise errors evaluation exchange formulas gradients grids inspection integers manipulation
+    mirror moments placement products profiling queries raw raw_source reductions repetition settings
+    sorting summaries views
+""".split()  # noqa: SIM905
 
 
 def reduced(array: Any) -> tuple[Any, ...]:
     # NumPy pickles the values: as a scalar for a value, and out of band where that is offered.
-    return restore, (VERSION, array._value(), array.device)
+    values = array._value() if array._is_value else array._laid_out().copy("K")
+    return restore, (VERSION, values, array.device)
 
 
 def restore(version: int, *fields: Any) -> Any:
     """An array on the device that it was on if this machine has that, else on the default."""
     if version != VERSION:
         raise ValueError(
-            f"this array was pickled in format {version}, and fuse {fuse.__version__} reads "
-            f"format {VERSION}: upgrade fuse"
+            f"this array was pickled in format {version}, and this fuse reads format {VERSION}: "
+            "upgrade fuse"
         )
     values, device = fields
     try:
-        array = fuse.asarray(values, device=device)
+        array = asarray(values, device=device)
     except DeviceError:
-        array = fuse.asarray(values)
-    return array[()] if fuse.isscalar(values) else array
+        array = asarray(values)
+    return array[()] if np.isscalar(values) else array
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name]), "run_fused" if name == "_run" else name)
+
+
+def former_name(name: str) -> Any:
+    """What a pickle of the first release means by `name`, in whichever module it looks."""
+    if name in _HOMES:
+        return __getattr__(name)
+    windows = name in ("as_strided", "sliding_window_view")
+    if name.startswith("_"):
+        raise AttributeError(name)
+    return getattr(import_module("fuse.lib.stride_tricks" if windows else "fuse"), name)
+
+
+class _FormerModules:
+    """Lets pickle import the modules that have moved. Python asks it after its own finders."""
+
+    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
+        package, _, rest = name.partition(".")
+        known = package == "fuse" and rest in _FORMER_MODULES
+        return ModuleSpec(name, self) if known else None  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        vars(module)["__getattr__"] = former_name
+
+
+sys.meta_path.append(_FormerModules())

@@ -6,23 +6,26 @@ from typing import Any
 import numpy as np
 
 from fuse.frontend.arrays import Array
-from fuse.frontend.fallback import fallback
 from fuse.frontend.mirror import mirror
+from fuse.frontend.routing import Route
 from fuse.functions.philox import philox
+from fuse.recording.at_once import call
 
 _NOT_DRAWS = {"bit_generator", "get_state", "seed", "set_state", "spawn"}
 
 
-def _draw(method: Callable[..., Any], args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if method.__name__ == "shuffle" and args and isinstance(args[0], list):
-        return method(*args, **kwargs)
-    result = fallback(method, *args, **kwargs)
-    return result._value() if isinstance(result, Array) and result._is_value else result
+def _draw(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if args and isinstance(args[0], list) and route.theirs.__name__ == "shuffle":
+        return route.theirs(*args, **kwargs)
+    result = call(route, args, kwargs)
+    return result._value() if type(result) is Array and result._is_value else result
 
 
 def _function(method: Callable[..., Any]) -> Callable[..., Any]:
+    route = Route(None, method)
+
     def function(*args: Any, **kwargs: Any) -> Any:
-        return _draw(method, args, kwargs)
+        return _draw(route, args, kwargs)
 
     function.__name__ = function.__qualname__ = method.__name__
     function.__doc__ = method.__doc__
@@ -32,8 +35,12 @@ def _function(method: Callable[..., Any]) -> Callable[..., Any]:
 def _delegated(name: str, doc: str | None) -> Callable[..., Any]:
     # To a second object, because NumPy's methods call each other and expect NumPy arrays.
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        plain = getattr(self._plain, name)
-        return plain(*args, **kwargs) if name in _NOT_DRAWS else _draw(plain, args, kwargs)
+        if name in _NOT_DRAWS:
+            return getattr(self._plain, name)(*args, **kwargs)
+        route = self._routes.get(name)
+        if route is None:
+            route = self._routes[name] = Route(None, getattr(self._plain, name))
+        return _draw(route, args, kwargs)
 
     method.__name__, method.__doc__ = name, doc
     return method
@@ -53,6 +60,7 @@ class Generator(np.random.Generator):
     def __init__(self, bit_generator: np.random.BitGenerator) -> None:
         super().__init__(bit_generator)
         self._plain = np.random.Generator(bit_generator)
+        self._routes: dict[str, Route] = {}
 
     def spawn(self, n_children: int) -> list[Any]:
         return [Generator(child) for child in self.bit_generator.spawn(n_children)]
@@ -67,13 +75,14 @@ class RandomState(np.random.RandomState):
 
     def __init__(self, seed: Any = None) -> None:
         self._plain = np.random.RandomState(_on_host(seed))
+        self._routes: dict[str, Route] = {}
         super().__init__(self._plain._bit_generator)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return RandomState, (), {"_plain": self._plain}
 
     def __setstate__(self, state: Any) -> None:
-        self._plain = state["_plain"]
+        self._plain, self._routes = state["_plain"], {}
         super().__init__(self._plain._bit_generator)
 
 

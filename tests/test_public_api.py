@@ -13,7 +13,7 @@ RECORD = Path(__file__).with_name("public_api.txt")
 def describe(name, value):
     """One line for `value`, and more for the members of a module or class."""
     function = inspect.unwrap(value) if inspect.isfunction(value) else None
-    ours = inspect.isfunction(function) and function.__module__.startswith("fuse.")
+    ours = inspect.isfunction(function) and function.__module__.partition(".")[0] == "fuse"
     if isinstance(value, ModuleType):
         for member in value.__all__:
             yield from describe(f"{name}.{member}", getattr(value, member))

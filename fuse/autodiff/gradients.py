@@ -1,7 +1,7 @@
 """Reverse-mode differentiation of the recorded graph.
 
-Evaluation turns a node into a load and forgets its arguments, so while a function runs a history
-keeps what would be lost. The backward pass is ordinary array code, which is why it fuses and can
+Every node that depends on an input is marked with the call's history. Evaluation turns a node into
+a load and forgets its arguments, so for marked nodes the history keeps what would be lost. The backward pass is ordinary array code, which is why it fuses and can
 be differentiated again.
 """
 
@@ -11,16 +11,16 @@ from typing import Any
 
 import numpy as np
 
-import fuse
 from fuse.autodiff.pullbacks import Cotangents
 from fuse.base.elements import category
 from fuse.base.nesting import Leaf, found, mapped
-from fuse.base.primitives import ESCAPE
+from fuse.base.settings import recording
+from fuse.base.traversal import post_order
 from fuse.frontend.arrays import Array
-from fuse.frontend.conversion import asarray
-from fuse.ir.graph import HISTORIES, LOCK, Derivation, Node, copy_of
+from fuse.frontend.conversion import as_array
+from fuse.ir.graph import LOCK, MAY_FAIL, Derivation, History, Node, copy_of, histories
 
-__all__ = ["grad", "value_and_grad", "vjp"]
+__all__ = ["grad", "stop_gradient", "value_and_grad", "vjp"]
 
 
 def _pairs(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
@@ -33,35 +33,29 @@ def _pairs(tree: Any, other: Any) -> Iterator[tuple[Any, Any]]:
         yield tree, other
 
 
-def _marked(value: Any) -> Node:
+def _marked(value: Any, history: History) -> Node:
     """A node of its own for an input, so that other uses of the same array are constants."""
-    array = asarray(value)
+    array = as_array(value)
     if category(array.dtype) != "f":
         raise TypeError(
             f"gradients need real floating-point inputs, not {array.dtype}: convert with astype"
         )
-    return copy_of(array._read())
+    node = copy_of(array._read())
+    node.inherit(frozenset([history]))
+    return node
 
 
-def _between(
-    inputs: set[Node], outputs: list[Node], history: dict[Node, Derivation]
-) -> dict[Node, Derivation]:
+def _between(inputs: set[Node], outputs: list[Node], history: History) -> dict[Node, Derivation]:
     """The nodes that carry a gradient from `inputs` to `outputs`, each after its arguments."""
-    carrying: dict[Node, Derivation] = {}
-    visited = set(inputs)
-    stack = list(outputs)
-    while stack:
-        node = stack[-1]
-        step = history.get(node) or Derivation(node.op, node.args, node.data)
-        args = [arg for arg in step.args if type(arg) is Node and category(arg.dtype) in "fc"]
-        if node not in visited and (waiting := [arg for arg in args if arg not in visited]):
-            stack += waiting
-            continue
-        stack.pop()
-        if node not in visited and any(arg in carrying or arg in inputs for arg in args):
-            carrying[node] = step
-        visited.add(node)
-    return carrying
+    steps: dict[Node, Derivation] = {}
+
+    def behind(node: Node) -> list[Node]:
+        if node in inputs or history not in histories(node):
+            return []
+        steps[node] = history.steps.get(node) or Derivation(node, node.op, node.args, node.data)
+        return [arg for arg in steps[node].args if type(arg) is Node]
+
+    return {node: steps[node] for node in post_order(outputs, behind) if node in steps}
 
 
 def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any], Any]]:
@@ -69,28 +63,23 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
 
     The pullback takes a cotangent of the result, and gives a tuple with one for each argument.
     """
-    marks = mapped(_marked, primals, Leaf)
-    inputs = set(found(marks, Node))
-    history: dict[Node, Derivation] = {}
-    with LOCK:
-        HISTORIES.append(history)
+    history = History()
     try:
-        result = mapped(_result, function(*mapped(Array._new, marks, Node)), Leaf)
-        outputs = mapped(Array._read, result, Array)
-        escaped = [node for node, step in list(history.items()) if step.op is ESCAPE]
+        with recording():
+            marks = mapped(lambda value: _marked(value, history), primals, Leaf)
+            result = mapped(_result, function(*mapped(Array._new, marks, Node)), Leaf)
+            outputs = mapped(Array._read, result, Array)
+        inputs = set(found(marks, Node))
         with LOCK:
-            steps = _between(inputs, found(outputs, Node) + escaped, history)
+            steps = _between(inputs, found(outputs, Node), history)
     finally:
-        with LOCK:
-            HISTORIES[:] = [other for other in HISTORIES if other is not history]
-    for node in escaped:
-        if node in steps:
-            raise TypeError(f"cannot differentiate through {steps[node].data}: write to a copy")
+        history.open, history.steps = False, {}
 
+    @recording()
     def pullback(cotangent: Any) -> Any:
         totals = Cotangents(inputs | steps.keys())
         for output, given in _pairs(outputs, cotangent):
-            given = asarray(given, device=output.device.name)
+            given = as_array(given, device=output.device.name)
             if given.shape != output.shape:
                 raise ValueError(
                     f"the cotangent has shape {given.shape}, but the result {output.shape}"
@@ -103,13 +92,24 @@ def vjp(function: Callable[..., Any], *primals: Any) -> tuple[Any, Callable[[Any
     return result, pullback
 
 
+def stop_gradient(x: Any) -> Any:
+    """`x` as a constant under `grad`. It may be a tuple, list or dict of arrays."""
+
+    def constant(array: Array) -> Array:
+        if not array._is_traced:
+            return array
+        node = copy_of(array._read())
+        node.marks = node.marks and (node.marks & {MAY_FAIL} or None)
+        return Array._new(node) if array._is_value else Array._array(node, array._order())
+
+    return mapped(constant, x, Array)
+
+
 def _result(value: Any) -> Array:
-    if not isinstance(value, Array):
-        raise TypeError(
-            f"the function must return fuse arrays, not {type(value).__name__}: a value that "
-            "leaves fuse, through float() or np.asarray(), has no gradient"
-        )
-    return value
+    """A number or a NumPy array is a constant, since no value can have left the graph."""
+    if not isinstance(value, Array | np.ndarray | np.generic | int | float):
+        raise TypeError(f"the function must return arrays, not {type(value).__name__}")
+    return value if isinstance(value, Array) else as_array(value)[()]
 
 
 def value_and_grad(
@@ -137,7 +137,7 @@ def value_and_grad(
             raise TypeError(
                 f"grad needs a function with one real scalar result, not {got}: sum it, or use vjp"
             )
-        gradients = dict(zip(places, pullback(fuse.ones_like(value))))
+        gradients = dict(zip(places, pullback(np.ones((), value.dtype))))
         wanted = tuple(gradients[number % len(args)] for number in numbers)
         return value, wanted[0] if single else wanted
 

@@ -6,30 +6,37 @@ from typing import Any
 
 import numpy as np
 
-import fuse
 from fuse.base.counters import counters
+from fuse.base.errors import GradientError
 from fuse.base.layout import Shape, View, covers, index, permute, span
 from fuse.base.ops import Op
 from fuse.base.primitives import (
     CAST,
     CHECK,
     CLIP,
+    CONCATENATE,
     COPY,
     CUSTOM,
     GATHER,
     OPAQUE,
+    PAD,
+    PLACE,
     PROD,
     PRODUCT,
     REDUCE,
+    ROLL,
     SCAN,
-    SCATTER,
+    SELECT,
     SUM,
     UPDATE,
     VIEW,
     WHERE,
     Along,
 )
+from fuse.base.segments import segments
+from fuse.engine.runtime import to_host
 from fuse.frontend.arrays import Array
+from fuse.functions import namespace as xp
 from fuse.ir.graph import Derivation, Node, load, remember
 from fuse.ir.storage import upload
 from fuse.recording import recorder
@@ -55,7 +62,7 @@ class Cotangents:
         if cotangent is None or not node.size:
             return
         if any(value.dtype.kind == "c" for value in (node, *step.args)):
-            raise TypeError("cannot differentiate through complex numbers")
+            raise GradientError("cannot differentiate through complex numbers")
         if step.op is VIEW:
             self.add_through(step.args[0], step.data, cotangent)
             return
@@ -116,34 +123,43 @@ def _parts(node: Node, step: Derivation, g: Any) -> Any:
         for arg in step.args
     ]
     if isinstance(op, Op) and op.derivative is not None:
-        partials = op.derivative(fuse, y, *args)
+        partials = op.derivative(xp, y, *args)
         return [_scaled(g, p) for p in (partials if isinstance(partials, tuple) else (partials,))]
     if op in (COPY, CAST, CHECK):
         return (g,)
     if op is WHERE:
-        return None, fuse.where(args[0], g, 0), fuse.where(args[0], 0, g)
+        return None, xp.where(args[0], g, 0), xp.where(args[0], 0, g)
     if op is CLIP:
         x, low, high = args
-        above = fuse.maximum(x, low) > high
+        above = xp.maximum(x, low) > high
         below = (x < low) & ~above
-        return fuse.where(above | below, 0, g), fuse.where(below, g, 0), fuse.where(above, g, 0)
+        return xp.where(above | below, 0, g), xp.where(below, g, 0), xp.where(above, g, 0)
     if op is UPDATE:
         rest = g._new(g._read())
         rest._view(data)[...] = 0
         return rest, g._new(g._read())._view(data).copy()
     if op is REDUCE:
-        return (fuse.broadcast_to(_of_reduction(data, args[0], y, g), args[0].shape),)
+        return (xp.broadcast_to(_of_reduction(data, args[0], y, g), args[0].shape),)
     if op is SCAN and data.reducer in (SUM, PROD):
         return (_of_scan(data, args[0], y, g),)
     if op is PRODUCT:
         return data.form.pull_back(g, *args)
     if op is GATHER:
         return (_scatter_sum(g, step.args[1], args[0].shape),)
-    if op is SCATTER:
-        at = fuse.where(args[2], args[0], 0)
-        return None, fuse.where(args[2], Array._new(recorder.gather(g._read(), at._read())), 0)
+    if op is ROLL:
+        return (xp.roll(g, [-shift for shift in data], tuple(range(g.ndim))),)
+    if op is CONCATENATE:
+        return xp.split(g, np.cumsum([arg.shape[data] for arg in args[:-1]]), data)
+    if op is PAD:
+        return _of_pad(data, args, g)
+    if op is SELECT:
+        spread = _zeros(step.args[0])
+        spread[args[1]] = g
+        return (spread,)
+    if op is PLACE:
+        return xp.where(args[1], 0, g), None, g[args[1]]
     name = data if op is OPAQUE else op.name
-    raise TypeError(f"cannot differentiate through {name}: fuse has no derivative for it")
+    raise GradientError(f"cannot differentiate through {name}: fuse has no derivative for it")
 
 
 def _scaled(g: Any, partial: Any) -> Any:
@@ -160,37 +176,74 @@ def _of_reduction(along: Along, x: Any, y: Any, g: Any) -> Any:
         return g
     if along.reducer is not PROD:
         chosen = (x == y) | ((x != x) & (y != y))  # ties share the cotangent
-        return fuse.where(chosen, g / total(chosen).astype(g.dtype), 0)
-    # The product of the others, with no division by zero. A lone other zero stays in as a factor,
-    # so that second derivatives are right too.
-    zero = x == 0
-    factors, zeros = fuse.where(zero, 1, x), fuse.where(zero, x, 0)
-    others = total(zero) - zero
-    rest = fuse.where(others == 0, 1, fuse.where(others == 1, total(zeros) - zeros, 0))
-    return g * factors.prod(along.axes, keepdims=True) / factors * rest
+        return xp.where(chosen, g / total(chosen).astype(g.dtype), 0)
+    # The product of those before times that of those after, with no division by a zero.
+    last = tuple(range(-len(along.axes), 0))
+    moved = xp.moveaxis(x, along.axes, last)
+    rows = moved.reshape((*moved.shape[: last[0]], -1))
+    others = _product_before(rows) * _product_before(rows[..., ::-1])[..., ::-1]
+    return g * xp.moveaxis(others.reshape(moved.shape), last, along.axes)
+
+
+def _product_before(rows: Any) -> Any:
+    return xp.concatenate([xp.ones_like(rows[..., :1]), rows[..., :-1].cumprod(-1)], -1)
 
 
 def _of_scan(along: Along, x: Any, y: Any, g: Any) -> Any:
     (axis,) = along.axes
 
     def from_the_end(values: Any) -> Any:
-        return fuse.flip(fuse.flip(values, axis).cumsum(axis), axis)
+        return xp.flip(xp.flip(values, axis).cumsum(axis), axis)
 
     if along.reducer is SUM:
         return from_the_end(g)
+    if x._is_traced:
+        return xp.moveaxis(_of_cumprod(*(xp.moveaxis(v, axis, -1) for v in (x, g))), -1, axis)
     zero = x == 0
     first = zero & (zero.cumsum(axis) == 1)
-    without = fuse.where(first, 1, x).cumprod(axis)
-    return fuse.where(
-        first, from_the_end(g * without), from_the_end(g * y) / fuse.where(zero, 1, x)
-    )
+    without = xp.where(first, 1, x).cumprod(axis)
+    return xp.where(first, from_the_end(g * without), from_the_end(g * y) / xp.where(zero, 1, x))
+
+
+def _of_cumprod(x: Any, g: Any) -> Any:
+    """Slower than by division, but its own derivatives are right at zeros too.
+
+    It solves `total[i] = g[i] + x[i + 1] * total[i + 1]` by doubling the reach of each element.
+    """
+
+    def ahead(values: Any, by: int) -> Any:
+        return xp.concatenate([values[..., by:], xp.zeros_like(values[..., :by])], -1)
+
+    total, factor, reach = g, ahead(x, 1), 1
+    while reach < x.shape[-1]:
+        total, factor = total + factor * ahead(total, reach), factor * ahead(factor, reach)
+        reach *= 2
+    return _product_before(x) * total
+
+
+def _of_pad(padding: Any, args: list[Any], g: Any) -> list[Any]:
+    """Fold the borders back in, an axis at a time, starting with the one that was padded last."""
+    parts: list[Any] = [None] * len(args)
+    for axis, own in reversed(list(enumerate(segments(PAD, padding, [args[0].shape])))):
+        g, extent, total = xp.moveaxis(g, axis, 0), args[0].shape[axis], 0
+        for start, end, first, step, arg in own:
+            piece = g[start:end]
+            if arg:
+                parts[arg] = piece.sum()
+                continue
+            piece = piece[::step] if step else piece.sum(0, keepdims=True)
+            first -= (len(piece) - 1) * (step < 0)
+            widths = [(first, extent - first - len(piece))] + [(0, 0)] * (g.ndim - 1)
+            total = total + xp.pad(piece, widths)
+        g = xp.moveaxis(total, 0, axis)
+    return [g, *parts[1:]]
 
 
 def _scatter_sum(g: Array, at: Node, shape: Shape) -> Array:
     """Sum `g` into `at` of a zero array. NumPy does it, since the order must be repeatable."""
     counters.fallbacks += 1
     source = g._read()
-    flat, weights = np.asarray(Array._new(at)).ravel(), np.asarray(Array._new(source)).ravel()
+    flat, weights = to_host(at).ravel(), to_host(source).ravel()
     node = load(upload(at.device, np.bincount(flat, weights, prod(shape)).reshape(shape), g.dtype))
     remember(node, CUSTOM, (source,), lambda back: (Array._new(recorder.gather(back._read(), at)),))
     return Array._new(node)

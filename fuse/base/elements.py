@@ -39,26 +39,28 @@ _CURES = {
 
 
 def supported(dtype: DType) -> DType | None:
-    """The native-order form of `dtype`, if kernels support it."""
-    native = dtype if dtype.isnative else dtype.newbyteorder()
-    known = _CANONICAL.get(native)
-    if known is None and dtype.type.__module__ == "ml_dtypes" and dtype.name in NARROW_NAMES:
-        NARROW.add(native)
-        C_NAMES[native] = native.name
-        known = _CANONICAL[native] = native
+    """The canonical form of `dtype`, if kernels support it. They need this machine's byte order."""
+    known = _CANONICAL.get(dtype)
+    is_narrow = (
+        known is None and dtype.type.__module__ == "ml_dtypes" and dtype.name in NARROW_NAMES
+    )
+    if is_narrow and dtype.isnative:
+        NARROW.add(dtype)
+        C_NAMES[dtype] = dtype.name
+        known = _CANONICAL[dtype] = dtype
     return known
 
 
 def checked(dtype: Any) -> DType:
-    """The native-order dtype that `dtype` names, which kernels must support."""
+    """The dtype that `dtype` names, which kernels must support."""
     dtype = np.dtype(dtype)
-    known = _CANONICAL.get(dtype) or supported(dtype)
+    known = supported(dtype)
     if known is None:
         kind = dtype.kind if dtype.isbuiltin != 2 else ""  # 2 marks another package's type
         cure = _CURES.get(kind, "convert it with astype first")
         raise TypeError(
             f"fuse arrays hold bools, integers, floats to float64 and complex numbers to "
-            f"complex128, not {dtype.name}: {cure}"
+            f"complex128, in this machine's byte order, not {dtype}: {cure}"
         )
     return known
 

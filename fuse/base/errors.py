@@ -11,3 +11,7 @@ class CompileError(RuntimeError):
 
 class MissingCompilerError(CompileError):
     """The compiler for a target is not installed."""
+
+
+class GradientError(TypeError):
+    """A gradient would be lost, or is not known."""

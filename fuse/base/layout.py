@@ -45,6 +45,18 @@ def as_shape(shape: Any, unknown: bool = False) -> Shape:
     return result
 
 
+def filled_in(shape: Any, size: int) -> Shape:
+    """A user's shape for `size` elements, with any -1 worked out."""
+    shape = as_shape(shape, unknown=True)
+    unknown = [axis for axis, extent in enumerate(shape) if extent < 0]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    known = prod(extent for extent in shape if extent >= 0)
+    if (not known or size % known) if unknown else known != size:
+        raise ValueError(f"cannot reshape array of size {size} into shape {shape}")
+    return tuple(size // known if extent < 0 else extent for extent in shape)
+
+
 @lru_cache(maxsize=1024)
 def broadcast_shapes(*shapes: Shape) -> Shape:
     result = [1] * max(map(len, shapes))
@@ -83,6 +95,11 @@ def covers(view: View, size: int) -> bool:
     return prod(view.shape) == size and is_contiguous(view)
 
 
+def distinct(view: View) -> int:
+    """How many elements a view has, less those that a broadcast repeats."""
+    return prod([extent for extent, stride in zip(view.shape, view.strides) if stride])
+
+
 def span(view: View) -> tuple[int, int]:
     """The lowest offset of a view that is not empty, and one past its highest."""
     low = high = view.offset
@@ -117,10 +134,10 @@ def compose(outer: View, inner: View) -> View | None:
         return View(outer.shape, scaled, inner.offset + outer.offset * step)
 
     # Each outer axis moves the inner coordinates by a fixed step, unless one of them wraps round.
-    first = _unravel(outer.offset, extents)
+    first = unravel(outer.offset, extents)
     low, high, result = list(first), list(first), []
     for extent, stride in zip(outer.shape, outer.strides):
-        second = _unravel(outer.offset + stride, extents) if extent > 1 else first
+        second = unravel(outer.offset + stride, extents) if extent > 1 else first
         steps = [b - a for a, b in zip(first, second)]
         for axis, step in enumerate(steps):
             (low if step < 0 else high)[axis] += step * (extent - 1)
@@ -134,7 +151,7 @@ def dot(a: Iterable[int], b: Iterable[int]) -> int:
     return sum(map(operator.mul, a, b))
 
 
-def _unravel(offset: int, extents: Sequence[int]) -> list[int]:
+def unravel(offset: int, extents: Sequence[int]) -> list[int]:
     coordinates = []
     for extent in reversed(extents):
         offset, coordinate = divmod(offset, extent)
@@ -197,7 +214,7 @@ def surround(box: View, shape: Shape) -> list[View] | None:
         return None
     slabs = []
     inside: tuple[slice, ...] = ()
-    for start, length, extent in zip(_unravel(box.offset, shape), box.shape, shape):
+    for start, length, extent in zip(unravel(box.offset, shape), box.shape, shape):
         if start + length > extent:
             return None
         slabs += [index(source, (*inside, side)) for side in np.s_[:start, start + length :]]

@@ -17,30 +17,29 @@ class Leaf(metaclass=ABCMeta):  # noqa: B024
         return not issubclass(kind, _CONTAINERS)
 
 
-def mapped(function: Callable[[Any], Any], value: Any, kinds: Any, copies: Any = None) -> Any:
-    """`value`, with `function` applied to each instance of `kinds` in it.
-
-    A container in which nothing changes is returned itself, so that it can still be written to.
-    Each of the others is added to the list `copies` with its copy, innermost first.
-    """
+def mapped(function: Callable[[Any], Any], value: Any, kinds: Any) -> Any:
+    """`value`, with `function` applied to each instance of `kinds` in it."""
     if isinstance(value, kinds):
         return function(value)
     if not isinstance(value, _CONTAINERS):
         return value
-    old = value.values() if isinstance(value, dict) else value
-    if _is_barren(old, kinds):
+    if _is_barren(value.values() if isinstance(value, dict) else value, kinds):
         return value
-    new = [mapped(function, item, kinds, copies) for item in old]
+    return mapped_items(lambda item: mapped(function, item, kinds), value)
+
+
+def mapped_items(function: Callable[[Any], Any], container: Any) -> Any:
+    """One in which nothing changes is returned itself, so that it can still be written to."""
+    old = container.values() if isinstance(container, dict) else container
+    new = list(map(function, old))
     if all(map(is_, new, old)):
-        return value
-    if isinstance(value, tuple):
-        return value._make(new) if hasattr(value, "_make") else tuple(new)
-    result: Any = new
-    if isinstance(value, dict):
-        result = value.copy()
-        result.update(zip(value, new))
-    if copies is not None:
-        copies.append((value, result))
+        return container
+    if isinstance(container, tuple):
+        return container._make(new) if hasattr(container, "_make") else tuple(new)
+    if isinstance(container, list):
+        return new
+    result = container.copy()
+    result.update(zip(container, new))
     return result
 
 

@@ -9,6 +9,7 @@ from fuse.base.errors import DeviceError
 
 _opened: dict[str, Device] = {}
 _lock = threading.Lock()
+_TARGETS = {"cpu": "cpu", r"sm_\d+[a-z]?": "cuda", r"gfx[0-9a-f]+(:[a-z]+[+-])*": "rocm"}
 
 
 def get_device(name: str | None) -> Device:
@@ -32,6 +33,14 @@ def _open(name: str) -> Device:
         if full_name not in _opened:
             _opened[full_name] = backend.open_device(index)
         return _opened.setdefault(name, _opened[full_name])
+
+
+def backend_for(target: str) -> str:
+    """The kind of backend that compiles for `target`."""
+    for pattern, kind in _TARGETS.items():
+        if isinstance(target, str) and re.fullmatch(pattern, target):
+            return kind
+    raise ValueError(f"unknown target {target!r}: use 'cpu', or a GPU such as 'sm_90' or 'gfx942'")
 
 
 def _names(kind: str, count: int) -> list[str]:

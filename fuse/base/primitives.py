@@ -49,12 +49,19 @@ SCATTER = Primitive("scatter", SLOW)  # (positions, values, mask); the other ele
 REDUCE = Primitive("reduce", MATH)  # (source); Along. Reduced axes stay, with extent 1
 SCAN = Primitive("scan", MATH)  # (source); Along
 PRODUCT = Primitive("product", 4 * MATH)  # (left, right); Contraction
+UPDATE = Primitive("update")  # (old, value); the View that is written. See `engine.writes`
+
+# These say what the user wrote. The compiler's passes decide how they run.
+ROLL = Primitive("roll", SLOW)  # (source); the shift of each axis, from 0 to its extent
+PAD = Primitive("pad", SLOW)  # (source, two fills for each axis if constant); Padding
+CONCATENATE = Primitive("concatenate", SLOW)  # (pieces); the axis
+SELECT = Primitive("select", SLOW)  # (values, mask): those where the mask is true, in a line
+PLACE = Primitive("place", SLOW)  # (old, mask, values): `old`, with a line of values at the mask
+JOINS = (ROLL, PAD, CONCATENATE)
 
 # Only in a gradient's history:
-UPDATE = Primitive("update")  # (old, value); the View that was written
 CUSTOM = Primitive("custom")  # (any); a function from the result's cotangent to the arguments'
 OPAQUE = Primitive("opaque")  # (any); the name of a function with no derivative
-ESCAPE = Primitive("escape")  # (value); how it left the graph for a place that may be read later
 
 AnyOp: TypeAlias = Op | Primitive
 

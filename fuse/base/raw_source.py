@@ -173,3 +173,6 @@ def parse(source: str, name: str | None, fast_math: bool) -> tuple[RawUnit, tupl
             text = text[:start] + 'extern "C" ' + text[start:]
     text = f'#include "fuse.h"\n#line 1 "{USER_FILE}"\n{text}\n'
     return RawUnit(chosen[1], text, source, fast_math), parameters[chosen]
+
+
+RawUnit.__module__ = Parameter.__module__ = "fuse.pickling"  # a path that never moves

@@ -65,40 +65,57 @@ _defaults: dict[str, Any] = {
     "threads": 0,
     "min_kernel_size": 16384,
     "wait_for_compiler": False,
+    "profiled": False,
 } | _from_environment()
 
 
 class Scope:
     """The options in force, worked out ahead because every operation reads them."""
 
-    device: str | None
-    flags: int
-    threads: int
-    min_kernel_size: int
-    wait_for_compiler: bool
-
     def __init__(self, overrides: dict[str, Any]) -> None:
         self.overrides = overrides
+        # Inside fuse's own functions and under `grad`, all is recorded and scalars stay lazy.
+        self.lazy: bool = overrides.get("lazy", False)
+        self.recording: Scope | None = None if self.lazy else Scope(overrides | {"lazy": True})
         self.refresh()
         _scopes.add(self)
 
     def refresh(self) -> None:
         values = _defaults | self.overrides
-        self.device = values["device"]
-        self.flags = UNFUSED * (not values["fusion"]) | FAST_MATH * values["fast_math"]
-        self.threads = values["threads"]
-        self.min_kernel_size = values["min_kernel_size"]
-        self.wait_for_compiler = values["wait_for_compiler"] or not self.min_kernel_size
+        self.device: str | None = values["device"]
+        self.flags: int = UNFUSED * (not values["fusion"]) | FAST_MATH * values["fast_math"]
+        self.threads: int = values["threads"]
+        self.min_kernel_size: int = values["min_kernel_size"]
+        self.wait_for_compiler: bool = values["wait_for_compiler"] or not self.min_kernel_size
+        # Operands with fewer elements go to NumPy at once...
+        self.at_once: int = 0 if self.lazy else self.min_kernel_size
+        # ...and by the shortest route, unless a profile is timing each call.
+        self.quick: int = 0 if values["profiled"] else self.at_once
+        self.on_cpu = self.device == "cpu"  # or once `target` has found that new arrays go there
 
     def target(self, device: str | None = None) -> Device:
         """Where a new array goes."""
-        return get_device(self.device if device is None else device)
+        if device is not None:
+            return get_device(device)
+        found = get_device(self.device)
+        self.on_cpu = found.name == "cpu"
+        return found
 
 
 _scopes: WeakSet[Scope] = WeakSet()
 _PROCESS = Scope({})
 _scope = ContextVar("fuse.options", default=_PROCESS)
-current = _scope.get
+current, enter, leave = _scope.get, _scope.set, _scope.reset
+
+
+@contextmanager
+def recording() -> Iterator[None]:
+    """Record all operations, however small, and keep scalar results lazy."""
+    token = enter(current().recording or current())
+    try:
+        yield
+    finally:
+        leave(token)
 
 
 def _checked(**values: Any) -> dict[str, Any]:
@@ -118,7 +135,8 @@ def options(
     """Override options inside a `with` block, for this thread or task.
 
     `device` binds when an array is created; `fusion` and `fast_math` when an operation is
-    recorded; `threads` (0 for every usable core) and `min_kernel_size` at evaluation.
+    recorded; `threads` (0 for every usable core) and `wait_for_compiler` at evaluation; and
+    `min_kernel_size` at both.
     """
     token = _scope.set(Scope(current().overrides | _checked(**locals())))
     try:
@@ -137,6 +155,10 @@ def set_options(
     wait_for_compiler: bool | None = None,
 ) -> None:
     """Change the process's defaults. See `options`."""
-    _defaults.update(_checked(**locals()))
+    change_defaults(**_checked(**locals()))
+
+
+def change_defaults(**values: Any) -> None:
+    _defaults.update(values)
     for scope in list(_scopes):
         scope.refresh()

@@ -18,7 +18,7 @@ from fuse.base.backend import (
 )
 from fuse.base.contraction import seen_through
 from fuse.base.elements import BOOL, INT64
-from fuse.base.layout import Shape, View, broadcast, compose, covers, is_contiguous, whole
+from fuse.base.layout import Shape, View, broadcast, compose, covers, distinct, is_contiguous, whole
 from fuse.base.ops import COSTLY
 from fuse.base.primitives import (
     CHECK,
@@ -26,6 +26,7 @@ from fuse.base.primitives import (
     COPY,
     GATHER,
     IOTA,
+    JOINS,
     LOAD,
     PRODUCT,
     REDUCE,
@@ -33,7 +34,9 @@ from fuse.base.primitives import (
     SCATTER,
     VIEW,
 )
+from fuse.base.traversal import post_order
 from fuse.compiler.body import Sight, scalar_bytes
+from fuse.compiler.pieces import tables_of
 from fuse.compiler.space import Space, offsets, splits, squeeze
 from fuse.ir.terms import Term, after_gathers
 
@@ -69,6 +72,7 @@ class Fusion:
     cuts: dict[Term, str] = field(default_factory=dict)  # newly in need of storing, and why
     loads: set[Term] = field(default_factory=set)
     product: Term | None = None
+    joins: list[Term] = field(default_factory=list)  # read in pieces, from their tables
 
 
 class _Retry(Exception):
@@ -117,7 +121,9 @@ def fuse_together(roots: Sequence[Term], stored: Container[Term], space: Space) 
         fusion = fuser.run()
     except _TooBig:
         return None
-    return None if fusion.cuts or (space.reduced and not fuser.accumulators) else fusion
+    if space.reduced and (fusion.joins or not fuser.accumulators):
+        return None
+    return None if fusion.cuts else fusion
 
 
 def row_of(term: Term) -> Shape:
@@ -153,26 +159,25 @@ class _Fuser:
         self.rank = max(len(space.shape), 1)
         self.bypassed: list[Term] = []  # views that a product reads through
 
-        found, stack = set(roots), list(roots)
         self.opaque: set[Term] = set()
-        while stack:
-            term = stack.pop()
+
+        def behind(term: Term) -> list[Term]:
             if term.op is LOAD or (term in stored and term not in roots):
                 self.opaque.add(term)
-            else:
-                stack += [source for source in term.sources if source not in found]
-                found.update(term.sources)
-        self.terms = sorted(found, key=lambda term: term.order)
+            return [] if term in self.opaque or term.op in JOINS else term.sources
+
+        self.terms = sorted(post_order(roots, behind), key=lambda term: term.order)
         self.gathered = after_gathers(term for term in self.terms if term not in self.opaque)
 
         # What it takes to compute each term from memory, and the nearest reductions behind it.
-        self.work = dict.fromkeys(self.opaque, 0)
-        self.reductions: dict[Term, frozenset[Term]] = dict.fromkeys(self.opaque, frozenset())
+        loaded = [term for term in self.terms if term in self.opaque or term.op in JOINS]
+        self.work = dict.fromkeys(loaded, 0)
+        self.reductions: dict[Term, frozenset[Term]] = dict.fromkeys(loaded, frozenset())
         indices: dict[Term, int] = {}
         for term in self.terms:
-            if term not in self.opaque:
-                behind = sum(self.work[source] for source in set(term.sources))
-                self.work[term] = min(term.op.cost + behind, MAX_COST)
+            if term not in self.work:
+                earlier = sum(self.work[source] for source in set(term.sources))
+                self.work[term] = min(term.op.cost + earlier, MAX_COST)
                 if term.dtype in (INT64, BOOL) and term.op not in (REDUCE, SCAN, PRODUCT):
                     steps = [indices.get(source, INDEX_DEPTH) for source in term.sources]
                     if (depth := max(steps, default=0) + 1) <= INDEX_DEPTH:
@@ -213,6 +218,8 @@ class _Fuser:
     def visit(self, term: Term, views: list[View]) -> None:
         reason = None
         if term not in self.opaque:
+            if term.op in JOINS:
+                return self.load_in_pieces(term, views)
             if term.op is PRODUCT:
                 reason = self.multiply(term, views)
             else:
@@ -235,7 +242,7 @@ class _Fuser:
         if term.op is SCATTER:
             return None if term in self.fusion.roots else SCATTERED
         space = self.space
-        if term.op is CHECK and sum(map(_elements, views)) != term.size:
+        if term.op is CHECK and sum(map(distinct, views)) != term.size:
             return CHECKED
         repeats = space.repeats(views[0])
         times = sum(map(space.visits, views)) / term.size
@@ -407,6 +414,12 @@ class _Fuser:
             self.opaque.add(term)
         return term, view
 
+    def load_in_pieces(self, join: Term, views: list[View]) -> None:
+        self.fusion.joins.append(join)
+        self.fusion.loads.update(tables_of(join))
+        self.fusion.sights[join] = {view: Sight("load") for view in views}
+        self.operands += len(views)
+
     def load_by_position(self, table: Term) -> None:
         self.fusion.loads.add(table)
         scattered = table.op is LOAD and not is_contiguous(table.data)
@@ -447,10 +460,6 @@ class _Fuser:
         if term.data.reducer.op is None:
             position = View(view.shape, (0,) * kept + whole(row).strides)
         return Sight("reduce", ((source, along),), position)
-
-
-def _elements(view: View) -> int:
-    return prod(extent for extent, stride in zip(view.shape, view.strides) if stride)
 
 
 def _squeezed_axes(term: Term) -> tuple[int, ...]:

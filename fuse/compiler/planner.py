@@ -3,18 +3,22 @@
 from collections import Counter
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from heapq import heappop, heappush
+from typing import NamedTuple
 
 from fuse.base.backend import Problem, Window
 from fuse.base.layout import View, compose, whole
 from fuse.base.ops import COSTLY, SLOW
-from fuse.base.primitives import COPY, LOAD, SCATTER, VIEW
+from fuse.base.primitives import CHECK, COPY, JOINS, LOAD, SCATTER, VIEW
 from fuse.base.settings import FAST_MATH, UNFUSED
 from fuse.compiler.body import Access, Tape
 from fuse.compiler.codegen import Result, Unit, generate
 from fuse.compiler.fuser import Fusion, fuse_one, fuse_together
-from fuse.compiler.space import Space, arrange
-from fuse.ir.terms import Term
+from fuse.compiler.passes import lowered
+from fuse.compiler.pieces import CannotSplit, Place, boxes, tables_of
+from fuse.compiler.space import Space, arrange, squeeze
+from fuse.ir.terms import Term, in_order
 
 ASKED = "it was asked for"
 NO_FUSION = "fusion is off"
@@ -22,29 +26,73 @@ REPEATED = "several kernels would each compute it"
 SHARED = "it is a product that several kernels use"
 
 
+JOINED = "it is rolled, padded or joined, and so read from memory"
+
+
+class Piece(NamedTuple):
+    """One call of a kernel: its space, and where each operand starts."""
+
+    problem: Problem
+    places: Sequence[Place]
+
+
 @dataclass(frozen=True, eq=False)
 class Step:
-    """One kernel of a plan."""
+    """One kernel of a plan. It has several pieces if it reads a join."""
 
     unit: Unit
-    problem: Problem
+    pieces: Sequence[Piece]
     outputs: Sequence[Term]
     computes: Sequence[Term]  # in order, the outputs included
     loads: Sequence[Term]
 
+    @property
+    def problem(self) -> Problem:
+        return self.pieces[0].problem
+
 
 @dataclass(frozen=True, eq=False)
 class Schedule:
+    terms: list[Term]  # after the passes
+    roots: list[Term]
     steps: list[Step]
     reasons: dict[Term, str]  # why each output of a step is stored
 
+    @cached_property
+    def loads(self) -> list[Term]:
+        return [term for term in self.terms if term.op is LOAD]
 
-def schedule(terms: Sequence[Term], roots: Sequence[Term], target: View | None) -> Schedule:
-    """Plan the kernels that store `roots`. With a `target`, the first root is written there."""
+    @cached_property
+    def checks(self) -> list[Term]:
+        return [term for term in self.terms if term.op is CHECK]
+
+
+def schedule(roots: Sequence[Term], target: View | None, in_pieces: bool) -> Schedule:
+    """Plan the kernels that store `roots`. With a `target`, the first root is written there.
+
+    `in_pieces` says whether the device runs a kernel on many small boxes at little cost.
+    """
+    unsplit: set[int] = set()  # the positions of the joins that turned out not to split
+
+    def may_split(join: Term) -> bool:
+        return in_pieces and unsplit.isdisjoint(join.positions)
+
+    while True:
+        try:
+            return _schedule(lowered(roots, may_split), target)
+        except CannotSplit as error:
+            unsplit.update(position for join in error.joins for position in join.positions)
+
+
+def _schedule(roots: list[Term], target: View | None) -> Schedule:
+    terms = sorted(in_order(roots), key=lambda term: term.order)
     reasons = {t: NO_FUSION for t in terms if t.flags & UNFUSED and t.op is not LOAD}
     reasons |= {root: ASKED for root in roots if root.op is not LOAD}
+    tables = [table for term in terms if term.op in JOINS for table in tables_of(term)]
+    reasons = {table: JOINED for table in tables if table.op is not LOAD} | reasons
     written = roots[0] if target is not None else None
-    if written and written.op is COPY and written.sources and written.sources[0] not in roots:
+    needed = (*roots, *tables)
+    if written and written.op is COPY and written.sources and written.sources[0] not in needed:
         reasons.pop(written.sources[0], None)  # unfused too, an operation writes its own `out`
 
     while True:
@@ -54,11 +102,14 @@ def schedule(terms: Sequence[Term], roots: Sequence[Term], target: View | None) 
         if not repeated:
             break
         reasons |= dict.fromkeys(repeated, REPEATED)
+    kernels = groups + ([singles[written]] if written else [])
+    if stuck := [j for f in kernels if f.space.reduced or f.product for j in f.joins]:
+        raise CannotSplit(stuck)
     repacked = [term for term in singles if term.op is LOAD]
     steps = [_step(fusion, repacked, None) for fusion in groups]
     if written:
         steps.append(_step(singles[written], repacked, target))
-    return Schedule(steps, {term: reasons[term] for term in singles})
+    return Schedule(terms, roots, steps, {term: reasons[term] for term in singles})
 
 
 def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
@@ -103,7 +154,11 @@ def _repeated(
             work[term] = term.op.cost + sum(work[source] for source in set(term.sources))
             largest[term] = max((largest[source] for source in term.sources), default=0)
             enough = {2: 3 * COSTLY, 3: SLOW}.get(count[term], 2)
-            parting = count[term] > max(users.get(term, 0), 1) and term.op not in (VIEW, COPY)
+            parting = count[term] > max(users.get(term, 0), 1) and term.op not in (
+                VIEW,
+                COPY,
+                *JOINS,
+            )
             if not (parting and work[term] >= enough and term.size <= 4 * largest[term]):
                 continue
             found.append(term)
@@ -136,7 +191,7 @@ def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | N
     if len(flags) > 1 or any(root.flags & UNFUSED or root.op in (LOAD, SCATTER) for root in roots):
         return None
     # A product takes on only the work that uses it. Other work is faster in a kernel of its own.
-    if single.product or (group.product and single.loads.isdisjoint(group.roots)):
+    if single.product or (group.product and (single.joins or single.loads.isdisjoint(group.roots))):
         return None
     for space in dict.fromkeys((group.space, single.space)):
         if joined := fuse_together(roots, reasons, space):
@@ -161,17 +216,35 @@ def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step
     modes = {term.flags & FAST_MATH for term in computes if term.op.cost and term.args}
     unit = generate(space, results, modes == {FAST_MATH}, tape.product)
 
-    # Walk in the order of the largest operand, preferring an output.
-    def rank(access: Access) -> tuple[bool, int, bool]:
-        return access.role == "index", access.view.strides.count(0), access.role != "out"
-
-    if fusion.product:
-        problem = _product_problem(space, unit.accesses, target is not None)
-    else:
-        guides = [access.view for access in sorted(unit.accesses, key=rank)]
-        problem = arrange(space, [a.view for a in unit.accesses], guides, target is not None)
     loads = sorted(fusion.loads, key=lambda term: term.order)
-    return Step(unit, problem, fusion.roots, computes, loads)
+    return Step(unit, _pieces(fusion, unit, target is not None), fusion.roots, computes, loads)
+
+
+def _pieces(fusion: Fusion, unit: Unit, in_place: bool) -> list[Piece]:
+    space, accesses = fusion.space, unit.accesses
+    places: list[Place] = [(access.term, access.view) for access in accesses]
+    if fusion.product:
+        return [Piece(_product_problem(space, accesses, in_place), places)]
+
+    def arranged(space: Space, views: list[View]) -> Problem:
+        # Walk in the order of the largest operand, preferring an output.
+        def rank(number: int) -> tuple[bool, int, bool]:
+            role = accesses[number].role
+            return role == "index", views[number].strides.count(0), role != "out"
+
+        guides = [views[number] for number in sorted(range(len(views)), key=rank)]
+        return arrange(space, views, guides, in_place)
+
+    joins = [n for n, a in enumerate(accesses) if a.role == "in" and a.term in fusion.joins]
+    if not joins:
+        return [Piece(arranged(space, [view for _, view in places]), places)]
+    pieces = []
+    for box in boxes(space.extents(space.kept), places, joins):
+        extents = box[0][1].shape
+        moving = [tuple([s for s, n in zip(view.strides, extents) if n > 1]) for _, view in box]
+        shape = squeeze(extents)
+        pieces.append(Piece(arranged(Space(shape), [View(shape, s) for s in moving]), box))
+    return pieces
 
 
 def _product_problem(space: Space, accesses: Sequence[Access], in_place: bool) -> Problem:

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base.callers import user_line
 from fuse.base.definitions import DefinedOp, NoReferenceError, check_name, functor, tidied
 from fuse.base.elements import C_NAMES, DType, category, checked, widened
 from fuse.base.ops import MATH
-from fuse.engine.bounds import user_line
 from fuse.frontend.arrays import Array
+from fuse.frontend.routing import Route
 from fuse.recording import recorder
 from fuse.recording.operators import operands
 
@@ -98,7 +99,10 @@ class DefinedFunction:
     def __repr__(self) -> str:
         return f"<fuse op {self.__name__}({', '.join(self._args)})>"
 
-    def __call__(self, *values: Any) -> Array:
+    def __call__(self, *values: Any) -> Any:
+        return Route(self._record, None).route(values, {})
+
+    def _record(self, *values: Any) -> Array:
         if len(values) != len(self._args):
             raise TypeError(f"{self!r} takes {len(self._args)} argument(s), not {len(values)}")
         given = operands(*values)

@@ -10,15 +10,14 @@ from fuse.base.backend import MAX_ARGUMENT_BYTES, Compiled, Device, load_backend
 from fuse.base.elements import category
 from fuse.base.errors import DeviceError
 from fuse.base.layout import is_contiguous
-from fuse.base.primitives import ESCAPE
+from fuse.base.placement import backend_for
 from fuse.base.raw_source import Parameter, RawUnit, parse
 from fuse.base.settings import current
 from fuse.engine.runtime import compute, stored_copy
 from fuse.frontend.arrays import Array
-from fuse.ir.graph import HISTORIES, LOCK, Node, copy_of, load, remember
+from fuse.ir.graph import LOCK, Node, load
 from fuse.ir.storage import Stored
 from fuse.recording.handle import Handle
-from fuse.tools.inspection import _backend_for
 
 __all__ = ["raw_kernel"]
 
@@ -43,6 +42,8 @@ class RawFunction(Protocol):
 
 class RawKernel:
     """A kernel from `raw_kernel`. It is compiled on first use for each device."""
+
+    __module__ = "fuse.pickling"
 
     def __init__(self, unit: RawUnit, parameters: tuple[Parameter, ...]) -> None:
         self._unit, self.parameters = unit, parameters
@@ -71,7 +72,7 @@ class RawKernel:
 
     def compile(self, target: str) -> Compiled:
         """Compile for a GPU such as "sm_90" or "gfx942". No device is needed."""
-        if (kind := _backend_for(target)) == "cpu":
+        if (kind := backend_for(target)) == "cpu":
             raise ValueError(f"{_GPU_ONLY} Their targets look like 'sm_90' or 'gfx942'.")
         compiled: Compiled = cast(Any, load_backend(kind)).compile_raw(self._unit, target)
         return compiled
@@ -203,24 +204,20 @@ def _is_plain(array: Handle) -> bool:
 def _places(read: dict[int, Array], written: dict[int, Array]) -> dict[int, Stored]:
     """Evaluate a call's arrays together, and give each one's memory."""
     inputs = {offset: array._read() for offset, array in read.items()}
-    _evaluate([*inputs.values(), *(array._linked().base._read() for array in written.values())])
+    for array in (*read.values(), *written.values()):
+        array._check_untraced()
+    cells = [array._linked().cell for array in written.values()]
+    _evaluate([*inputs.values(), *(cell.node for cell in cells if cell.node)])
     inputs = {
         offset: node if is_contiguous(node.data.view) else load(stored_copy(node))
         for offset, node in inputs.items()
     }
     # An input that overlaps an output is one more reader, and so keeps its value.
-    for array in written.values():
-        array._claim()
-    places = {offset: node.data for offset, node in inputs.items()}
-    for offset, array in written.items():  # only now, as a later claim may have moved a base
-        base, view, *_ = array._linked()
-        places[offset] = base._home().part(view)
-    return places
+    places = {o: cell.claim().part(a._layout()) for (o, a), cell in zip(written.items(), cells)}
+    return places | {offset: node.data for offset, node in inputs.items()}
 
 
 def _evaluate(nodes: list[Node]) -> None:
     compute(nodes)
     for node in nodes:
         node.data.buffer.raise_faults()
-        if HISTORIES:
-            remember(copy_of(node), ESCAPE, (node,), "a raw kernel")

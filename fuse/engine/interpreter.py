@@ -11,19 +11,24 @@ from fuse.base.contraction import through_numpy
 from fuse.base.elements import Host
 from fuse.base.primitives import (
     ARGMAX,
-    CHECK,
+    CONCATENATE,
     CONSTANT,
     COPY,
     GATHER,
     IOTA,
     LOAD,
+    PAD,
+    PLACE,
     PRODUCT,
     REDUCE,
+    ROLL,
     SCAN,
     SCATTER,
+    SELECT,
     VIEW,
     Primitive,
 )
+from fuse.base.segments import Padding
 from fuse.ir.storage import strided
 from fuse.ir.terms import Term, Trace
 
@@ -35,7 +40,7 @@ class Interpreter:
         self.scalars = scalars
         self.blank = [None] * len(terms)
         self.loads = [(scalars + t.order, t.positions[0]) for t in terms if t.op is LOAD]
-        kept = {*roots, *(term.sources[-1] for term in terms if term.op is CHECK)}
+        kept = set(roots)
         last_use = {source: term for term in terms for source in term.sources}
         self.calls = [
             (
@@ -78,8 +83,17 @@ def _function(term: Term) -> Callable[..., Any]:
         return lambda: np.arange(prod(shape), dtype=dtype).reshape(shape)
     if op is CONSTANT:
         return lambda: dtype.type(data)
-    if op is CHECK:
-        return lambda value, failed: value
+    if op is ROLL:
+        axes = [axis for axis, shift in enumerate(data) if shift]
+        return partial(np.roll, shift=[data[axis] for axis in axes], axis=axes)
+    if op is PAD:
+        return partial(_pad, data)
+    if op is CONCATENATE:
+        return lambda *pieces: np.concatenate(pieces, data)
+    if op is SELECT:
+        return select
+    if op is PLACE:
+        return _place
     if op is GATHER:
         return np.take
     if op is PRODUCT:
@@ -104,3 +118,21 @@ def _function(term: Term) -> Callable[..., Any]:
         return rows.argmax(-1) if data.reducer is ARGMAX else rows.argmin(-1)
 
     return position
+
+
+def select(values: Host, mask: Host) -> Host:
+    """`values[mask]`. Indexing branches on each element, and takes several times as long."""
+    if not values.flags.c_contiguous:
+        return values[mask]
+    return values.reshape(-1).compress(mask.reshape(-1))
+
+
+def _place(old: Host, mask: Host, values: Host) -> Host:
+    result = np.array(old, order="C")
+    result[mask] = values
+    return result
+
+
+def _pad(padding: Padding, source: Host, *fills: Any) -> Any:
+    options = {"constant_values": list(zip(fills[::2], fills[1::2]))} if fills else {}
+    return np.pad(source, *padding, **options)  # type: ignore[call-overload]

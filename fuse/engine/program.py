@@ -2,7 +2,7 @@
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from math import prod
 from typing import TYPE_CHECKING, Any, Protocol
@@ -11,14 +11,26 @@ import numpy as np
 
 from fuse.base.backend import Device, Launcher
 from fuse.base.contraction import BLAS_TYPES
+from fuse.base.counters import counters
 from fuse.base.divisor import pack_divisor
 from fuse.base.layout import View
 from fuse.base.ops import Op
-from fuse.base.primitives import CHECK, LOAD, PRODUCT, REDUCE, SCATTER
+from fuse.base.primitives import (
+    CHECK,
+    COPY,
+    JOINS,
+    LOAD,
+    PLACE,
+    PRODUCT,
+    REDUCE,
+    SCATTER,
+    SELECT,
+    VIEW,
+)
 from fuse.engine.interpreter import Interpreter
 from fuse.ir.graph import SEEN, Node
 from fuse.ir.storage import Flag, Stored, adopt, allocate, new_flag
-from fuse.ir.terms import Term, Trace, after_gathers, build_terms
+from fuse.ir.terms import Slot, Term, Trace, build_terms, in_order
 
 if TYPE_CHECKING:
     from fuse.compiler.body import Scalar
@@ -27,12 +39,13 @@ if TYPE_CHECKING:
 # The cache is bounded by the nodes that it describes, since that is what its memory follows.
 MAX_CACHED_NODES = 50_000
 _NODES_PER_ENTRY = 40
+_MOVES = (COPY, VIEW, *JOINS)
 
 
 class Profiler(Protocol):
     """Stands in for the three things that take time, and does them."""
 
-    def prepare(self, step: "Step", device: Device) -> Launcher: ...
+    def prepare(self, step: "Step", device: Device) -> list[Launcher]: ...
 
     def launcher(self, step: "Step", device: Device, plain: Launcher) -> Launcher: ...
 
@@ -50,21 +63,25 @@ class Program:
         self.target = target
         self.scalars = len(walk.scalars)
         self.weight = len(walk.nodes) + _NODES_PER_ENTRY
-        self.loads = [term for term in self.terms if term.op is LOAD]
-        self.checks = [term for term in self.terms if term.op is CHECK]
         pending = [term for term in self.terms if term.op is not LOAD]
         self.placed = [term for term in pending if term.line]
-        self.gathered = after_gathers(pending)
         self.size = max(map(_size, pending))
+        # The bytes that it makes, if it does nothing but move data.
+        moves = all([term.op in _MOVES for term in pending])
+        self.moved = max([term.nbytes for term in pending]) if moves else None
+        self.selections = _selections(self.terms, self.roots)
+        if len(pending) == 1 and self.selections:
+            self.moved, self.selections = 0, []
         self.launches: dict[Device, list[_Launch]] = {}
+        self._schedules: dict[bool, Schedule] = {}
 
-    @cached_property
-    def schedule(self) -> "Schedule":
-        from fuse.compiler.planner import (
-            schedule,  # a fifth of the time that importing fuse would take
-        )
+    def schedule(self, device: Device) -> "Schedule":
+        from fuse.compiler.planner import schedule  # a fifth of the time of importing fuse
 
-        return schedule(self.terms, self.roots, self.target)
+        on_cpu = device.name == "cpu"
+        if on_cpu not in self._schedules:
+            self._schedules[on_cpu] = schedule(self.roots, self.target, in_pieces=on_cpu)
+        return self._schedules[on_cpu]
 
     @cached_property
     def interpreter(self) -> Interpreter:
@@ -75,16 +92,12 @@ class Program:
         interpreter, watching = self.interpreter, profiler
         values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
         nodes = walk.nodes
-        own = {}
-        for check in self.checks:
-            own[check] = Flag(check.data, values[check.sources[-1].order].any().__bool__)
-        flags = self.spread_flags(nodes, own)
         for root in dict.fromkeys(self.roots):
             host = values[root.order]
-            fresh = isinstance(root.op, Op) or root.op is PRODUCT
+            fresh = isinstance(root.op, Op) or root.op in (PRODUCT, SELECT, *JOINS)
             if not (fresh and root.shape and host.flags.c_contiguous):
                 host = np.array(host, order="C")
-            self.settle(root, adopt(nodes[0].device, host), nodes, flags)
+            self.settle(root, adopt(nodes[0].device, host), nodes, {})
         _mark_seen(nodes)
 
     def launch(self, walk: Trace, threads: int, target: Stored | None = None) -> None:
@@ -94,19 +107,20 @@ class Program:
         launches = self.launches.get(device)
         if launches is None:
             launches = self.launches[device] = self.prepare(device)
+        plan = self._schedules[device.name == "cpu"]
         data = {}
-        for term in self.loads:
+        for term in plan.loads:
             data[term] = nodes[term.positions[0]].data
         own, words = {}, {}
-        for check in self.checks:
+        for check in plan.checks:
             own[check], words[check] = new_flag(device, check.data)
-        flags = self.spread_flags(nodes, own)
-        written = self.roots[0]
+        flags = _spread_flags(plan, nodes, own)
+        written = plan.roots[0]
         watching = profiler
         _mark_seen(nodes)
         # Plain loops: before Python 3.12, a comprehension costs as much as a call.
         for launch in launches:
-            bases, outputs, pointers = [0], [], []
+            bases, outputs, pointers, fills = [0], [], [], []
             for term in launch.loads:
                 bases.append(data[term].pointer)
             for term in launch.outputs:
@@ -116,6 +130,9 @@ class Program:
                 bases.append(stored.pointer)
             for check in launch.checks:
                 bases.append(words[check])
+            for slot in launch.fills:
+                fills.append(np.array(walk.scalars[slot.position]))
+                bases.append(fills[-1].ctypes.data)
             for base, offset in launch.addresses:
                 pointers.append(bases[base] + offset)
             run = launch.launcher
@@ -123,7 +140,6 @@ class Program:
                 run = watching.launcher(launch.step, device, run)
             if target and launch is launches[-1] and device.name == "cpu":
                 target.origin = self  # from here the write is sure to happen
-                target.buffer.gathered |= written in self.gathered
             run(pointers, launch.pack(walk.scalars), threads)
             for term, stored in outputs:
                 data[term] = stored
@@ -135,7 +151,7 @@ class Program:
                     nodes[position] = None
 
     def prepare(self, device: Device) -> "list[_Launch]":
-        steps = self.schedule.steps
+        steps = self.schedule(device).steps
         kernels = [(step.unit.code, step.problem) for step in steps]
         # A profile times each compile by itself.
         loaded = device.compile_ahead(kernels) if len(steps) > 1 and not profiler else None
@@ -154,30 +170,40 @@ class Program:
     def settle(
         self, term: Term, stored: Stored, nodes: Sequence[Node], flags: dict[Term, tuple[Flag, ...]]
     ) -> None:
-        stored.origin, stored.buffer.gathered = self, term in self.gathered
+        stored.origin = self
         if flags:
             stored.buffer.flags = flags[term]
         for position in term.positions:
             nodes[position].become(stored)
 
-    def spread_flags(
-        self, nodes: Sequence[Node], own: dict[Term, Flag]
-    ) -> dict[Term, tuple[Flag, ...]]:
-        """The checks that each term depends on; empty if there are none at all."""
-        if not own:
-            for term in self.loads:
-                if nodes[term.positions[0]].data.buffer.flags:
-                    break
-            else:
-                return {}
-        flags: dict[Term, tuple[Flag, ...]] = {}
-        for term in self.terms:
-            if term.op is LOAD:
-                flags[term] = nodes[term.positions[0]].data.buffer.unsettled_flags()
-            else:
-                found = [flag for source in term.sources for flag in flags[source]]
-                flags[term] = tuple(dict.fromkeys(found + ([own[term]] if term in own else [])))
-        return flags
+
+def _selections(terms: list[Term], roots: list[Term]) -> list[int]:
+    """The positions of the selections that really have to be made."""
+    if any([term.op is PLACE for term in terms]):
+        from fuse.compiler.passes.masks import without_selecting
+
+        terms = in_order(without_selecting(roots))
+    return [position for term in terms if term.op is SELECT for position in term.positions]
+
+
+def _spread_flags(
+    plan: "Schedule", nodes: Sequence[Node], own: dict[Term, Flag]
+) -> dict[Term, tuple[Flag, ...]]:
+    """The checks that each term depends on; empty if there are none at all."""
+    if not own:
+        for term in plan.loads:
+            if nodes[term.positions[0]].data.buffer.flags:
+                break
+        else:
+            return {}
+    flags: dict[Term, tuple[Flag, ...]] = {}
+    for term in plan.terms:
+        if term.op is LOAD:
+            flags[term] = nodes[term.positions[0]].data.buffer.unsettled_flags()
+        else:
+            found = [flag for source in term.sources for flag in flags[source]]
+            flags[term] = tuple(dict.fromkeys(found + ([own[term]] if term in own else [])))
+    return flags
 
 
 def _size(term: Term) -> int:
@@ -185,7 +211,7 @@ def _size(term: Term) -> int:
     if term.op is PRODUCT:
         by_blas = term.dtype.char in BLAS_TYPES and len(term.data.summed) == 1
         return term.size * (1 if by_blas else 1 + prod(term.data.summed) // 16)
-    return term.sources[0].size if term.op in (REDUCE, SCATTER) else term.size
+    return term.sources[0].size if term.op in (REDUCE, SCATTER, SELECT) else term.size
 
 
 def _mark_seen(nodes: Sequence[Node]) -> None:
@@ -200,24 +226,30 @@ class _Launch:
     def __init__(self, step: "Step", device: Device) -> None:
         unit, watching = step.unit, profiler
         self.step = step
-        self.launcher = (
-            watching.prepare(step, device) if watching else device.prepare(unit.code, step.problem)
-        )
+        launchers = watching.prepare(step, device) if watching else prepare_pieces(step, device)
+        self.launcher = launchers[0] if len(launchers) == 1 else partial(_in_turn, launchers)
         self.loads = step.loads
         self.outputs = step.outputs
         self.checks = [table.term for table in unit.tables if table.term.op is CHECK]
+        places = [source for piece in step.pieces for source, _ in piece.places]
+        self.fills = list(dict.fromkeys([each for each in places if isinstance(each, Slot)]))
         self.finished: list[Term] = []
 
-        # Each address is an offset from one of: zero, the loads, the outputs and the flags.
+        # Each address is an offset from one of: zero, the loads, the outputs, the flags, the fills.
         bases = count(1)
-        read, other, flag = (dict(zip(t, bases)) for t in (self.loads, self.outputs, self.checks))
-        self.addresses = [
-            (0, a.view.offset)
-            if a.term is None
-            else ((other if a.role == "out" else read)[a.term], a.view.offset * a.dtype.itemsize)
-            for a in unit.accesses
+        groups: tuple[Sequence[Any], ...] = (self.loads, self.outputs, self.checks, self.fills)
+        read, other, flag, fill = (dict(zip(group, bases)) for group in groups)
+        read |= fill
+        tables = [
+            ((read | other | flag)[t], t.data.offset * t.dtype.itemsize if t.op is LOAD else 0)
+            for t in (table.term for table in unit.tables)
         ]
-        self.addresses += [((read | other | flag)[table.term], 0) for table in unit.tables]
+        self.addresses: list[tuple[int, int]] = []
+        for piece in step.pieces:
+            for access, (source, view) in zip(unit.accesses, piece.places):
+                base = 0 if source is None else (other if access.role == "out" else read)[source]
+                self.addresses.append((base, view.offset * (access.dtype.itemsize if base else 1)))
+            self.addresses += tables
 
         self.scalars = unit.scalars
         self.padding = bytes(unit.code.scalar_bytes - sum(s.size for s in unit.scalars))
@@ -228,6 +260,20 @@ class _Launch:
         if self.slots is not None:
             return b"".join(map(values.__getitem__, self.slots)) + self.padding
         return b"".join([_packed(scalar, values) for scalar in self.scalars]) + self.padding
+
+
+def prepare_pieces(step: "Step", device: Device) -> list[Launcher]:
+    return [device.prepare(step.unit.code, piece.problem) for piece in step.pieces]
+
+
+def _in_turn(
+    launchers: list[Launcher], addresses: Sequence[int], scalars: bytes, threads: int
+) -> None:
+    """Run a kernel on each of its pieces, which together count as one launch."""
+    each = len(addresses) // len(launchers)
+    for number, launcher in enumerate(launchers):
+        launcher(addresses[number * each : (number + 1) * each], scalars, threads)
+    counters.launches -= len(launchers) - 1
 
 
 def _packed(scalar: "Scalar", values: list[Any]) -> Any:
@@ -249,7 +295,7 @@ class _Cache:
             while self.weight > MAX_CACHED_NODES and len(self.programs) > 1:
                 self.weight -= self.programs.popitem(last=False)[1].weight
         for term in program.placed:  # the same structure may come from another line this time
-            term.line = getattr(walk.nodes[term.positions[0]], "line", "")
+            term.line = walk.nodes[term.positions[0]].line
         return program
 
 

@@ -1,4 +1,4 @@
-"""Evaluating nodes: with kernels, or through NumPy when they are small."""
+"""Evaluating nodes, by the path that `paths` chooses and within the bounds that `policy` sets."""
 
 import warnings
 from collections.abc import Sequence
@@ -6,19 +6,21 @@ from functools import cache
 
 import numpy as np
 
+from fuse.base.callers import user_line
 from fuse.base.counters import counters
 from fuse.base.definitions import NoReferenceError, blame
 from fuse.base.elements import Host
 from fuse.base.errors import CompileError, MissingCompilerError
-from fuse.base.layout import is_contiguous
+from fuse.base.layout import View, distinct, is_contiguous, permute, span, whole
+from fuse.base.orders import inverse, order_of
 from fuse.base.primitives import LOAD
 from fuse.base.settings import current
-from fuse.engine.loops import stages
+from fuse.engine import policy
+from fuse.engine.paths import is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, program_for
-from fuse.engine.reuse import trace_with_reuse
-from fuse.ir.graph import LOCK, Node, copy_of
-from fuse.ir.storage import Stored, adopt, allocate, download, strided
-from fuse.ir.terms import Trace
+from fuse.ir.graph import LOCK, Node, copy_of, load
+from fuse.ir.storage import Stored, adopt, allocate, download, upload
+from fuse.ir.terms import Trace, trace
 
 
 def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
@@ -36,18 +38,56 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
             return
         walk = trace_with_reuse(roots)
         program = program_for(walk)
-        if program.size < current().min_kernel_size and roots[0].device.name == "cpu":
+        if why_replayed(program, roots[0].device):
             try:
                 return program.interpret(walk)
             except NoReferenceError:
                 pass
-        if in_stages and (positions := stages(program, walk)):
-            groups = [roots] + [[walk.nodes[p] for p in group] for group in reversed(positions)]
-            del walk  # it would keep every stage's results alive
-            while groups:
-                compute(groups.pop(), in_stages=False)
+        groups = selections(program, walk)
+        if not groups and in_stages and walk.continues and not program.launches:
+            groups, in_stages = policy.stages(walk), False
+        if groups:
+            del walk  # it would keep every group's results alive
+            _compute_groups([*groups, roots], in_stages)
         elif not try_kernels(program, walk):
             program.interpret(walk)
+
+
+def _compute_groups(groups: list[list[Node]], in_stages: bool) -> None:
+    groups.reverse()
+    while groups:
+        compute(groups.pop(), in_stages)
+
+
+def selections(program: Program, walk: Trace) -> list[list[Node]]:
+    """What to evaluate first, so that NumPy makes the selections, at which it is the quicker."""
+    if not (program.selections and numpy_may_help(walk.nodes[0].device)):
+        return []
+    nodes = [walk.nodes[position] for position in program.selections]
+    return [
+        [n] for node in nodes if not policy.is_inflated(node.args[0]) for n in (*node.args, node)
+    ]
+
+
+def trace_with_reuse(roots: list[Node]) -> Trace:
+    walk = trace(roots)
+    extra = policy.worth_storing(walk)
+    return trace(roots + extra) if extra else walk
+
+
+def bound_work(node: Node) -> None:
+    """Evaluate the start of a new node's graph, if that has grown too long."""
+    with LOCK:
+        roots = policy.overdue(node)
+        compute(roots, in_stages=False)
+        for root in roots:
+            root.data.cut_at = user_line()
+
+
+def bound_memory() -> None:
+    """Evaluate the work that keeps memory alive, if that has piled up."""
+    with LOCK:
+        _compute_groups(policy.hoarded(), in_stages=False)
 
 
 def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> bool:
@@ -73,17 +113,14 @@ def _warn_once(message: str) -> None:
 
 
 def to_host(node: Node) -> Host:
-    """The value of `node`. On the CPU this is the buffer itself, read-only."""
+    """The value of `node`. On the CPU this is the buffer itself: read it, and do not keep it."""
     with LOCK:
         if node.op is not LOAD:
             compute([node])
-        stored = node.data
-        if stored.buffer.flags:
-            stored.buffer.raise_faults()
+        stored: Stored = node.data
         if node.device.name == "cpu":
-            host = strided(stored.buffer.frozen_memory(), stored.view, node.dtype)
-            host.setflags(write=False)  # an empty one has memory of its own
-            return host
+            return stored.host
+        stored.buffer.raise_faults()
         if not is_contiguous(stored.view):
             stored = stored_copy(node)
     return download(stored)
@@ -91,11 +128,29 @@ def to_host(node: Node) -> Host:
 
 def stored_copy(node: Node) -> Stored:
     """The value of `node` in a new buffer, in C order."""
-    if node.op is LOAD and node.device.name == "cpu" and node.size < current().min_kernel_size:
-        stored = adopt(node.device, np.array(node.data.host, order="C"))
-        stored.buffer.flags = node.data.buffer.flags
-        return stored
+    if node.op is LOAD and is_small(node.size, node.device):
+        return adopt(node.device, np.array(node.data.host, order="C"))
     copy = copy_of(node)
     compute([copy])
     result: Stored = copy.data
     return result
+
+
+def snapshot(stored: Stored) -> Stored:
+    """A copy with the same order of axes. What a broadcast or a window repeats is copied once."""
+    view, device = stored.view, stored.buffer.device
+    if 0 in view.shape:
+        return allocate(device, view.shape, stored.dtype)
+    low, high = span(view)
+    if high - low < distinct(view):
+        part, seen = View((high - low,), (1,), low), view._replace(offset=view.offset - low)
+    else:
+        order = order_of(view.shape, view.strides) or tuple(range(len(view.shape)))
+        extents = tuple([n if stride else 1 for n, stride in zip(view.shape, view.strides)])
+        part = permute(view._replace(shape=extents), order)
+        dense = permute(whole(part.shape), inverse(order))
+        strides = [step if stride else 0 for step, stride in zip(dense.strides, view.strides)]
+        seen = View(view.shape, tuple(strides))
+    if device.name == "cpu":
+        return upload(device, stored.part(part).host, stored.dtype).part(seen)
+    return stored_copy(load(stored.part(part))).part(seen)

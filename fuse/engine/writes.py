@@ -1,67 +1,65 @@
-"""Writing into part of an evaluated array, without any earlier value seeing it.
+"""Running a write to part of an array, without any earlier value seeing it.
 
-Each buffer knows the loads that read it. Before a write, those that overlap it and are still
-wanted get a copy of their own, or the array moves to a new buffer, whichever copies less.
+Each buffer knows the loads that read it. Before a write, those that overlap it get a copy of their
+own, or the array moves to a new buffer, whichever copies less. A value that reads only what it
+replaces, such as that of `a[1:] += 1`, needs neither: see `is_donatable`.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import Any
 
-from fuse.base.backend import Device
-from fuse.base.layout import View, span, surround, whole
-from fuse.base.primitives import CHECK, COPY, LOAD, PRODUCT, REDUCE
-from fuse.base.settings import current
-from fuse.compiler.space import squeeze
+from fuse.base.layout import View, distinct, span, surround, whole
+from fuse.base.primitives import COPY, LOAD, PRODUCT, REDUCE
+from fuse.engine.costs import CACHE_BYTES, SLAB_SIZE, STORE, UNINTERRUPTED_WORK
+from fuse.engine.paths import is_small, numpy_may_help
 from fuse.engine.program import program_for
-from fuse.engine.reuse import trace_with_reuse
-from fuse.engine.runtime import compute, stored_copy, try_kernels
-from fuse.ir.graph import Node, copy_of, held_outside, load, reachable
+from fuse.engine.runtime import (
+    compute,
+    selections,
+    snapshot,
+    stored_copy,
+    trace_with_reuse,
+    try_kernels,
+)
+from fuse.ir.graph import Node, copy_of, is_wanted, load, reachable, sources
 from fuse.ir.storage import Stored, allocate
 
 # Past this many live readers they all get copies, so that a write never has many to look through.
 MAX_READERS = 32
-# Ctrl-C cannot stop a CPU kernel that overwrites an array. So a value that costs more than this, in
-# all and for each element written, is stored first.
-LONG_COST, LONG_COST_EACH = 1 << 30, 16
-# From this size, a write to most of an array may copy only what surrounds it.
-SURROUND_SIZE = 1 << 16
-# From here a write looks for readers that lie between its elements, to leave them alone.
-INTERLEAVED_BYTES = 1 << 14
-# Below this, NumPy fills or copies a slice in less time than planning a launch for it takes.
-PLAIN_COPY_BYTES = 2 << 20
-
-# Weak references to copies of arrays, for as long as nothing at all is written in place.
-COPIES: dict[Any, Any] = {}
 
 
-def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | None:
-    """Write a node or scalar, which broadcasts, to `view` of an array's storage. Needs the lock.
+def run_update(update: Node, may_reuse: bool) -> None:
+    """Evaluate an UPDATE whose first argument is a load of a whole buffer. Needs the lock.
 
-    `own` is the array's load, which is meant to change. Returns the new storage if it moved.
+    With `may_reuse`, the writer is the only user of that load, and gives up the buffer.
     """
-    COPIES.clear()
+    old, value = update.args
+    home, view = old.data, update.data
     target = home.part(view)
-    if type(value) is Node and value.op is not LOAD:
-        if _is_small(target):
+    graph = reachable([value]) if type(value) is Node else []
+    if graph and value.op is not LOAD and _should_store_first(graph, target):
+        with suppress(MemoryError):  # it may still fit in place
             compute([value])
-        elif _is_long(value, target):
-            with suppress(MemoryError):  # it may still fit in place
-                compute([value])
-    endangered = _endangered(target, own)
-    in_graph, survivors, in_step = _examine(value, target, endangered)
-    must_move = has_snapshot(home)
-    if not home.buffer.shared:
-        must_move |= sum(node.nbytes for node in survivors) >= home.nbytes
-        large = prod(view.shape) >= SURROUND_SIZE and 2 * target.nbytes > home.nbytes
-        must_move |= large and in_graph and not in_step and bool(surround(view, home.view.shape))
-    if must_move:
-        fresh = _copy_around(home, view)
-        store(fresh.part(view), value)
-        return fresh
-    if in_step:
-        detach(survivors)
+        graph = reachable([value])
+    endangered = _endangered(target, old) if may_reuse else []
+    inside = set(graph)
+    read = [node for node in endangered if node in inside]
+    in_place = bool(read) and is_donatable(read, graph, target)
+    others = [node for node in endangered if node not in inside or is_wanted(node, inside)]
+
+    moves = not may_reuse
+    if not home.buffer.fixed:
+        moves |= _bytes_to_copy(others) >= home.nbytes
+        large = prod(view.shape) >= SLAB_SIZE and 2 * target.nbytes > home.nbytes
+        moves |= large and bool(read) and not in_place and bool(surround(view, home.view.shape))
+    if moves:
+        home = _copy_around(home, view)
+        store(home.part(view), value)
+    elif in_place:
+        detach(others)
         try:
             store(target, value)
         except KeyboardInterrupt:
@@ -70,83 +68,68 @@ def write(home: Stored, view: View, value: Any, own: Node | None) -> Stored | No
             raise
         value.become(target)  # what it was computed from is gone
     else:
-        if in_graph:
+        if read:
             compute([value])
-        del endangered, survivors
-        detach(_readers(target, _endangered(target, own)))
+            del graph, inside, endangered, read, others  # so that spent loads need no copy
+            others = _endangered(target, old)
+        detach(others)
         store(target, value)
-    return None
+    update.become(home.part(home.view))
 
 
-def _is_small(target: Stored) -> bool:
-    on_cpu = target.buffer.device.name == "cpu"
-    return on_cpu and prod(target.view.shape) < current().min_kernel_size
+def is_donatable(loads: Sequence[Node], graph: Sequence[Node], target: Stored) -> bool:
+    """Whether the root of `graph` may overwrite `loads`, which it reads and `target` overlaps.
 
-
-def numpy_may_help(device: Device) -> bool:
-    """Whether NumPy may move data where it is the quicker. `min_kernel_size=0` forbids that."""
-    return device.name == "cpu" and current().min_kernel_size > 0
-
-
-def _is_plain_copy(target: Stored, value: Any) -> bool:
-    """Whether this is a modest fill, or a copy along long rows, that NumPy may do."""
-    if target.nbytes >= PLAIN_COPY_BYTES or not numpy_may_help(target.buffer.device):
+    Each element must be read only to compute the one that replaces it. Apart from the root, nothing
+    computed from the loads may be wanted again, since it could no longer be computed.
+    """
+    root, inside, tainted = graph[-1], set(graph), set(loads)
+    if root.op is LOAD or not all([_same_place(node.data, target) for node in loads]):
         return False
-    views = [target.view]
-    if type(value) is Node:
-        if value.op is not LOAD:
-            return False
-        views.append(value.data.view)
-    return len(squeeze(target.view.shape)) == 1 or all([_run(view) >= 32 for view in views])
+    for node in graph:
+        if not tainted.isdisjoint(sources(node)):
+            tainted.add(node)
+            elementwise = node.op is COPY or node.op.reference is not None
+            if not elementwise or node.shape != target.view.shape:
+                return False
+            if node is not root and is_wanted(node, inside):
+                return False
+    return True
 
 
-def _run(view: View) -> int:
-    """How many elements are adjacent at a time."""
-    run = 1
-    for extent, stride in zip(view.shape[::-1], view.strides[::-1]):
-        if stride != run and extent > 1:
-            break
-        run *= extent
-    return run
+def _should_store_first(graph: list[Node], target: Stored) -> bool:
+    """Whether a value is too small for a kernel, or takes too long to hold off Ctrl-C."""
+    size, device = prod(target.view.shape), target.buffer.device
+    if is_small(size, device):
+        return True
+    most = max(UNINTERRUPTED_WORK, 2 * STORE * size)
+    return device.name == "cpu" and sum(map(_work, graph)) > most
 
 
-def _is_long(value: Node, target: Stored) -> bool:
-    if target.buffer.device.name != "cpu":
-        return False
-    most = max(LONG_COST, LONG_COST_EACH * prod(target.view.shape))
-    return sum(map(_cost, reachable([value]))) > most
-
-
-def _cost(node: Node) -> int:
+def _work(node: Node) -> int:
     if node.op is PRODUCT:
         return node.size * prod(node.data.summed) // 8
     size: int = node.args[0].size if node.op is REDUCE else node.size * node.op.cost
     return size
 
 
-def has_snapshot(home: Stored) -> bool:
-    buffer = home.buffer
-    return buffer.frozen is not None and buffer.frozen() is not None and not buffer.shared
+def _bytes_to_copy(readers: list[Node]) -> int:
+    return sum([distinct(node.data.view) * node.dtype.itemsize for node in readers])
 
 
-def _endangered(target: Stored, own: Node | None) -> set[int]:
-    """The ids of the loads that a write could change; ids, so that reference counts stay true."""
+def _endangered(target: Stored, own: Node | None) -> list[Node]:
+    """The loads that a write could change."""
     readers = [node for node in target.buffer.live_readers() if node is not own]
-    if len(readers) > MAX_READERS and not target.buffer.shared:
-        return set(map(id, readers))
-    return {id(node) for node in readers if _overlap(node.data, target)}
-
-
-def _readers(target: Stored, ids: set[int]) -> list[Node]:
-    return [node for node in target.buffer.live_readers() if id(node) in ids] if ids else []
+    if len(readers) > MAX_READERS:
+        return readers
+    return [node for node in readers if _overlap(node.data, target)]
 
 
 def _overlap(a: Stored, b: Stored) -> bool:
-    (a_low, a_high), (b_low, b_high) = a.addresses(), b.addresses()
+    (a_low, a_high), (b_low, b_high) = span(a.view), span(b.view)
     if a_high <= b_low or b_high <= a_low or 0 in a.view.shape:
         return False
-    comparable = a.buffer is b.buffer and a.dtype.itemsize == b.dtype.itemsize
-    return not (comparable and b.nbytes >= INTERLEAVED_BYTES and _interleave(a.view, b.view))
+    return not _interleave(a.view, b.view)
 
 
 @lru_cache(maxsize=256)
@@ -163,50 +146,22 @@ def _interleave(a: View, b: View) -> bool:
     return False
 
 
-def _examine(value: Any, target: Stored, endangered: set[int]) -> tuple[bool, list[Node], bool]:
-    """Whether `value` reads endangered data; the endangered loads that outlive the write; and
-    whether `value` reads each such element only to replace it, so that it can run in place."""
-    nodes = reachable([value]) if endangered and type(value) is Node else []
-    held = held_outside(nodes)
-    ours = {id(node) for node in nodes} & endangered
-    outside = _readers(target, endangered - ours)
-    if not ours:
-        return False, outside, False
-
-    users: dict[int, list[int]] = {}
-    for position, node in enumerate(nodes):
-        for arg in node.args:
-            users.setdefault(id(arg), []).append(position)
-    tainted = [position for position, node in enumerate(nodes) if id(node) in ours]
-    outside += [nodes[position] for position in tainted if held[position]]
-    in_step = value.op is not LOAD and all(_same_place(nodes[p].data, target) for p in tainted)
-    for position in tainted:
-        node = nodes[position]
-        elementwise = node.op in (LOAD, COPY) or node.op.reference is not None
-        in_step &= elementwise and node.shape == target.view.shape
-        in_step &= position == 0 or not held[position]
-        tainted += users.pop(id(node), ())
-    return True, outside, in_step and not _may_fail(nodes)
-
-
 def _same_place(a: Stored, b: Stored) -> bool:
-    return a.pointer == b.pointer and a.view[:2] == b.view[:2] and a.dtype == b.dtype
+    shape, strides, offset = a.view
+    if shape != b.view.shape or offset != b.view.offset:
+        return False
+    return all([n == 1 or s == t != 0 for n, s, t in zip(shape, strides, b.view.strides)])
 
 
-def _may_fail(nodes: list[Node]) -> bool:
-    return any(n.op is CHECK or (n.op is LOAD and n.data.buffer.flags) for n in nodes)
-
-
-def claim(home: Stored, view: View, own: Node | None) -> Stored | None:
-    """Leave nothing else reading `view` of an array's storage. Returns the new one if it moved."""
-    COPIES.clear()
-    target = home.part(view)
-    readers = _readers(target, _endangered(target, own))
-    costly = readers and sum(node.nbytes for node in readers) >= home.nbytes
-    if has_snapshot(home) or (costly and not home.buffer.shared):
-        return stored_copy(load(home))
+def claim(home: Stored) -> Stored:
+    """Memory with the contents of `home` that no load reads: itself, if that copies less."""
+    readers = home.buffer.live_readers()
+    if readers and not home.buffer.fixed and _bytes_to_copy(readers) >= home.nbytes:
+        moved = stored_copy(load(home)).part(home.view)
+        moved.origin = home.origin
+        return moved
     detach(readers)
-    return None
+    return home
 
 
 def write_at(target: Stored, scatter: Node) -> None:
@@ -220,14 +175,20 @@ def write_at(target: Stored, scatter: Node) -> None:
 
 
 def detach(readers: list[Node]) -> None:
+    """Give each load a copy of its own. Loads of the same elements share one."""
+    copies: dict[View, Stored] = {}
     for node in readers:
-        node.become(stored_copy(node))
+        view = node.data.view
+        if view not in copies:
+            copies[view] = snapshot(node.data)
+            copies[view].origin = node.data.origin
+        node.become(copies[view])
 
 
 def _copy_around(home: Stored, view: View) -> Stored:
     """A new buffer with everything of `home` that a write to `view` leaves."""
     shape = home.view.shape
-    large = prod(view.shape) >= SURROUND_SIZE
+    large = prod(view.shape) >= SLAB_SIZE
     slabs = surround(view, shape) if large and len(view.shape) == len(shape) else None
     if slabs is None:
         return stored_copy(load(home))
@@ -237,22 +198,41 @@ def _copy_around(home: Stored, view: View) -> Stored:
     return fresh
 
 
-def store(target: Stored, value: Any, to_stay: bool = False) -> None:
-    """Write where nothing else reads. An error in `value` is raised before anything changes.
+def _is_plain_copy(target: Stored, value: Any) -> bool:
+    """Whether this is a modest fill, or a copy along long rows, that NumPy may do."""
+    if target.nbytes >= CACHE_BYTES or not numpy_may_help(target.buffer.device):
+        return False
+    if type(value) is Node and value.op is not LOAD:
+        return False
+    views = [target.view, value.data.view] if type(value) is Node else [target.view]
+    one_line = sum([extent > 1 for extent in target.view.shape]) == 1
+    return one_line or all([_run(view) >= 32 for view in views])
 
-    A value that is `to_stay` there gets no buffer of its own for being wanted again.
-    """
+
+def _run(view: View) -> int:
+    """How many elements are adjacent at a time."""
+    run = 1
+    for extent, stride in zip(view.shape[::-1], view.strides[::-1]):
+        if stride != run and extent > 1:
+            break
+        run *= extent
+    return run
+
+
+def store(target: Stored, value: Any) -> None:
+    """Write a node or scalar, which broadcasts, where nothing else reads."""
     shape, device = target.view.shape, target.buffer.device
-    if type(value) is Node and _may_fail(reachable([value])):
-        compute([value])
-        value.data.buffer.raise_faults()
-    if not (_is_small(target) or _is_plain_copy(target, value)):
-        if type(value) is Node:
-            root = value if to_stay and value.op.reference else copy_of(value, shape)
-        else:
-            root = Node(COPY, (value,), shape, target.dtype, device)
-        walk = trace_with_reuse([root])
-        if try_kernels(program_for(walk, View(shape, target.view.strides)), walk, target):
+    if not (is_small(prod(shape), device) or _is_plain_copy(target, value)):
+        root = copy_of(value, shape) if type(value) is Node else None
+        root = root or Node(COPY, (value,), shape, target.dtype, device)
+        while True:
+            walk = trace_with_reuse([root])
+            program = program_for(walk, View(shape, target.view.strides))
+            if not (first := selections(program, walk)):
+                break
+            for group in first:
+                compute(group)
+        if try_kernels(program, walk, target):
             return
     if type(value) is Node:
         compute([value])

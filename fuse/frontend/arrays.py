@@ -1,30 +1,35 @@
-"""The array class. Most methods are the function of the same name."""
+"""The array class: its attributes, and reading its values.
+
+Its operators are in `recording.at_once`. Its methods are functions of the layer above, which
+`functions.methods` attaches.
+"""
 
 import inspect
+import sys
 from collections.abc import Iterator
-from math import prod
+from importlib import import_module
 from types import GenericAlias
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-import fuse
-from fuse import pickling
-from fuse.base.elements import Host, checked, real_of, supported
-from fuse.base.layout import as_shape, whole
-from fuse.base.primitives import BITCAST, ESCAPE, IMAG, LOAD, REAL
-from fuse.engine.runtime import to_host
-from fuse.frontend import attributes, exchange
-from fuse.frontend.fallback import fallback
-from fuse.frontend.methods import arithmetic, by_function, by_numpy, equality, on_values
-from fuse.ir.graph import HISTORIES, LOCK, copy_of, remember
-from fuse.recording.evaluation import evaluate, result_node
-from fuse.recording.handle import Handle, Lens, Link, independent
-from fuse.recording.indexing import assign, getitem, known_scalar, setitem
-from fuse.recording.operators import _defers_to, binary, in_place, power, unary
+from fuse.base.elements import NARROW, Host, real_of, supported
+from fuse.base.layout import as_shape
+from fuse.base.orders import order_of
+from fuse.base.placement import get_device
+from fuse.base.primitives import BITCAST, IMAG, REAL
+from fuse.base.settings import current
+from fuse.engine.runtime import bound_memory
+from fuse.frontend import attributes, shuffling
+from fuse.ir.graph import load, view_of
+from fuse.ir.storage import LARGE_BYTES, adopt
+from fuse.recording.at_once import HELD, Operators
+from fuse.recording.evaluation import evaluate, values_of
+from fuse.recording.handle import Lens, make
+from fuse.recording.transfer import from_host, layout_of, why_unshareable
 
 
-class Array(Handle):
+class Array(Operators):
     """An array that records what is done to it, and computes when its values are read.
 
     Make one with `asarray` or another creation function.
@@ -33,6 +38,14 @@ class Array(Handle):
     __slots__ = ()
     __module__ = "fuse"
     __class_getitem__: Any = classmethod(GenericAlias)
+
+    if TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any: ...
+        def __matmul__(self, other: Any) -> Any: ...
+
+    else:
+        shape = property(Operators.shape.__get__, attributes.set_shape)
 
     def __init__(
         self,
@@ -44,29 +57,44 @@ class Array(Handle):
         order: Any = None,
     ) -> None:
         """Like `np.ndarray`: unspecified values, or on the CPU a view of `buffer`."""
-        if buffer is None:
-            made = fuse.empty(shape, dtype, order)
+        buffer = buffer._on_host() if isinstance(buffer, Array) else buffer
+        host = np.ndarray(as_shape(shape), dtype, buffer, offset, strides, order)
+        if buffer is None and strides is None:
+            made = self._placed(host, current().target())
         else:
-            buffer = buffer._on_host() if isinstance(buffer, Array) else buffer
-            host = np.ndarray(as_shape(shape), dtype, buffer, offset, strides, order)
-            made = fuse.asarray(host, device="cpu", copy=False)
-        self._node, self._link = made._node, made._link
+            made = self._sharing(host, get_device("cpu"))
+        self._host, self._cell, self._link = made._host, made._cell, made._link
+        self._parent = self._entry = None
 
-    if not TYPE_CHECKING:
-        shape = Handle.shape.setter(attributes.set_shape)
+    @classmethod
+    def _adopted(cls, host: Host) -> Any:
+        """An array on the CPU that takes over `host`, which nothing else refers to."""
+        if host.size < current().at_once and host.dtype in HELD:
+            return make(cls, host, None, None)
+        order = order_of(host.shape, host.strides)
+        memory = host.transpose(order) if order else host
+        cpu = get_device("cpu")
+        if not (memory.flags.c_contiguous and memory.size and memory.ndim and host.flags.aligned):
+            return cls._array(from_host(host, cpu), order)
+        if host.nbytes >= LARGE_BYTES:
+            bound_memory()
+        return cls._array(view_of(load(adopt(cpu, memory)), layout_of(host)), order)
 
-    @property
-    def _is_value(self) -> bool:
-        """Whether NumPy would have had a scalar here."""
-        return self._link is None and not self.shape
+    @classmethod
+    def _placed(cls, host: Host, device: Any) -> Any:
+        """Likewise, on any device."""
+        if device.name == "cpu":
+            return cls._adopted(host)
+        return cls._array(from_host(host, device), order_of(host.shape, host.strides))
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+    @classmethod
+    def _wrapping(cls, host: Host) -> Any:
+        """An array in the memory of `host`; or that itself, if kernels could not work there."""
+        if not can_hold(host) or why_unshareable(host):
+            return host
+        if host.dtype in HELD:
+            return make(cls, host, None, None)
+        return cls._sharing(host, get_device("cpu"))
 
     @property
     def itemsize(self) -> int:
@@ -79,24 +107,24 @@ class Array(Handle):
     @property
     def device(self) -> str:
         """The name of the device, such as "cpu" or "cuda:0"."""
-        name: str = self._device.name
-        return name
+        return self._device.name
 
     @property
-    def base(self) -> "Handle | None":
-        link = self._link
-        if not isinstance(link, Link) or not (link.writeable or link.base._node):
-            return None  # the base of another library's read-only memory would be writeable
-        return link.base
+    def base(self) -> Any:
+        if self._parent is not None or self._cell is not None:
+            return self._parent
+        base = self._host.base
+        return self._wrapping(base) if type(base) is np.ndarray else base
 
     @property
     def strides(self) -> tuple[int, ...]:
-        base, view, *_ = self._linked()
-        return tuple(stride * base.dtype.itemsize for stride in view.strides)
+        if self._cell is None:
+            return self._strides()
+        return tuple(stride * self._cell.dtype.itemsize for stride in self._layout().strides)
 
     @property
-    def flags(self) -> attributes.Flags:
-        return attributes.Flags(self)
+    def flags(self) -> Any:
+        return self._host.flags if self._cell is None else attributes.Flags(self)
 
     def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
         if write is not None:
@@ -104,64 +132,114 @@ class Array(Handle):
 
     @property
     def flat(self) -> Any:
+        if current().at_once and self.device == "cpu" and not self._is_value:
+            return attributes.FlatInMemory(self)
         return attributes.Flat(self)
 
     @flat.setter
     def flat(self, value: Any) -> None:
         self.flat[:] = value
 
-    def resize(self, *shape: Any, refcheck: bool = True) -> None:
-        attributes.resize(self, as_shape(_packed(shape)))
-
     def __sizeof__(self) -> int:
         return object.__sizeof__(self) + self.nbytes
 
-    def to_device(self, device: str, /, *, stream: None = None) -> "Array":
-        """This array on `device`: itself if it is there already, else a copy."""
-        if stream is not None:
-            raise ValueError("fuse orders all work on a device itself, so `stream` must be None")
-        return fuse.asarray(self, device=device)
-
     # Reading values. Each of these evaluates.
 
+    def _peek(self) -> Any:
+        """The values, to look at now: a NumPy scalar where NumPy would have had one."""
+        host = values_of(self)
+        return host[()] if self._is_value else host
+
+    def _value(self) -> Any:
+        """Likewise, for values that the program will go on to compute with."""
+        self._check_untraced()
+        return self._peek()
+
+    def _on_host(self) -> Host:
+        """The memory itself, for NumPy or C to write to."""
+        if self.device != "cpu":
+            raise ValueError(f"the array is on {self.device}: move it with .to_device('cpu')")
+        return np.array(self._value()) if self._is_value else self._exposed()
+
+    def _pinned(self) -> Host:
+        """Likewise, for code that takes a bare address, and so may use it at any later time."""
+        host = self._on_host()
+        if self._cell is not None and self._cell.stored is not None:
+            self._cell.stored.buffer.pinned, self._cell.stored.buffer.lent = True, False
+        return host
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Host:
-        node = self._node
-        if node and node.op is LOAD and node.data.view is not whole(node.shape):
-            with LOCK:  # a copy that shared this node may have put it between margins
-                self._node = self._node and independent(self._node)
-        if dtype is None and copy is None:
-            return to_host(self._node or result_node(self))
         on_cpu = self.device == "cpu"
         if copy is False and not on_cpu:
             raise ValueError(f"unable to avoid a copy: the array is on {self.device}")
-        host = to_host(result_node(self))
-        return np.asarray(host, dtype, copy=copy if on_cpu else None)
+        if on_cpu and not copy:
+            return np.asarray(self._on_host(), dtype, copy=copy)
+        return np.asarray(self._value(), dtype, copy=on_cpu or None)
 
-    def _value(self) -> Any:
-        """A NumPy scalar where NumPy would have had one, else an array."""
-        if self._node is None or self._node.shape:
-            return self.__array__()
-        scalar = known_scalar(self._node)
-        return self.__array__()[()] if scalar is None else scalar
+    def _needs_host(self, name: str) -> None:
+        if self._cell is not None and (self.device != "cpu" or self._is_value):
+            raise AttributeError(f"only an array on the CPU has {name}")
+        if self.dtype in NARROW:
+            raise AttributeError(f"an array of {self.dtype} has no {name}")
 
-    item, tolist = on_values("item"), on_values("tolist")
-    tobytes, tofile = on_values("tobytes"), on_values("tofile")
-    is_integer = on_values("is_integer")
+    @property
+    def __array_struct__(self) -> Any:
+        # NumPy asks for this first, and keeps it, so fuse knows when NumPy has let go.
+        if self._cell is None:
+            return self._host.__array_struct__
+        self._needs_host("__array_struct__")
+        return self._exposed().__array_struct__
+
+    @property
+    def __array_interface__(self) -> dict[str, Any]:
+        self._needs_host("__array_interface__")
+        return self._pinned().__array_interface__
+
+    @property
+    def ctypes(self) -> Any:
+        if self.device != "cpu":
+            raise AttributeError(f"an array on {self.device} has no ctypes")
+        return self._pinned().ctypes
 
     @property
     def data(self) -> memoryview:
         return self.__array__().data
 
+    def item(self, *args: Any) -> Any:
+        """One element as a Python number."""
+        return self._value().item(*args)
+
+    def tolist(self) -> Any:
+        """The elements as nested lists of Python numbers."""
+        return self._value().tolist()
+
+    def tobytes(self, order: Any = "C") -> bytes:
+        """The elements' bytes."""
+        return self._laid_out().tobytes(order)
+
+    def tofile(self, *args: Any, **kwargs: Any) -> None:
+        """Write the elements to a file, as NumPy's `tofile` does."""
+        self._value().tofile(*args, **kwargs)
+
+    def _laid_out(self) -> Host:
+        """The values in their own order, which a download from a GPU does not keep."""
+        host = np.asarray(self._value())
+        return np.asfortranarray(host) if self.flags.fnc else host
+
+    def is_integer(self) -> bool:
+        """Whether a scalar is a whole number."""
+        return bool(self._peek().is_integer())
+
     def __hash__(self) -> int:
         if not self._is_value:
             raise TypeError("unhashable type: 'fuse.Array'")
-        return hash(self._value())
+        return hash(self._peek())
 
     def __bool__(self) -> bool:
-        return bool(self._value())
+        return bool(self._peek())
 
     def __int__(self) -> int:
-        return int(self._value())
+        return int(self._peek())
 
     def __float__(self) -> float:
         return float(self._value())
@@ -172,7 +250,7 @@ class Array(Handle):
     def __index__(self) -> int:
         if self.shape or self.dtype.kind not in "iu":
             raise TypeError("only integer scalar arrays can be converted to a scalar index")
-        return int(self._value())
+        return int(self._peek())
 
     def __trunc__(self) -> int:
         return int(self)
@@ -181,60 +259,47 @@ class Array(Handle):
         return bytes(self._value())
 
     def __round__(self, ndigits: int | None = None) -> Any:
-        return round(self._value()) if ndigits is None else fuse.round(self, ndigits)
+        return round(self._peek()) if ndigits is None else self.round(ndigits)
 
     def __str__(self) -> str:
-        return str(self._value())
+        return str(self._peek())
 
     def __format__(self, spec: str) -> str:
-        return format(self._value(), spec)
+        return format(self._peek(), spec)
 
     def __repr__(self) -> str:
         place = "" if self.device == "cpu" else f", device={self.device!r}"
-        return f"A{repr(self.__array__())[1:-1]}{place})"
+        return f"A{repr(values_of(self))[1:-1]}{place})"
 
-    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> dict[str, str]:
-        from fuse.symbolic.formulas import display  # it loads SymPy
+    def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        return import_module("fuse.symbolic.formulas").display(self)  # it loads SymPy
 
-        return display(self)
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return pickling.reduced(self)
+    def __reduce__(self) -> Any:
+        return import_module("fuse.pickling").reduced(self)
 
     def __len__(self) -> int:
-        if not self.shape:
+        shape = self.shape
+        if not shape:
             raise TypeError("len() of unsized object")
-        return self.shape[0]
+        shuffling.note_length(len(shape))
+        return shape[0]
 
-    def __iter__(self) -> "Iterator[Array]":
-        if not self.shape:
+    def __iter__(self) -> Iterator[Any]:
+        shape = self.shape
+        if not shape:
             raise TypeError("iteration over a 0-d array")
+        if self._cell is None and len(shape) == 1 and current().at_once:
+            return iter(self._host)
         evaluate(self)
-        return (self[i] for i in range(len(self)))
+        return map(self.__getitem__, range(shape[0]))
 
     def __contains__(self, value: Any) -> bool:
-        return bool(fuse.any(self == value))
+        return bool(np.any(self == value))
 
-    # Views and writes.
-
-    __getitem__ = getitem
-    __setitem__ = setitem
-
-    def fill(self, value: Any) -> None:
-        if np.ndim(value):
-            raise ValueError("fill takes a single value; assign an array with a[...] = values")
-        assign(self, value)
+    # Views of each element.
 
     @property
-    def T(self) -> "Array":
-        return fuse.transpose(self)
-
-    @property
-    def mT(self) -> "Array":
-        return fuse.matrix_transpose(self)
-
-    @property
-    def real(self) -> "Array":
+    def real(self) -> Any:
         return self._through(Lens(REAL, real_of(self.dtype))) if self.dtype.kind == "c" else self
 
     @real.setter
@@ -242,11 +307,13 @@ class Array(Handle):
         self.real[...] = value
 
     @property
-    def imag(self) -> "Array":
-        if self.dtype.kind == "c":
+    def imag(self) -> Any:
+        if self.dtype.kind == "c" or self._cell is None:
             return self._through(Lens(IMAG, real_of(self.dtype)))
-        zeros = fuse.zeros_like(self)
-        return zeros._view(zeros._layout(), writeable=False)
+        zeros = self.copy("K")
+        zeros[...] = 0
+        zeros.flags.writeable = False
+        return zeros
 
     @imag.setter
     def imag(self, value: Any) -> None:
@@ -255,158 +322,43 @@ class Array(Handle):
         self.imag[...] = value
 
     def view(self, dtype: Any = None, type: Any = None) -> Any:
-        """The same memory, read as another type. If fuse lacks that, a NumPy snapshot of it."""
+        """The same memory, read as another type. If fuse lacks that, it is a NumPy array."""
         if inspect.isclass(dtype) and issubclass(dtype, np.ndarray | Array):
             dtype, type = None, dtype
         dtype = self.dtype if dtype is None else np.dtype(dtype)
-        if type not in (None, Array) or not (dtype.isnative and supported(dtype)):
+        if type not in (None, Array) or not supported(dtype):
             return self.__array__().view(dtype, np.ndarray if type in (None, Array) else type)
+        if self._cell is None:
+            return self._part(self._host.view(dtype))
         if dtype == self.dtype:
             return self._view(self._layout())
         if dtype.itemsize == self.itemsize and not {dtype.kind, self.dtype.kind} & {"b", "c"}:
-            return self._through(Lens(BITCAST, checked(dtype)))
-        if HISTORIES:
-            remember(copy_of(self._read()), ESCAPE, (self._read(),), f"a view as {dtype}")
-        return exchange.adopted(exchange.exposed(self).view(dtype), self._device)
+            self._check_untraced()
+            return self._through(Lens(BITCAST, dtype))
+        if self.device == "cpu":
+            return self._part(self._on_host().view(dtype))
+        return self._sharing(self._on_device().view(dtype), self._device)
 
-    def _through(self, lens: Lens) -> "Array":
+    def _part(self, host: Host) -> Any:
+        part = self._wrapping(host)
+        if isinstance(part, Array) and part._cell is None:
+            part._parent = self if self._parent is None else self._parent
+        return part
+
+    def _through(self, lens: Lens) -> Any:
+        if self._cell is None:
+            return self._part(self._host.real if lens.op is REAL else self._host.imag)
         view = self._view(self._layout(), lens=lens)
-        return view if self._link or self.shape else self._new(view._read())
-
-    def reshape(self, *shape: Any, order: str = "C", copy: bool | None = None) -> "Array":
-        return fuse.reshape(self, _packed(shape), order=order, copy=copy)
-
-    def transpose(self, *axes: Any) -> "Array":
-        return fuse.transpose(self, _packed(axes) if axes else None)
-
-    def flatten(self, order: str = "C") -> "Array":
-        return fuse.ravel(self, order).copy()
-
-    def astype(
-        self,
-        dtype: Any,
-        order: str = "K",
-        casting: Any = "unsafe",
-        subok: bool = True,
-        copy: bool = True,
-    ) -> "Array":
-        if casting == "same_value":
-            return fuse.asarray(fallback(np.ndarray.astype, self[...], dtype, casting=casting))
-        if np.dtype(dtype).kind in "OSUMm" or not np.dtype(dtype).isnative:  # these stay NumPy's
-            return self.__array__().astype(dtype, casting=casting)  # type: ignore[return-value]
-        if not np.can_cast(self.dtype, dtype, casting):
-            raise TypeError(
-                f"Cannot cast array data from {self.dtype!r} to {np.dtype(dtype)!r} according to "
-                f"the rule {casting!r}"
-            )
-        result = fuse.astype(self, dtype, copy=copy)
-        return result if order == "K" else fuse.asarray(result, order=order)
-
-    def copy(self, order: str = "C") -> "Array":
-        return fuse.copy(self, order) if order == "F" else fuse.astype(self, self.dtype)
-
-    def __copy__(self) -> "Array":
-        return self.copy()
-
-    def __deepcopy__(self, memo: Any) -> "Array":
-        return self.copy()
-
-    all, any = by_function("all"), by_function("any")
-    argmax, argmin = by_function("argmax"), by_function("argmin")
-    clip, round = by_function("clip"), by_function("round")
-    conj, conjugate = by_function("conj"), by_function("conjugate")
-    cumprod, cumsum = by_function("cumprod"), by_function("cumsum")
-    diagonal, ravel = by_function("diagonal"), by_function("ravel")
-    max, min = by_function("max"), by_function("min")
-    mean, std, var = by_function("mean"), by_function("std"), by_function("var")
-    prod, sum = by_function("prod"), by_function("sum")
-    squeeze, swapaxes = by_function("squeeze"), by_function("swapaxes")
-    dot, trace = by_function("dot"), by_function("trace")
-    nonzero, repeat, take = by_function("nonzero"), by_function("repeat"), by_function("take")
-    argsort, argpartition = by_function("argsort"), by_numpy("argpartition")
-    sort, partition = by_numpy("sort"), by_numpy("partition")
-    choose, compress, put = by_numpy("choose"), by_numpy("compress"), by_numpy("put")
-    byteswap, searchsorted = by_numpy("byteswap"), by_numpy("searchsorted")
-
-    # Operators.
-
-    __add__, __radd__, __iadd__ = arithmetic("add")
-    __sub__, __rsub__, __isub__ = arithmetic("subtract")
-    __mul__, __rmul__, __imul__ = arithmetic("multiply")
-    __truediv__, __rtruediv__, __itruediv__ = arithmetic("divide")
-    __floordiv__, __rfloordiv__, __ifloordiv__ = arithmetic("floor_divide")
-    __mod__, __rmod__, __imod__ = arithmetic("remainder")
-    __pow__, __rpow__, __ipow__ = power(), binary("power", reflected=True), in_place("power")
-    __and__, __rand__, __iand__ = arithmetic("bitwise_and")
-    __or__, __ror__, __ior__ = arithmetic("bitwise_or")
-    __xor__, __rxor__, __ixor__ = arithmetic("bitwise_xor")
-    __lshift__, __rlshift__, __ilshift__ = arithmetic("left_shift")
-    __rshift__, __rrshift__, __irshift__ = arithmetic("right_shift")
-    __eq__, __ne__ = equality("equal"), equality("not_equal")
-    __lt__, __le__ = binary("less"), binary("less_equal")
-    __gt__, __ge__ = binary("greater"), binary("greater_equal")
-    __neg__, __pos__ = unary("negative"), unary("positive")
-    __abs__, __invert__ = unary("absolute"), unary("invert")
-
-    def __divmod__(self, other: Any) -> Any:
-        return self // other, self % other
-
-    def __rdivmod__(self, other: Any) -> Any:
-        return other // self, other % self
-
-    def __matmul__(self, other: Any) -> Any:
-        return NotImplemented if _defers_to(other) else fuse.matmul(self, other)
-
-    def __rmatmul__(self, other: Any) -> Any:
-        return NotImplemented if _defers_to(other) else fuse.matmul(other, self)
-
-    def __imatmul__(self, other: Any) -> Any:
-        return NotImplemented if _defers_to(other) else fuse.matmul(self, other, out=self)
-
-    # Other libraries' protocols.
-
-    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        return fuse.dispatch.array_ufunc(ufunc, method, inputs, kwargs)
-
-    def __array_function__(self, func: Any, types: Any, args: Any, kwargs: Any) -> Any:
-        return fuse.dispatch.array_function(func, types, args, kwargs)
+        return self._new(view._read()) if self._is_value else view
 
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
             raise ValueError(f"fuse follows the Array API up to 2024.12, not {api_version!r}")
-        return fuse
-
-    def __dlpack__(
-        self,
-        /,
-        *,
-        stream: int | None = None,
-        max_version: tuple[int, int] | None = None,
-        dl_device: tuple[int, int] | None = None,
-        copy: bool | None = None,
-    ) -> Any:
-        return exchange.to_dlpack(self, stream, max_version, dl_device, copy)
-
-    def __dlpack_device__(self) -> tuple[int, int]:
-        return exchange.dlpack_device(self)
-
-    @property
-    def __cuda_array_interface__(self) -> dict[str, Any]:
-        return exchange.cuda_array_interface(self)
-
-    def _on_host(self) -> Host:
-        """The memory itself, for NumPy or C to write to."""
-        if self.device != "cpu":
-            raise ValueError(f"the array is on {self.device}: move it with .to_device('cpu')")
-        return exchange.exposed(self)
-
-    @property
-    def ctypes(self) -> Any:
-        if self.device != "cpu":
-            raise AttributeError(f"an array on {self.device} has no ctypes")
-        return self._on_host().ctypes
+        return sys.modules["fuse"]
 
 
-def _packed(items: tuple[Any, ...]) -> Any:
-    """The shape or axes of a method that takes them either spread out or as one argument."""
-    return items[0] if len(items) == 1 else items
+def can_hold(value: Any) -> bool:
+    """Whether `value` is a plain NumPy array or scalar of a type that kernels support."""
+    if type(value) is not np.ndarray and not isinstance(value, np.generic):
+        return False
+    return value.dtype in HELD or supported(value.dtype) is not None

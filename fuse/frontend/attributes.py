@@ -1,18 +1,15 @@
 """The parts of ndarray that are about layout: `flags`, `flat`, and changing a shape in place."""
 
-import gc
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
 
-import fuse
-from fuse.base.layout import Shape, is_contiguous, permute, whole
-from fuse.base.nesting import mapped
-from fuse.frontend.fallback import fallback
-from fuse.ir.graph import LOCK, Node
-from fuse.recording import recorder
-from fuse.recording.handle import Handle, Link, independent
+from fuse.base.layout import filled_in, is_contiguous, permute
+from fuse.ir.graph import LOCK
+from fuse.recording.evaluation import evaluate
+from fuse.recording.handle import Handle
 
 _LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable"}
 
@@ -39,7 +36,7 @@ class Flags:
 
     def _dense(self) -> bool:
         array = self._array
-        return bool(array.itemsize == array._linked().base.itemsize or array.size == 1)
+        return bool(array.itemsize == array._cell.dtype.itemsize or array.size == 1)
 
     @property
     def forc(self) -> bool:
@@ -51,7 +48,7 @@ class Flags:
 
     @property
     def owndata(self) -> bool:
-        return not isinstance(self._array._link, Link)
+        return self._array._parent is None
 
     @property
     def writeable(self) -> bool:
@@ -62,12 +59,15 @@ class Flags:
         array = self._array
         if bool(value) == self.writeable:
             return
-        if value and type(array._source()) is not Node:
-            raise ValueError("cannot make shared, read-only memory writeable: copy the array")
+        base, stored = array._parent, array._cell.stored
+        foreign = stored is not None and isinstance(owner := stored.buffer.owner, np.ndarray)
+        if value and (
+            (foreign and not owner.flags.writeable)
+            or (base is not None and not base.flags.writeable)
+        ):
+            raise ValueError("cannot set WRITEABLE flag to True of this array")
         with LOCK:
-            if not isinstance(array._link, Link):
-                _hand_over(array)
-            array._link = array._link._replace(writeable=bool(value))
+            array._link, array._host = array._linked()._replace(writeable=bool(value)), None
 
     def __getitem__(self, key: str) -> bool:
         return bool(getattr(self, _LETTERS.get(key, "aligned" if key == "A" else key.lower())))
@@ -80,57 +80,22 @@ class Flags:
         return "".join(f"  {name.upper()} : {self[name]}\n" for name in names)
 
 
-def _views_of(base: Handle) -> list[Any]:
-    """A search of the heap, so that making a view need not keep a list for these rare uses."""
-    links = [link for link in gc.get_referrers(base) if type(link) is Link]
-    return [view for view in gc.get_referrers(*links) if isinstance(view, Handle)] if links else []
-
-
-def _hand_over(array: Handle) -> None:
-    """Make an array, and its views, views of a new base."""
-    base = array._new(array._node, array._link)
-    for view in _views_of(array):
-        view._link = view._link._replace(base=base)
-    array._link, array._node = Link(base, whole(base.shape)), None
-
-
 def set_shape(array: Any, shape: Any) -> None:
-    shape = fuse.views.filled_in(shape, array.size)
-    with LOCK:
-        if not shape and not isinstance(array._link, Link):
-            _hand_over(array)
-        link = array._link
-        if isinstance(link, Link):
-            view = array._reshaped(shape)
-            if view is None:
-                raise AttributeError(
-                    "Incompatible shape for in-place modification. Use `.reshape()` to make a "
-                    "copy with the desired shape."
-                )
-            array._link = link._replace(view=view)
-        elif link is None:  # views count in C order, so they are not affected
-            array._node = independent(recorder.reshape(array._node, shape))
-        else:
-            array._link = link.part(whole(shape))
-
-
-def resize(array: Any, shape: Shape) -> None:
-    resized = fuse.zeros(shape, array.dtype, device=array.device)
-    if resized.size == array.size:
-        set_shape(array, shape)
+    if array._cell is None:
+        array._host.shape, array._entry = shape, None
         return
-    if array._link is not None or _views_of(array):
-        raise ValueError("cannot resize an array that is a view or has one: use fuse.resize")
-    kept = min(resized.size, array.size)
-    resized.reshape(-1)[:kept] = array.reshape(-1)[:kept]
-    array._node, array._link = resized._node, resized._link
+    with LOCK:
+        view = array._reshaped(filled_in(shape, array.size))
+        if view is None:
+            raise AttributeError(
+                "Incompatible shape for in-place modification. Use `.reshape()` to make a "
+                "copy with the desired shape."
+            )
+        array._link, array._host = array._linked()._replace(view=view), None
 
 
-def nditer(op: Any, flags: Any = None, op_flags: Any = None, *args: Any, **kwargs: Any) -> Any:
-    """NumPy's iterator. If it may write, it works in the arrays' own memory, on the CPU."""
-    if "write" in str(op_flags):
-        op = mapped(lambda array: array._on_host(), op, Handle)
-    return np.nditer(op, flags, op_flags, *args, **kwargs)
+def _compared(compare: Callable[[Any, Any], Any]) -> Any:
+    return lambda self, other: compare(self.ravel(), other)
 
 
 class Flat:
@@ -147,7 +112,7 @@ class Flat:
         return tuple(map(int, np.unravel_index(self.index, self.base.shape)))
 
     def __iter__(self) -> Iterator[Any]:
-        fuse.evaluate(self.base)
+        evaluate(self.base)
         return self
 
     def __next__(self) -> Any:
@@ -160,20 +125,57 @@ class Flat:
     def copy(self) -> Any:
         return self.base.flatten()
 
+    def ravel(self) -> Any:
+        return self.base.ravel()
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> Any:
-        return np.asarray(self.base.ravel(), dtype, copy=copy)
+        return np.asarray(self.ravel(), dtype, copy=copy)
+
+    __eq__, __ne__ = _compared(operator.eq), _compared(operator.ne)
+    __lt__, __le__ = _compared(operator.lt), _compared(operator.le)
+    __gt__, __ge__ = _compared(operator.gt), _compared(operator.ge)
 
     def __getitem__(self, key: Any) -> Any:
         picked = self.base.reshape(-1)[key]
         return picked.copy() if picked.shape else picked
 
     def __setitem__(self, key: Any, value: Any) -> None:
-        line = self.base.reshape(-1)
-        if np.ndim(value):  # values repeat, instead of broadcasting
-            value, shape = fuse.asarray(value, line.dtype, device=line.device), line[key].shape
-            if not value.size:
-                return
-            value = value if value.shape == shape else fallback(np.resize, value, shape)
-        line[key] = value
-        if line._linked().base is not self.base._linked().base:
-            self.base[...] = line.reshape(self.base.shape)
+        with LOCK:  # it may read and write back all of the array
+            line = self.base.reshape(-1)
+            if np.ndim(value):  # values repeat, instead of broadcasting
+                shape = line[key].shape
+                if not np.size(value):
+                    return
+                value = value if np.shape(value) == shape else np.resize(value, shape)
+            line[key] = value
+            if not np.may_share_memory(line, self.base):
+                self.base[...] = line.reshape(self.base.shape)
+
+
+class FlatInMemory(Flat):
+    """The same through NumPy's own iterator, which is far quicker for single elements."""
+
+    def __init__(self, array: Any) -> None:
+        self.base, self.inner = array, array._exposed().flat
+
+    @property
+    def index(self) -> int:  # type: ignore[override]
+        return int(self.inner.index)
+
+    def __iter__(self) -> Iterator[Any]:
+        return self.inner  # type: ignore[no-any-return]
+
+    def __next__(self) -> Any:
+        return next(self.inner)
+
+    def __getitem__(self, key: Any) -> Any:
+        picked = self.inner[_on_host(key)]
+        return self.base._adopted(picked) if isinstance(picked, np.ndarray) else picked
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        self.base._note_write()
+        self.inner[_on_host(key)] = value
+
+
+def _on_host(key: Any) -> Any:
+    return np.asarray(key) if isinstance(key, Handle) else key

@@ -4,21 +4,34 @@ from typing import Any
 
 import numpy as np
 
-import fuse
 from fuse.base.backend import Device
-from fuse.base.elements import DType, checked
+from fuse.base.elements import checked, supported
 from fuse.base.nesting import found, mapped
+from fuse.base.orders import Order, order_of
 from fuse.base.primitives import CUSTOM
-from fuse.base.settings import current
+from fuse.base.settings import current, recording
 from fuse.engine.runtime import to_host
-from fuse.frontend.arrays import Array
-from fuse.frontend.exchange import adopted, is_on_gpu, is_shareable, shared
-from fuse.ir.graph import HISTORIES, Node, load, remember
+from fuse.frontend.arrays import Array, can_hold
+from fuse.frontend.attributes import Flat
+from fuse.frontend.exchange import imported, is_on_gpu, is_shareable
+from fuse.frontend.routing import miniature_of
+from fuse.ir.graph import Node, load, remember
 from fuse.ir.storage import upload
+from fuse.recording.at_once import HELD, NUMBERS, journalled_copy
 from fuse.recording.evaluation import evaluate
-from fuse.recording.handle import independent
-from fuse.recording.indexing import known_scalar, unsafe_cast
-from fuse.recording.transfer import as_host, from_host
+from fuse.recording.indexing import unsafe_cast
+from fuse.recording.transfer import from_host
+
+__all__ = [
+    "array",
+    "asanyarray",
+    "asarray",
+    "ascontiguousarray",
+    "asfortranarray",
+    "astype",
+    "copy",
+    "from_dlpack",
+]
 
 
 def asarray(
@@ -28,75 +41,141 @@ def asarray(
     *,
     device: str | None = None,
     copy: bool | None = None,
-) -> Array:
+    like: Any = None,
+) -> Any:
     """Convert to an array. Host data is copied, unless `copy=False` asks to share its memory."""
     if type(a) is Array and dtype is None and device is None and not copy and order is None:
-        # A value gets a second handle, so that writes through views of it do not change it.
-        return a if a._node is None or a._node.shape else Array._new(a._node)
-    if order in ("C", "F") and not (isinstance(a, Array) and a.flags[order]):
-        result = asarray(a, dtype, device=device, copy=copy)
-        if result.flags[order]:
-            return result
-        if copy is False:
-            raise ValueError(f"unable to avoid a copy when the order changes to {order!r}")
-        return in_order(result, order)
-    dtype = None if dtype is None else checked(dtype)
-    if not isinstance(a, Array):
-        return _converted(a, dtype, device, copy)
-
-    target = a._device if device is None else current().target(device)
-    dtype = dtype or a.dtype
-    if target is a._device and dtype == a.dtype and not copy:
-        return a
-    if copy is False:
-        raise ValueError("unable to avoid a copy when the dtype or device changes")
-    node = unsafe_cast(a._read(), dtype)
-    result = Array._array(node if target is a._device else _moved(node, target))
-    return in_order(result, order) if order == "F" else result
+        return Array._array(a._read()) if a._host is None and a._is_value else a
+    return converted(a, dtype, order, device, copy, shares=False)
 
 
-def _converted(a: Any, dtype: DType | None, device: str | None, copy: bool | None) -> Array:
+def converted(
+    a: Any, dtype: Any, order: Any, device: str | None, copy: bool | None, shares: bool
+) -> Any:
+    """With `shares`, host memory is not copied where NumPy would not copy it."""
+    if type(a) is Array:
+        return _from_array(a, dtype, order, device, copy)
+    if isinstance(a, Flat):
+        return _from_array(a.ravel(), dtype, order, device, copy)
     if isinstance(a, list | tuple):
-        inside = found(a, Array) if copy is not False else []
-        device = device or next((array.device for array in inside), None)
-        if any(array.shape for array in inside) or (inside and HISTORIES):
-            pieces = [asarray(item, dtype, device=device) for item in a]
-            return asarray(fuse.stack(pieces), dtype)
-        evaluate([array for array in inside if known_scalar(array._read()) is None])
-        a = mapped(Array._value, a, Array) if inside else a
+        if copy is not False and (inside := _arrays_in(a)):
+            return _from_nested(a, inside, dtype, order, device)
     elif not isinstance(a, np.ndarray) and is_shareable(a) and (copy is False or is_on_gpu(a)):
-        theirs = shared(a)
-        return asarray(theirs, dtype, device=device or theirs.device, copy=copy is not False)
+        theirs = imported(a)
+        copy = None if shares and copy is None else copy is not False
+        return converted(theirs, dtype, order, device or theirs.device, copy, shares)
+
     target = current().target(device)
-    host = as_host(a, dtype, copy=None if copy else copy)
-    if copy is not False:
-        return Array._array(from_host(host, target))
-    if target.name != "cpu":
+    host = np.asarray(a, dtype, order, copy=None if copy else copy)
+    if not can_hold(host):
+        return _foreign(host, a, target if device else None, copy, shares)
+    if isinstance(a, list | tuple | range) or type(a) in NUMBERS:
+        return Array._placed(host, target)
+    if copy is False and target.name != "cpu":
         raise ValueError(
             f"unable to avoid a copy of the array: host memory cannot be shared with "
             f"{target.name}. Leave out copy=False"
         )
-    result: Array = adopted(host, target)
-    return result
+    if copy is False:
+        return Array._sharing(host, target)
+    is_new = isinstance(a, np.ndarray) and host.base is None and host is not a
+    if shares and not (copy or is_new or device):
+        return Array._wrapping(host) if target.name == "cpu" else host
+    if is_new or host.size < current().at_once:
+        return Array._placed(host if is_new else np.array(host), target)
+    return Array._array(from_host(host, target), order_like(host, "K"))
+
+
+def _foreign(host: Any, given: Any, target: Device | None, copy: bool | None, shares: bool) -> Any:
+    """What kernels cannot hold stays NumPy's, unless a GPU was asked for by name."""
+    swapped = supported(host.dtype.newbyteorder("=")) is not None
+    if target is not None and target.name != "cpu":
+        return Array._placed(host.astype(checked(host.dtype.newbyteorder("="))), target)
+    copies = copy or (swapped and copy is None and not shares)
+    return np.array(host) if copies and not isinstance(given, list | tuple) else host
+
+
+def _arrays_in(nested: Any) -> list[Array]:
+    first = nested
+    while isinstance(first, list | tuple) and first:
+        first = first[0]
+    scope = current()
+    # A search of long lists would take longer than NumPy takes to convert them, arrays and all.
+    quick = type(first) in NUMBERS and scope.at_once and scope.on_cpu
+    return [] if quick else found(nested, Array)
+
+
+def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, device: Any) -> Any:
+    target = inside[0]._device if device is None else current().target(device)
+    size = sum([array.size for array in inside])
+    traced = any([array._is_traced for array in inside])
+    small = size < max(current().at_once * len(inside), len(inside) + 1)
+    plain = dtype is None or supported(np.dtype(dtype))
+    if traced or (plain and not (small and (target.name == "cpu" or size == len(inside)))):
+        pieces = [asarray(item, dtype, device=target.name) for item in nested]
+        if all([type(piece) is Array for piece in pieces]):
+            with recording():
+                return asarray(Array._stack(pieces), dtype, order if order in ("F", "f") else "C")
+    evaluate(inside)
+    host = np.array(mapped(Array._value, nested, Array), dtype, order=order or "C")
+    return Array._placed(host, target) if can_hold(host) else host
+
+
+def _from_array(a: Array, dtype: Any, order: Any, device: str | None, copy: bool | None) -> Any:
+    target = a._device if device is None else current().target(device)
+    dtype = a.dtype if dtype is None else np.dtype(dtype)
+    if not supported(dtype):
+        return _foreign(np.asarray(a, dtype, order, copy=copy), (), device and target, None, True)
+    order = order.upper() if isinstance(order, str) else "K"
+    wanted = order_like(a, order)
+    fits = order not in "CF" or a.flags[order]
+    if target is a._device and dtype == a.dtype and fits and not copy:
+        return Array._array(a._read()) if a._is_value else a
+    if copy is False:
+        raise ValueError("unable to avoid a copy when the dtype, order or device changes")
+    limit = current().at_once
+    if target.name == "cpu" and dtype in HELD and (a.size < limit or (limit and a._is_shared())):
+        if (host := a._memory()) is not None:
+            return journalled_copy(Array._adopted(np.array(host, dtype, order=order)), a)
+    node = unsafe_cast(a._read(), checked(dtype))
+    return Array._array(node if target is a._device else _moved(node, target), wanted)
 
 
 def _moved(node: Node, target: Device) -> Node:
     moved = load(upload(target, to_host(node), node.dtype))
-    if HISTORIES:
-        remember(moved, CUSTOM, (node,), lambda g: (g.to_device(node.device.name),))
+    remember(moved, CUSTOM, (node,), lambda g: (g.to_device(node.device.name),))
     return moved
 
 
-def in_order(a: Array, order: str | None) -> Array:
-    """A copy. One in Fortran's order is the transpose of one in C's."""
-    return Array._array(a.T._read()).T if order == "F" and a.ndim > 1 else Array._array(a._read())
+def order_like(like: Any, order: Any, ndim: int | None = None) -> Order:
+    """The memory order that NumPy gives a new array for `order`, beside the array `like`."""
+    order = order.upper() if isinstance(order, str) else order
+    if order not in ("C", "F", "A", "K", None):
+        raise ValueError(f"order must be one of 'C', 'F', 'A', or 'K' (got {order!r})")
+    ndim = like.ndim if ndim is None else ndim
+    if order == "C" or ndim < 2:
+        return None
+    if order == "F" or (order == "A" and like.flags.fnc):
+        return tuple(reversed(range(ndim)))
+    if order == "A" or like.ndim != ndim or like.flags.c_contiguous:
+        return None
+    result = np.empty_like(miniature_of(like))
+    return order_of(result.shape, result.strides)
 
 
 def together(values: Any) -> list[Array]:
     """Arrays, with host data placed beside those that are arrays already."""
     values = list(values)
     device = next((value.device for value in values if isinstance(value, Array)), None)
-    return [v if isinstance(v, Array) else asarray(v, device=device) for v in values]
+    return [v if isinstance(v, Array) else as_array(v, device=device) for v in values]
+
+
+def as_array(a: Any, dtype: Any = None, *, device: str | None = None) -> Array:
+    """`asarray` for fuse's own functions. Its TypeError sends a call to NumPy."""
+    result = asarray(a, dtype, device=device)
+    if not isinstance(result, Array):
+        checked(result.dtype)
+    return result  # type: ignore[no-any-return]
 
 
 def array(
@@ -108,33 +187,57 @@ def array(
     subok: bool = False,
     ndmin: int = 0,
     device: str | None = None,
-) -> Array:
+    like: Any = None,
+    **options: Any,
+) -> Any:
     """Like `asarray`, but copies by default."""
-    result = asarray(object, dtype, order, device=device, copy=copy)
+    if options or (subok and isinstance(object, np.ndarray) and type(object) is not np.ndarray):
+        host = np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)  # type: ignore[call-overload]
+        return asarray(host, device=device) if can_hold(host) else host
+    result = converted(object, dtype, order, device, copy, shares=True)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
 
 
-asanyarray = asarray
+def asanyarray(
+    a: Any,
+    dtype: Any = None,
+    order: str | None = None,
+    *,
+    device: str | None = None,
+    copy: bool | None = None,
+    like: Any = None,
+) -> Any:
+    """An array, with no copy where NumPy would make none. A subclass of NumPy's stays one."""
+    return array(a, dtype, copy=copy, order=order, subok=True, device=device)
 
 
-def ascontiguousarray(a: Any, dtype: Any = None) -> Array:
+def ascontiguousarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     """At least one axis, in C order; a copy only if `a` is not that already."""
     return array(a, dtype, copy=None, order="C", ndmin=1)
 
 
-def asfortranarray(a: Any, dtype: Any = None) -> Array:
+def asfortranarray(a: Any, dtype: Any = None, *, like: Any = None) -> Any:
     """At least one axis, in Fortran's order; a copy only if `a` is not that already."""
     return array(a, dtype, copy=None, order="F", ndmin=1)
 
 
-def copy(a: Any, order: str = "K", subok: bool = False) -> Array:
+def copy(a: Any, order: str = "K", subok: bool = False) -> Any:
     """A separate array with the same values. Memory is copied when one of the two is written."""
-    return asarray(a, None, order, copy=True)
+    return array(a, order=order, subok=subok)
 
 
-def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Array:
+def astype(x: Any, dtype: Any, /, *, copy: bool = True, device: str | None = None) -> Any:
     """Cast to `dtype`."""
-    x = asarray(x)
-    if device is None and x._node and not x.shape and (copy or dtype != x.dtype):
-        return Array._new(independent(unsafe_cast(x._node, checked(dtype))))
-    return asarray(x, checked(dtype), device=device, copy=copy or None)
+    if isinstance(x, np.generic) and device is None:
+        return x.astype(dtype)
+    if type(x) is Array and x._is_value and device is None and supported(np.dtype(dtype)):
+        return Array._new(unsafe_cast(x._read(), checked(dtype)))
+    return array(x, np.dtype(dtype), copy=copy or None, subok=True, device=device)
+
+
+def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:
+    """An array that shares the memory of `x`, unless `copy` or another `device` needs a copy."""
+    if not hasattr(x, "__dlpack_device__"):
+        raise AttributeError(f"{type(x).__name__} does not support DLPack: use fuse.asarray")
+    shared = x if isinstance(x, Array) else imported(x)
+    return asarray(shared, device=device or shared.device, copy=copy)

@@ -5,6 +5,7 @@ described by a NumPy array that holds its address. Such an array must never be r
 """
 
 import ctypes
+import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,13 +14,12 @@ from typing import Any
 
 import numpy as np
 
-import fuse
 from fuse.base.elements import NARROW, Host, checked
 from fuse.base.errors import DeviceError
 from fuse.base.placement import get_device
-from fuse.base.primitives import BITCAST, REAL
-from fuse.recording.handle import Handle
-from fuse.recording.transfer import share_host
+from fuse.frontend.arrays import Array
+from fuse.ir.graph import LOCK
+from fuse.recording.handle import through_lenses
 
 _CPU = (1, 0)
 _DEVICE_TYPES = {"cpu": 1, "cuda": 2, "rocm": 10}
@@ -41,41 +41,50 @@ _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c
 )
 
 
+class NegativeStrideError(BufferError, ValueError):
+    """DLPack asks for the first kind, and PyTorch raises the second for NumPy's arrays."""
+
+
 def _described(interface: dict[str, Any], owner: Any) -> Host:
     return np.asarray(SimpleNamespace(__array_interface__=interface | {"version": 3}, owner=owner))
 
 
-def placed(array: Handle, address: int, owner: Any = None) -> Host:
-    """The NumPy array that `array` would be, if its base were at `address`."""
-    base, view, writeable, lenses = array._linked()
-    size = base.dtype.itemsize
+def described(array: Array, address: int, owner: Any = None) -> Host:
+    """The NumPy array that `array` would be, if its cell were at `address`."""
+    link = array._linked()
+    view, dtype = link.view, link.cell.dtype
     if 0 in view.shape:
         return np.empty(view.shape, array.dtype)
     interface = {
         "shape": view.shape,
-        "strides": tuple(stride * size for stride in view.strides),
-        "typestr": f"|V{size}" if base.dtype in NARROW else base.dtype.str,
-        "data": (address + view.offset * size, not writeable),
+        "strides": tuple(stride * dtype.itemsize for stride in view.strides),
+        "typestr": f"|V{dtype.itemsize}" if dtype in NARROW else dtype.str,
+        "data": (address + view.offset * dtype.itemsize, False),
     }
-    host = _described(interface, owner).view(base.dtype)
-    for op, dtype in lenses:
-        host = host.view(dtype) if op is BITCAST else host.real if op is REAL else host.imag
-    return host
+    return through_lenses(_described(interface, owner).view(dtype), link)
 
 
-def exposed(array: Any) -> Host:
-    """`array`'s own memory, which is shared from now on. A value is copied."""
+def exposed(array: Array, pin: bool = False) -> Host:
+    """`array`'s own memory on its device, for another library. A value is copied.
+
+    `pin` is for a consumer that keeps only the address, so that fuse cannot tell when it is done.
+    """
+    if array.device == "cpu":
+        return array._pinned() if pin else array._on_host()
+    array._check_untraced()
     array = array[...].copy() if array._is_value else array
-    home = array._share()
-    return placed(array, home.pointer, home.buffer.owner)
+    with LOCK:
+        home = array._linked().cell.claim()
+        home.buffer.pinned |= pin
+        home.buffer.lent &= not pin
+        return described(array, home.pointer, home.buffer.expose())
 
 
 def adopted(host: Host, device: Any) -> Any:
     """An array in the memory that `host` describes."""
     if not host.size:
-        return fuse.empty(host.shape, host.dtype, device=device.name)
-    stored, view = share_host(host, device)
-    return fuse.Array._new(None, stored)._view(view, host.flags.writeable)
+        return Array._placed(np.empty(host.shape, host.dtype), device)
+    return Array._sharing(host, device)
 
 
 def _on_release(host: Host, action: Callable[..., None], *args: Any) -> None:
@@ -113,7 +122,22 @@ def _named(dl_device: Any) -> str:
     return "cpu" if _KINDS[code] == "cpu" else f"{_KINDS[code]}:{index}"
 
 
-def to_dlpack(array: Any, stream: Any, max_version: Any, dl_device: Any, copy: bool | None) -> Any:
+def to_dlpack(
+    array: Any,
+    /,
+    *,
+    stream: int | None = None,
+    max_version: tuple[int, int] | None = None,
+    dl_device: tuple[int, int] | None = None,
+    **options: Any,
+) -> Any:
+    """`Array.__dlpack__`. The one other option is `copy`."""
+    # PyTorch aborts the process on a negative stride. Unlike NumPy, it does not pass `copy`.
+    if not options and "torch" in sys.modules and min(array.strides, default=0) < 0:
+        raise NegativeStrideError("PyTorch takes no negative strides: pass a copy of the array")
+    copy = options.pop("copy", None)
+    if options:
+        raise TypeError(f"__dlpack__() got an unexpected keyword argument {min(options)!r}")
     if dl_device is not None and _named(dl_device) != array.device:
         if copy is False:
             raise BufferError(f"moving from {array.device} to {_named(dl_device)} takes a copy")
@@ -173,7 +197,7 @@ def _from_dlpack(source: Any) -> Any:
 def cuda_array_interface(array: Any) -> dict[str, Any]:
     if not array.device.startswith("cuda"):
         raise AttributeError(f"an array on {array.device} has no __cuda_array_interface__")
-    interface = dict(exposed(array).__array_interface__, stream=array._device.stream)
+    interface = dict(exposed(array, pin=True).__array_interface__, stream=array._device.stream)
     return interface if array.size else interface | {"data": (0, False)}
 
 
@@ -184,7 +208,7 @@ def _from_cuda_array_interface(source: Any) -> Any:
     device: Any = get_device("cuda")
     dtype = checked(interface["typestr"])
     if 0 in interface["shape"]:
-        return fuse.empty(interface["shape"], dtype, device=device.name)
+        return Array._placed(np.empty(interface["shape"], dtype), device)
     # The interface does not say which GPU the memory is on.
     device = get_device(f"cuda:{device.driver.device_of(interface['data'][0])}")
     if interface.get("stream") is not None:
@@ -204,16 +228,8 @@ def is_on_gpu(value: Any) -> bool:
     return hasattr(value, "__cuda_array_interface__")
 
 
-def shared(source: Any) -> Any:
+def imported(source: Any) -> Any:
     """An array in `source`'s memory; a NumPy array, if that is host memory unfit for kernels."""
     if hasattr(source, "__dlpack_device__"):
         return _from_dlpack(source)
     return _from_cuda_array_interface(source)
-
-
-def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = None) -> Any:
-    """An array that shares the memory of `x`, unless `copy` or another `device` needs a copy."""
-    if not hasattr(x, "__dlpack_device__"):
-        raise AttributeError(f"{type(x).__name__} does not support DLPack: use fuse.asarray")
-    array: Any = x if isinstance(x, Handle) else _from_dlpack(x)
-    return fuse.asarray(array, device=device or array.device, copy=copy)

@@ -9,22 +9,25 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
-import fuse
-from fuse.frontend.fallback import fallback
+from fuse.frontend.routing import Route
+from fuse.recording.at_once import call
 
-# What fuse has of its own inside the submodules that are otherwise mirrored.
-_OWN = {"numpy.lib.stride_tricks": ("as_strided", "sliding_window_view")}
+# What fuse has of its own for some of the functions that are otherwise mirrored.
+OWN: dict[Any, Callable[..., Any]] = {}
 
 
 class Routed:
     """A function of NumPy's that takes and gives fuse arrays. So do its methods, if it has any."""
 
+    __module__ = "fuse.pickling"
+
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function
+        self._route = Route(None, function)
         update_wrapper(self, function, updated=())
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
-        return fallback(self.__wrapped__, *args, **kwargs)
+        return call(self._route, args, kwargs)
 
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
@@ -43,7 +46,9 @@ def routed(value: Any) -> Any:
     if isinstance(value, ModuleType) and value.__name__.startswith("numpy."):
         return import_module("fuse" + value.__name__.removeprefix("numpy"))
     is_type = isinstance(value, type) or type(value).__module__ in ("typing", "types")
-    return Routed(value) if callable(value) and not is_type else value
+    if is_type or not callable(value):
+        return value
+    return OWN.get(value) or Routed(value)
 
 
 def mirror(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
@@ -55,9 +60,7 @@ def mirror(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[]
         source = import_module(theirs)
         if name.startswith("_") or not hasattr(source, name):
             raise AttributeError(f"module {ours!r} has no attribute {name!r}")
-        own = name in _OWN.get(theirs, ())
-        value = getattr(fuse.views, name) if own else routed(getattr(source, name))
-        return namespace.setdefault(name, value)
+        return namespace.setdefault(name, routed(getattr(source, name)))
 
     def names() -> list[str]:
         public = (name for name in dir(import_module(theirs)) if not name.startswith("_"))

@@ -9,23 +9,30 @@ from fuse.engine.runtime import to_host
 from fuse.frontend.arrays import Array
 from fuse.ir.graph import Node
 from fuse.recording import recorder
-from fuse.recording.handle import independent
 from fuse.recording.operators import operands, store
 
 
 def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: Any = True) -> Any:
-    """Where `where` is false, `out` keeps its values; with no `out`, those are zero."""
+    """By a ufunc's rules. Where `where` is false, `out` keeps its values, or else they are zero."""
     if not isinstance(out, Array | np.ndarray | None):
         raise TypeError(f"{name}: `out` must be an array, not {type(out).__name__}")
     mask = None if where is True else mask_of(where, node)
     if isinstance(out, np.ndarray):
-        np.copyto(out, to_host(node), casting, to_host(mask) if mask else True)
+        np.copyto(out, Array._new(node)._value(), casting, to_host(mask) if mask else True)
     elif out is not None:
         store(out, node, name, casting, mask)
     else:
         node = recorder.where(mask, recorder.inner(node), node.dtype.type(0)) if mask else node
-        return Array._new(independent(node))
+        return Array._new(node)
     return out
+
+
+def deliver_exactly(node: Node, out: Any, name: str) -> Any:
+    """For functions with rules of their own for an `out` that differs. NumPy answers those."""
+    fits = out is None or (getattr(out, "shape", None), out.dtype) == (node.shape, node.dtype)
+    if not fits:
+        raise TypeError(f"{name}: `out` is not {node.dtype} of shape {node.shape}")
+    return deliver(node, out, name)
 
 
 def mask_of(where: Any, beside: Node) -> Node:

@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from fuse.frontend.conversion import as_array, together
 from fuse.frontend.outputs import deliver
 from fuse.functions import reductions
-from fuse.functions.creation import asarray, full_like, together
+from fuse.functions.creation import full_like
 from fuse.functions.elementwise import isclose
 from fuse.functions.manipulation import concatenate
 from fuse.functions.views import atleast_1d, broadcast_to, diagonal
@@ -35,7 +36,7 @@ def average(
     a: Any, axis: Any = None, weights: Any = None, returned: bool = False, *, keepdims: bool = False
 ) -> Any:
     """The weighted mean over `axis`. With `returned`, also the sum of the weights."""
-    a = asarray(a) if weights is None else together((a, weights))[0]
+    a = as_array(a) if weights is None else together((a, weights))[0]
     axes = None if axis is None else normalize_axis_tuple(axis, a.ndim)
     if weights is None:
         mean = a.mean(axes, keepdims=keepdims)

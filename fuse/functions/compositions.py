@@ -3,17 +3,41 @@
 Each takes NumPy's arguments, and returns None for a call that NumPy should answer after all.
 """
 
+from functools import wraps
 from typing import Any
 
 import numpy as np
 
-import fuse
 from fuse.base.elements import BOOL, FLOAT32, FLOAT64, INT64
+from fuse.base.nesting import found
+from fuse.base.ops import COSTLY
 from fuse.frontend.arrays import Array
-from fuse.frontend.fallback import unprotected
-from fuse.functions.creation import asarray, together
+from fuse.frontend.conversion import as_array, together
+from fuse.frontend.routing import Route, public
+from fuse.functions.creation import zeros_like
+from fuse.functions.elementwise import where
+from fuse.functions.manipulation import concatenate, diff, pad, stack
+from fuse.functions.views import flip, swapaxes
 from fuse.recording import recorder
 
+__all__ = [
+    "convolve",
+    "correlate",
+    "cross",
+    "digitize",
+    "gradient",
+    "histogram",
+    "interp",
+    "isin",
+    "kron",
+    "polyval",
+    "rot90",
+    "searchsorted",
+    "select",
+    "trapezoid",
+]
+
+LEAST_SIZE = 1 << 14
 MAX_CHOICES = 16  # each is computed for every element
 MAX_TAPS = 32
 MAX_TABLE = 1 << 12  # entries that a search keeps in the cache
@@ -22,11 +46,30 @@ _NUMBERS = (int, float, np.integer, np.floating)
 _FLOATS = (FLOAT32, FLOAT64)
 
 
+def routed(name: str) -> Any:
+    """The public function, which has NumPy's signature."""
+    compose, theirs = globals()[name], getattr(np, name)
+
+    @wraps(theirs)
+    def ours(*args: Any, **kwargs: Any) -> Any:
+        arrays = found((args, kwargs), Array)
+        largest = max([array.size for array in arrays], default=0)
+        if largest < LEAST_SIZE or any([array._is_traced for array in arrays]):
+            return NotImplemented
+        try:
+            result = compose(*args, **kwargs)
+        except (ValueError, OverflowError):
+            return NotImplemented
+        return NotImplemented if result is None else result
+
+    return public(Route(ours, theirs, cost=COSTLY, views=name == "rot90"))
+
+
 def _short(values: Any, most: int, kinds: str = "iuf") -> Any:
     """A few numbers as a NumPy vector, or None."""
     if np.ndim(values) != 1 or not 0 < len(values) <= most:
         return None
-    host = np.asarray(values)
+    host = np.array(values)
     return host if host.dtype.kind in kinds else None
 
 
@@ -35,7 +78,7 @@ def _along(a: Array, axis: int, start: Any, stop: Any) -> Any:
 
 
 def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> Any:
-    f = asarray(f)
+    f = as_array(f)
     axes = np.lib.array_utils.normalize_axis_tuple(range(f.ndim) if axis is None else axis, f.ndim)
     spacings = (spacings or (1.0,)) * (1 if len(spacings) > 1 else len(axes))
     uniform = len(spacings) == len(axes) and all(isinstance(h, _NUMBERS) for h in spacings)
@@ -49,7 +92,7 @@ def gradient(f: Any, *spacings: Any, axis: Any = None, edge_order: int = 1) -> A
             (_along(f, k, 2, None) - _along(f, k, None, -2)) / (2.0 * h),
             (_along(f, k, -1, None) - _along(f, k, -2, -1)) / h,
         ]
-        slopes.append(fuse.concatenate([part.astype(f.dtype, copy=False) for part in parts], k))
+        slopes.append(concatenate([part.astype(f.dtype, copy=False) for part in parts], k))
     return slopes[0] if len(slopes) == 1 else tuple(slopes)
 
 
@@ -57,9 +100,9 @@ def trapezoid(y: Any, x: Any = None, dx: Any = 1.0, axis: int = -1) -> Any:
     y, *given = together([y] if x is None else [y, x])
     axis = np.lib.array_utils.normalize_axis_index(axis, y.ndim)
     if given and given[0].ndim == 1:
-        dx = fuse.diff(given[0]).reshape((-1,) + (1,) * (y.ndim - axis - 1))
+        dx = diff(given[0]).reshape((-1,) + (1,) * (y.ndim - axis - 1))
     elif given and given[0].ndim == y.ndim:
-        dx = fuse.diff(given[0], axis=axis)
+        dx = diff(given[0], axis=axis)
     elif given or not isinstance(dx, _NUMBERS):
         return None
     return (dx * (_along(y, axis, 1, None) + _along(y, axis, None, -1)) / 2.0).sum(axis)
@@ -69,7 +112,7 @@ def polyval(p: Any, x: Any) -> Any:
     coefficients = _short(p, MAX_TAPS, "iufc")
     if coefficients is None or not isinstance(x, Array):
         return None
-    y = fuse.zeros_like(x)
+    y = zeros_like(x)
     for coefficient in coefficients:
         y = y * x + coefficient
     return y
@@ -80,7 +123,7 @@ def cross(a: Any, b: Any) -> Any:
     if a.shape[-1:] != (3,) or b.shape[-1:] != (3,):
         return None
     pairs = ((1, 2), (2, 0), (0, 1))
-    return fuse.stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
+    return stack([a[..., i] * b[..., j] - a[..., j] * b[..., i] for i, j in pairs], -1)
 
 
 def kron(a: Any, b: Any) -> Any:
@@ -95,8 +138,8 @@ def rot90(m: Any, k: int = 1, axes: Any = (0, 1)) -> Any:
     first, second = np.lib.array_utils.normalize_axis_tuple(axes, np.ndim(m))
     if k not in range(-4, 5):
         return None
-    turned = fuse.flip(m, [(), (second,), (first, second), (first,)][k % 4])
-    return fuse.swapaxes(turned, first, second) if k % 2 else turned
+    turned = flip(m, [(), (second,), (first, second), (first,)][k % 4])
+    return swapaxes(turned, first, second) if k % 2 else turned
 
 
 def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
@@ -108,7 +151,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     # An infinite tap would make a NaN of the padding.
     if dtype not in _FLOATS or mode not in widths or not np.isfinite(taps).all():
         return None
-    a = fuse.pad(a.astype(dtype, copy=False), widths[mode])
+    a = pad(a.astype(dtype, copy=False), widths[mode])
     length = len(a) - count + 1
     terms = [a[k : k + length] * tap for k, tap in enumerate(taps.astype(dtype))]
     while len(terms) > 1:  # in pairs, for accuracy
@@ -134,7 +177,7 @@ def select(condlist: Any, choicelist: Any, default: Any = 0) -> Any:
     dtype = np.result_type(*(v if type(v) in weak else c.dtype for v, c in zip(given, choices)))
     *choices, result = (choice.astype(dtype, copy=False) for choice in choices)
     for condition, choice in zip(conditions[::-1], choices[::-1]):
-        result = fuse.where(condition, choice, result)
+        result = where(condition, choice, result)
     return result
 
 
@@ -142,10 +185,10 @@ def isin(element: Any, test_elements: Any) -> Any:
     wanted = _short(test_elements, MAX_CHOICES)
     if wanted is None or not isinstance(element, Array):
         return None
-    found = element == wanted[0]
+    matches = element == wanted[0]
     for value in wanted[1:]:
-        found |= element == value
-    return found
+        matches |= element == value
+    return matches
 
 
 def _look_up(table: Array, at: Array) -> Any:
@@ -165,13 +208,13 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     def is_past(edge: Any) -> Any:  # a NaN is past every edge
         return ~(v <= edge) if side == "left" else ~(v < edge)
 
-    place: Any = fuse.zeros_like(v, INT64)
+    place: Any = zeros_like(v, INT64)
     if len(edges) <= MAX_CHOICES:
         return sum(map(is_past, edges), place)
-    table = asarray(np.concatenate([edges[:1], edges]), device=v.device)
+    table = as_array(np.concatenate([edges[:1], edges]), device=v.device)
     for bit in reversed(range(len(edges).bit_length())):
-        probe = fuse.minimum(place + (1 << bit), len(edges))
-        place = fuse.where(is_past(_look_up(table, probe)), probe, place)
+        probe = np.minimum(place + (1 << bit), len(edges))
+        place = where(is_past(_look_up(table, probe)), probe, place)
     return place
 
 
@@ -193,11 +236,11 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         return None
     at = searchsorted(knots[1:], x, "right")
     slope, knot, value = (
-        _look_up(asarray(t, device=x.device), at) for t in (slopes, knots, values)
+        _look_up(as_array(t, device=x.device), at) for t in (slopes, knots, values)
     )
-    y = fuse.where(x == knot, value, slope * (x - knot) + value)
-    y = fuse.where(x < knots[0], values[0] if left is None else float(left), y)
-    return fuse.where(x > knots[-1], values[-1] if right is None else float(right), y)
+    y = where(x == knot, value, slope * (x - knot) + value)
+    y = where(x < knots[0], values[0] if left is None else float(left), y)
+    return where(x > knots[-1], values[-1] if right is None else float(right), y)
 
 
 def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -> Any:
@@ -206,17 +249,17 @@ def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) ->
         return None
     if a.device != "cpu" or (range is not None and not all(type(r) in (int, float) for r in range)):
         return None
-    edges = np.histogram_bin_edges(np.asarray(a) if range is None else a.dtype.type(0), bins, range)
+    edges = np.histogram_bin_edges(a._peek() if range is None else a.dtype.type(0), bins, range)
     low, high = float(edges[0]), float(edges[-1])
     # Then the estimate is at most one bin out.
     if not 64 * float(np.spacing(abs(edges).max())) < (high - low) / bins < 1e300 / bins:
         return None
     inside = (a >= edges[0]) & (a <= edges[-1])
     estimate = (a.astype(FLOAT64) - low) / (high - low) * bins
-    at = fuse.minimum(fuse.where(inside, estimate, 0).astype(INT64), bins - 1)
-    table = asarray(np.append(edges[:-1], a.dtype.type(np.inf)), device="cpu")
+    at = np.minimum(where(inside, estimate, 0).astype(INT64), bins - 1)
+    table = as_array(np.append(edges[:-1], a.dtype.type(np.inf)), device="cpu")
     at = at - (a < _look_up(table, at)) + (a >= _look_up(table, at + 1))
-    found = unprotected(np.asarray(fuse.where(inside, at, bins)).ravel())
-    counts = np.bincount(found, minlength=bins)[:bins]
+    bin_of = np.asarray(where(inside, at, bins)).ravel()
+    counts = np.bincount(bin_of, minlength=bins)[:bins]
     heights = counts / np.diff(edges).astype(float) / counts.sum() if density else counts
-    return asarray(heights, device="cpu"), asarray(edges, device="cpu")
+    return as_array(heights, device="cpu"), as_array(edges, device="cpu")

@@ -10,7 +10,9 @@ import numpy as np
 from fuse.base.contraction import Contraction
 from fuse.base.layout import Shape, View, as_shape
 from fuse.frontend.arrays import Array
-from fuse.functions.creation import together, zeros
+from fuse.frontend.conversion import together
+from fuse.frontend.routing import own
+from fuse.functions.creation import zeros
 from fuse.functions.subscripts import multiplied
 from fuse.ir.graph import Node
 from fuse.recording import recorder
@@ -174,6 +176,7 @@ def _checked(
     return Convolution(OUTPUT, x, weight, output, stride, before, dilation, int(groups))
 
 
+@own
 def conv2d(
     input: Any,
     weight: Any,

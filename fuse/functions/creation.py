@@ -11,35 +11,18 @@ from numpy.lib.array_utils import normalize_axis_index
 from fuse.base.elements import DType, category, checked, widened
 from fuse.base.layout import View, as_shape, broadcast, whole
 from fuse.base.nesting import found
+from fuse.base.orders import Order
 from fuse.base.primitives import COPY
 from fuse.base.settings import current
 from fuse.frontend.arrays import Array
-from fuse.frontend.conversion import (
-    array,
-    asanyarray,
-    asarray,
-    ascontiguousarray,
-    asfortranarray,
-    astype,
-    copy,
-    in_order,
-)
-from fuse.frontend.conversion import together as together
+from fuse.frontend.conversion import as_array, asarray, order_like
 from fuse.frontend.fallback import fallback
-from fuse.ir.graph import HISTORIES, Node, copy_of, view_of
+from fuse.ir.graph import Node, copy_of, view_of
 from fuse.recording import recorder
-from fuse.recording.handle import independent
 from fuse.recording.transfer import as_host, from_host
 
 __all__ = [
     "arange",
-    "array",
-    "asanyarray",
-    "asarray",
-    "ascontiguousarray",
-    "asfortranarray",
-    "astype",
-    "copy",
     "empty",
     "empty_like",
     "eye",
@@ -61,14 +44,18 @@ def full(
 ) -> Array:
     """An array of `fill_value`, which may itself be an array that broadcasts to `shape`."""
     shape = as_shape(shape)
-    if order == "F":
-        return in_order(full(shape, fill_value, dtype, device=device), order)
-    if isinstance(fill_value, Array) or np.ndim(fill_value):
-        node = asarray(fill_value, dtype, device=device)._read()
+    if str(order).upper() not in ("C", "F", "NONE"):
+        raise ValueError("only 'C' or 'F' order is permitted")
+    return _filled(shape, fill_value, dtype, order_like(None, order or "C", len(shape)), device)
+
+
+def _filled(shape: Any, value: Any, dtype: Any, order: Order, device: str | None) -> Array:
+    if isinstance(value, Array) or np.ndim(value):
+        node = as_array(value, dtype, device=device)._read()
         broadcast(whole(node.shape), shape)
-        return Array._array(copy_of(independent(node), shape))
-    value = np.full((), fill_value, None if dtype is None else checked(dtype))
-    return Array._array(recorder.full(as_host(value)[()], shape, current().target(device)))
+        return Array._array(copy_of(node, shape), order)
+    value = as_host(np.full((), value, None if dtype is None else checked(dtype)))[()]
+    return Array._array(recorder.full(value, shape, current().target(device)), order)
 
 
 def zeros(shape: Any, dtype: Any = None, order: str = "C", *, device: str | None = None) -> Array:
@@ -102,7 +89,8 @@ def full_like(
     else:
         a = as_host(a)
     dtype = a.dtype if dtype is None else dtype
-    return full(a.shape if shape is None else shape, fill_value, dtype, order, device=device)
+    shape = a.shape if shape is None else as_shape(shape)
+    return _filled(shape, fill_value, dtype, order_like(a, order, len(shape)), device)
 
 
 def _filled_like(value: int, name: str, doc: str) -> Callable[..., Array]:
@@ -128,7 +116,11 @@ empty_like = _filled_like(0, "empty_like", "Unspecified values")
 
 
 def _number(value: Any) -> Any:
-    return value._value()[()] if isinstance(value, Array) else value
+    return np.array(value._value())[()] if isinstance(value, Array) else value
+
+
+def _any_traced(*values: Any) -> bool:
+    return any([array._is_traced for array in found(values, Array)])
 
 
 def arange(
@@ -140,7 +132,7 @@ def arange(
     device: str | None = None,
 ) -> Array:
     """Evenly spaced values in [start, stop), with NumPy's own rounding."""
-    if HISTORIES and found((start, stop, step), Array):
+    if _any_traced(start, stop, step):
         return asarray(fallback(np.arange, start, stop, step, dtype), device=device)
     if stop is None:
         start, stop = None, start
@@ -202,10 +194,10 @@ def linspace(
     num = operator.index(num)
     if num < 0:
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
-    if HISTORIES and found((start, stop), Array):
-        return fallback(np.linspace, start, stop, num, endpoint, retstep, dtype, axis)
     device = device or next((end.device for end in (start, stop) if isinstance(end, Array)), None)
-    start, stop = _number(start), _number(stop)
+    traced = _any_traced(start, stop)
+    ends = start, stop
+    start, stop = (np.array(as_array(end)._peek()) if traced else _number(end) for end in ends)
     # Two samples give NumPy's working type and its shape for the ends.
     sample = np.linspace(start, stop, 2)
     work, target = checked(sample.dtype), current().target(device)
@@ -214,12 +206,20 @@ def linspace(
     delta, intervals = stop - start, num - 1 if endpoint else num
     step = delta / intervals if intervals > 0 else np.nan
 
-    def operand(host: Any) -> recorder.Operand:
-        return from_host(host, target) if host.ndim else host[()]
+    smooth = intervals > 0 and np.all(step != 0)
+    if traced:
+        start, stop = (as_array(end, work, device=target.name) for end in ends)
+        delta = stop - start
+        step = delta / intervals if intervals > 0 else np.nan
+
+    def operand(value: Any) -> recorder.Operand:
+        if isinstance(value, Array):
+            return value._read()
+        return from_host(value, target) if value.ndim else value[()]
 
     position = recorder.iota((num,) + (1,) * delta.ndim, target)
     node = recorder.convert(position, work)
-    if intervals > 0 and np.all(step != 0):
+    if smooth:
         node = recorder.step("multiply", node, operand(step))
     else:
         node = recorder.step(
@@ -279,7 +279,8 @@ def eye(
     device: str | None = None,
 ) -> Array:
     """Ones on the `k`th diagonal and zeros elsewhere."""
-    return asarray(_by_diagonal("equal", N, M, k, dtype, device), order=order)
+    result: Array = asarray(_by_diagonal("equal", N, M, k, dtype, device), order=order)
+    return result
 
 
 def identity(n: int, dtype: Any = None, *, device: str | None = None) -> Array:

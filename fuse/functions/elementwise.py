@@ -5,13 +5,12 @@ from typing import Any, overload
 
 import numpy as np
 
-import fuse
 from fuse.base.elements import FLOAT32, NARROW, category, checked, float_info
 from fuse.base.primitives import CLIP, MAKE_COMPLEX
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array
 from fuse.frontend.fallback import fallback
-from fuse.frontend.outputs import deliver
-from fuse.functions.creation import asarray
+from fuse.frontend.outputs import deliver, deliver_exactly
 from fuse.functions.ufuncs import BY_NAME
 from fuse.ir.graph import Node
 from fuse.recording import recorder
@@ -40,7 +39,7 @@ _ABSENT: Any = object()
 
 
 def _apply(name: str, *args: Any) -> Any:
-    return BY_NAME[name](*args)
+    return BY_NAME[name]._record(*args)
 
 
 @overload
@@ -50,11 +49,9 @@ def where(condition: Any, x: Any, y: Any, /) -> Array: ...
 def where(condition: Any, x: Any = _ABSENT, y: Any = _ABSENT, /) -> Any:
     """`x` where `condition` is true, and `y` elsewhere. With neither, `nonzero(condition)`."""
     if x is _ABSENT:
-        return fuse.nonzero(condition)
+        return as_array(condition).nonzero()
     if y is _ABSENT:
         raise ValueError("either both or neither of x and y should be given")
-    if isinstance(x, str | None) or isinstance(y, str | None):
-        return fallback(np.where, condition, x, y)
     if not isinstance(condition, Array):
         condition = np.asarray(condition)
     node = recorder.where(*operands(condition, x, y))
@@ -77,7 +74,7 @@ def clip(
     low, high = (min if a_min is None else a_min), (max if a_max is None else a_max)
     if options:
         return fallback(np.clip, a, low, high, out=out, **options)
-    a = asarray(a, device=next((b.device for b in (a, low, high) if isinstance(b, Array)), None))
+    a = as_array(a, device=next((b.device for b in (a, low, high) if isinstance(b, Array)), None))
     if a.dtype.kind in "iu":  # a Python integer beyond the type's range limits nothing
         info = np.iinfo(a.dtype)
         low = info.min if type(low) is int and low < info.min else low
@@ -91,7 +88,6 @@ def clip(
     dtype = recorder.common_type(*args)
     dtype = FLOAT32 if dtype in NARROW else dtype  # ml_dtypes has no loop for clip
     node = recorder.elementwise(CLIP, [recorder.convert(arg, dtype) for arg in args], dtype)
-    del args
     return deliver(node, out, "clip")
 
 
@@ -102,7 +98,7 @@ def _from_parts(re: Array, im: Array) -> Array:
 
 def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
     """Round to `decimals` places, with ties to even."""
-    a, decimals = asarray(a), operator.index(decimals)
+    a, decimals = as_array(a), operator.index(decimals)
     scale = 1.0
     for _ in range(min(abs(decimals), 400)):  # as NumPy builds it, rounding and all
         scale *= 10.0
@@ -118,7 +114,7 @@ def round(a: Any, decimals: int = 0, out: Any = None) -> Any:
         result = _apply("rint", a * scale) / scale
     else:
         result = _apply("rint", a / scale) * scale
-    return deliver(result._read(), out, "round")
+    return deliver_exactly(result._read(), out, "round")
 
 
 around = round
@@ -126,22 +122,22 @@ around = round
 
 def fix(x: Any, out: Any = None) -> Any:
     """Round towards zero."""
-    return BY_NAME["trunc"](x, out=out)
+    return BY_NAME["trunc"]._record(x, out=out)
 
 
 def real(val: Any) -> Array:
     """The real part, as a view."""
-    return asarray(val).real
+    return as_array(val).real
 
 
 def imag(val: Any) -> Array:
     """The imaginary part, as a view."""
-    return asarray(val).imag
+    return as_array(val).imag
 
 
 def angle(z: Any, deg: bool = False) -> Any:
     """The argument of complex numbers."""
-    z = asarray(z)
+    z = as_array(z)
     radians = _apply("arctan2", z.imag if z.dtype.kind == "c" else 0, z.real)
     return radians * (180 / np.pi) if deg else radians
 
@@ -158,13 +154,13 @@ def iscomplex(x: Any) -> Any:
 
 def isposinf(x: Any, out: Any = None) -> Any:
     """Whether each element is positive infinity."""
-    x = asarray(x)
+    x = as_array(x)
     return BY_NAME["logical_and"](_apply("isinf", x), ~_apply("signbit", x), out=out)
 
 
 def isneginf(x: Any, out: Any = None) -> Any:
     """Whether each element is negative infinity."""
-    x = asarray(x)
+    x = as_array(x)
     return BY_NAME["logical_and"](_apply("isinf", x), _apply("signbit", x), out=out)
 
 
@@ -172,7 +168,9 @@ def nan_to_num(
     x: Any, copy: bool = True, nan: float = 0.0, posinf: Any = None, neginf: Any = None
 ) -> Any:
     """Replace NaNs and infinities by finite numbers."""
-    x = asarray(x)
+    if not copy and not isinstance(x, Array):
+        return NotImplemented  # NumPy writes to the caller's own memory
+    x = as_array(x)
     result = x
     if x.dtype.kind == "c":
         result = _from_parts(*(nan_to_num(p, True, nan, posinf, neginf) for p in (x.real, x.imag)))
@@ -195,9 +193,16 @@ def isclose(a: Any, b: Any, rtol: Any = 1e-5, atol: Any = 1e-8, equal_nan: bool 
 
 def sinc(x: Any) -> Any:
     """`sin(pi x) / (pi x)`, and 1 at 0."""
-    x = np.pi * asarray(x)
-    y = where(x, x, float_info(x.dtype).eps)
-    return _apply("sin", y) / y
+    x = np.pi * as_array(x)
+    if not x._is_traced:
+        y = where(x, x, float_info(x.dtype).eps)
+        return _apply("sin", y) / y
+    # Near 0 the quotient's derivatives cancel, and at 0 they are lost. The series has them all.
+    near = abs(x) < 1
+    y, square, series = where(near, 1, x), where(near, x, 0) ** 2, 1.0
+    for n in range(20, 0, -2):
+        series = 1 - square * series / (n * (n + 1))
+    return where(near, series, _apply("sin", y) / y)
 
 
 def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) -> None:

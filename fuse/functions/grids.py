@@ -1,15 +1,18 @@
 """Coordinate grids and NumPy's index tricks. A grid takes no memory."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from fuse.base.nesting import mapped
+from fuse.base.settings import current, recording
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array, together
 from fuse.frontend.fallback import fallback
-from fuse.functions.creation import arange, asarray, empty, together
-from fuse.functions.manipulation import nonzero, recorded_join
+from fuse.functions.creation import arange, empty
+from fuse.functions.manipulation import nonzero, stack
 from fuse.functions.views import broadcast_arrays
 
 __all__ = ["c_", "fromfunction", "indices", "ix_", "mgrid", "ogrid", "r_"]
@@ -23,9 +26,12 @@ def _along_own_axes(vectors: list[Array]) -> tuple[Array, ...]:
     )
 
 
+def _is_small(size: int) -> bool:
+    return size < current().at_once and current().target().name == "cpu"
+
+
 def _dense(axes: tuple[Array, ...]) -> Any:
-    pieces = [axis[None] for axis in broadcast_arrays(*axes)]
-    return recorded_join(pieces, 0, pieces[0].dtype).copy()
+    return stack(broadcast_arrays(*axes))
 
 
 def indices(dimensions: Any, dtype: Any = int, sparse: bool = False) -> Any:
@@ -40,8 +46,11 @@ def fromfunction(
     function: Callable[..., Any], shape: Any, *, dtype: Any = float, **kwargs: Any
 ) -> Any:
     """`function`, called once with the coordinates of every element."""
-    axes = broadcast_arrays(*indices(shape, dtype, sparse=True))
-    return function(*(axis.copy() for axis in axes), **kwargs)
+    if _is_small(prod(shape)):
+        return function(*map(Array._adopted, map(np.array, np.indices(shape, dtype))), **kwargs)
+    with recording():
+        axes = [axis.copy() for axis in broadcast_arrays(*indices(shape, dtype, sparse=True))]
+    return function(*axes, **kwargs)
 
 
 def ix_(*args: Any) -> tuple[Array, ...]:
@@ -73,12 +82,19 @@ class _Grid:
 
     def __getitem__(self, key: Any) -> Any:
         key = _with_numbers(key)
+        if isinstance(key, tuple) and _is_small(prod(map(np.size, np.ogrid[key]))):
+            made = (np.ogrid if self._sparse else np.mgrid)[key]
+            return mapped(Array._adopted, made, np.ndarray)
+        with recording():
+            return self._recorded(key)
+
+    def _recorded(self, key: Any) -> Any:
         if isinstance(key, slice) and not np.iscomplexobj(key.step):
             return arange(key.start, key.stop, key.step)
         # NumPy rounds the few coordinates; only their broadcast is large.
         axes = np.ogrid[key]
         if isinstance(key, slice):
-            return asarray(axes)
+            return as_array(axes)
         return tuple(together(axes)) if self._sparse else _dense(tuple(together(axes)))
 
 

@@ -1,27 +1,28 @@
-"""Joining, repeating and rearranging arrays inside kernels, or by `assembly`'s copies."""
+"""Joining, repeating and rearranging arrays."""
 
-from collections import Counter
 from collections.abc import Sequence
 from itertools import accumulate
-from math import prod
 from typing import Any
 
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
-from fuse.base.elements import BOOL, INT64, DType, checked
-from fuse.base.layout import Shape, broadcast_shapes
-from fuse.base.primitives import LOAD
-from fuse.base.settings import current
+from fuse.base.elements import BOOL, INT64, checked
+from fuse.base.layout import Shape, as_shape, broadcast_shapes
+from fuse.base.nesting import found
+from fuse.base.primitives import CONCATENATE, PAD, ROLL
+from fuse.base.segments import Padding, Widths
 from fuse.frontend.arrays import Array
-from fuse.frontend.fallback import fallback
-from fuse.frontend.outputs import deliver
+from fuse.frontend.conversion import as_array, together
+from fuse.frontend.outputs import deliver, deliver_exactly
 from fuse.functions import views
-from fuse.functions.creation import asarray, together, tri, zeros
-from fuse.functions.elementwise import clip, where
+from fuse.functions.creation import tri
+from fuse.functions.elementwise import where
 from fuse.functions.repetition import repeat, tile
-from fuse.ir.graph import Node
-from fuse.recording import advanced, assembly, gathers, recorder
+from fuse.ir.graph import load
+from fuse.ir.storage import allocate
+from fuse.recording import advanced, gathers, recorder
+from fuse.recording.indexing import unsafe_cast
 
 __all__ = [
     "append",
@@ -51,24 +52,11 @@ __all__ = [
 
 # Every element of a fused join looks at every piece, so more than this are written one by one.
 MAX_FUSED_PIECES = 6
-LARGE_PIECE = 1 << 14
-MAX_GATHERED_PIECES = 3  # in a loop, where they can be copied instead
+MAX_TURNS = 3  # times that a fused pad repeats the array on one side
 
 
 def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
     return (*shape[:axis], extent, *shape[axis + 1 :])
-
-
-def _count_along(a: Array, axis: int, extent: int) -> Any:
-    """0, 1, 2, ... along one axis of an array like `a`."""
-    return Array._new(recorder.iota((extent,) + (1,) * (a.ndim - axis - 1), a._device))
-
-
-def _reindexed(a: Array, indices: dict[int, Array]) -> Array:
-    """`a` with some axes picked by indices that are in range and laid out by `_count_along`."""
-    shape = tuple(len(indices[axis]) if axis in indices else n for axis, n in enumerate(a.shape))
-    nodes = {axis: index._read() for axis, index in indices.items()}
-    return Array._array(gathers.take_along(a, nodes, shape) if nodes else a._read())
 
 
 def _slab(axis: int, start: Any, stop: Any) -> tuple[slice, ...]:
@@ -103,67 +91,21 @@ def concatenate(
             raise TypeError(f"Cannot cast {piece.dtype!r} to {dtype!r} by the rule {casting!r}")
 
     pieces = [piece for piece in pieces if piece.size] or pieces
-    shape = _replaced(first.shape, axis, sum([piece.shape[axis] for piece in pieces]))
-    nodes = [piece._read() for piece in pieces]
-    if _joins_as_stack(nodes, axis):
-        stacked = recorded_join([views.expand_dims(piece, axis) for piece in pieces], axis, dtype)
-        node = recorder.reshape(stacked._read(), shape)
-    elif 0 not in shape and _joins_by_copying(nodes, axis, shape):
-        node = assembly.joined(pieces, nodes, axis, shape, dtype, len(pieces) <= MAX_FUSED_PIECES)
+    ends = list(accumulate(piece.shape[axis] for piece in pieces))
+    shape = as_shape(_replaced(first.shape, axis, ends[-1]))
+    if 0 in shape:
+        node = recorder.full(dtype.type(0), shape, first._device)
+    elif len(pieces) == 1:
+        node = unsafe_cast(pieces[0]._read(), dtype)
+    elif len(pieces) <= MAX_FUSED_PIECES:
+        nodes = [recorder.convert(piece._read(), dtype) for piece in pieces]
+        node = recorder.with_line(CONCATENATE, nodes, shape, dtype, axis)
     else:
-        node = recorded_join(pieces, axis, dtype)._read()
-    return deliver(node, out, "concatenate", casting)
-
-
-def recorded_join(pieces: Sequence[Array], axis: int, dtype: DType) -> Any:
-    """`concatenate` of pieces that fit together, with no work done now if they are few."""
-    first, ends = pieces[0], list(accumulate(piece.shape[axis] for piece in pieces))
-    shape = _replaced(first.shape, axis, ends[-1])
-    result: Any = zeros(shape, dtype, device=first.device)
-    if len(pieces) > MAX_FUSED_PIECES:
+        result = Array._new(load(allocate(first._device, shape, dtype)))
         for piece, end in zip(pieces, ends):
             result[_slab(axis, end - piece.shape[axis], end)] = piece
-    elif result.size:
-        place = _count_along(first, axis, ends[-1])
-        for piece, end in zip(pieces[::-1], ends[::-1]):
-            length = piece.shape[axis]
-            if 1 < length < ends[-1]:
-                piece = _reindexed(piece, {axis: clip(place - (end - length), 0, length - 1)})
-            piece = views.broadcast_to(piece.astype(dtype, copy=False), shape)
-            limit = Array._new(recorder.constant(end, INT64, first._device))
-            result = piece if end == ends[-1] else where(place < limit, piece, result)
-    return result
-
-
-def _joins_as_stack(nodes: list[Node], axis: int) -> bool:
-    """Equal pieces need no gather: one kernel computes them side by side.
-
-    A reduction cannot see through that form, so it is for pieces that a gather would serve badly.
-    """
-    first = nodes[0]
-    equal = first.shape[axis] > 1 and all([node.shape == first.shape for node in nodes])
-    if not equal or not 1 < len(nodes) <= MAX_FUSED_PIECES or first.size < LARGE_PIECE:
-        return False
-    pending = [node for node in nodes if node.op is not LOAD]
-    vast = first.size * len(nodes) >= assembly.VAST
-    return vast or not all([gathers.is_movable(node, node.size) for node in pending])
-
-
-def _joins_by_copying(nodes: list[Node], axis: int, shape: Shape) -> bool:
-    count, size = len(nodes), prod(shape)
-    if count == 1:
-        return False
-    if count > MAX_FUSED_PIECES:
-        return assembly.may_copy(nodes)
-    if not assembly.may_run_now(nodes):
-        return False
-    if count > MAX_GATHERED_PIECES and count != shape[axis]:
-        return assembly.may_store(nodes)
-    # A stack needs no gather, and its pending pieces share their work in one kernel.
-    stacked = count == shape[axis] and size >= current().min_kernel_size
-    if stacked and (axis == len(shape) - 1 or any(node.args for node in nodes)):
-        return False
-    return assembly.should_copy(nodes, size, prod(shape[axis:]))
+        node = result._read()
+    return deliver_exactly(node, out, "concatenate")
 
 
 concat = concatenate
@@ -205,7 +147,7 @@ def append(arr: Any, values: Any, axis: Any = None) -> Any:
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
     """The views of `x` at each index of `axis`."""
-    x = asarray(x)
+    x = as_array(x)
     if not x.ndim:
         raise ValueError("Input array must be at least 1-d.")
     moved = views.moveaxis(x, axis, 0)
@@ -214,7 +156,7 @@ def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:
 
 def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "raise") -> Any:
     """The elements at `indices` along `axis`, or of the flattened array."""
-    a = asarray(a, device=next((x.device for x in (a, indices) if isinstance(x, Array)), None))
+    a = as_array(a, device=next((x.device for x in (a, indices) if isinstance(x, Array)), None))
     if axis is None or not a.ndim:
         a, axis = views.reshape(a, a.size), axis or 0
     axis = normalize_axis_index(axis, a.ndim)
@@ -226,7 +168,7 @@ def take(a: Any, indices: Any, axis: Any = None, out: Any = None, mode: str = "r
         raise ValueError(f"mode must be 'raise', 'wrap' or 'clip', not {mode!r}")
     if mode != "raise" and a.shape[axis]:
         indices = indices % a.shape[axis] if mode == "wrap" else indices.clip(0, a.shape[axis] - 1)
-    return deliver(advanced.read(a, (slice(None),) * axis + (indices,)), out, "take")
+    return deliver_exactly(advanced.read(a, (slice(None),) * axis + (indices,)), out, "take")
 
 
 def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
@@ -246,7 +188,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
 
 def nonzero(a: Any) -> tuple[Array, ...]:
     """The indices of the elements that are not zero. This evaluates `a`, to count them."""
-    a = asarray(a)
+    a = as_array(a)
     if not a.ndim:
         raise ValueError("Calling nonzero on 0d arrays is not allowed. Use atleast_1d(a) instead.")
     return tuple(map(Array._new, gathers.nonzero(recorder.convert(a._read(), BOOL))))
@@ -254,20 +196,20 @@ def nonzero(a: Any) -> tuple[Array, ...]:
 
 def flatnonzero(a: Any) -> Array:
     """`nonzero` of the flattened array."""
-    a = asarray(a)
+    a = as_array(a)
     mask = recorder.convert(a._read(), BOOL)
     return Array._new(gathers.true_positions(mask))
 
 
 def argwhere(a: Any) -> Any:
     """`nonzero`, with one row for each element."""
-    a = asarray(a)
+    a = as_array(a)
     return stack(nonzero(a), 1) if a.ndim else argwhere(a[None])[:, :0]
 
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Shift elements along axes, wrapping round."""
-    array = asarray(a)
+    array = as_array(a)
     if axis is None:
         flat = roll(array if array.ndim == 1 else views.reshape(array, array.size), shift, 0)
         return flat if array.ndim == 1 else flat.reshape(array.shape)
@@ -279,31 +221,13 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         axes = normalize_axis_tuple(axis, len(shape), allow_duplicate=True)
         for step, one in np.broadcast(np.asarray(shift), axes):
             totals[int(one)] = totals.get(int(one), 0) + int(step)
-    if 0 in shape or not totals:
+    shifts = tuple([totals.get(one, 0) % (extent or 1) for one, extent in enumerate(shape)])
+    if 0 in shape or not any(shifts):
         return Array._array(array._read())
-    node = assembly.rolled(array, [totals.get(one, 0) for one in range(len(shape))])
-    return Array._array(node or gathers.roll(array, Counter(totals)))
+    return Array._new(recorder.with_line(ROLL, [array._read()], shape, array.dtype, shifts))
 
 
-def _padding_source(mode: str, place: Any, extent: int, width: int) -> Any:
-    """Which element stands at each `place`, counted from the first of the unpadded array."""
-    if mode in ("constant", "edge") or extent == 1:
-        return clip(place, 0, extent - 1)
-    if width < extent:  # no division is needed
-        if mode == "wrap":
-            low, high = place + extent, place - extent
-        else:
-            repeated = mode == "symmetric"
-            low, high = -repeated - place, 2 * extent - 2 + repeated - place
-        return where(place < 0, low, where(place < extent, place, high))
-    if mode == "wrap":
-        return place % extent
-    period = 2 * extent - 2 * (mode == "reflect")
-    place %= period
-    return where(place < extent, place, period - place - (mode == "symmetric"))
-
-
-def _widths(pad_width: Any, ndim: int) -> assembly.Widths:
+def _widths(pad_width: Any, ndim: int) -> Widths:
     if type(pad_width) is int and pad_width >= 0:
         return ((pad_width, pad_width),) * ndim
     widths = np.broadcast_to(pad_width, (ndim, 2))
@@ -314,45 +238,39 @@ def _widths(pad_width: Any, ndim: int) -> assembly.Widths:
     return tuple(map(tuple, widths.tolist()))
 
 
-def _pads_by_copying(a: Array, widths: assembly.Widths, mode: str) -> bool:
-    axes = [axis for axis, pair in enumerate(widths) if any(pair)]
-    shape = a.shape
-    if mode not in ("constant", "edge") and any(max(widths[k]) >= shape[k] for k in axes):
-        return False
-    # Whatever its size: a stencil usually follows, and would gather once for each of its points.
-    nodes = [a._read()]
-    return bool(axes) and assembly.may_run_now(nodes) and assembly.may_store(nodes)
-
-
 def pad(array: Any, pad_width: Any, mode: Any = "constant", **kwargs: Any) -> Any:
     """Surround an array. Modes other than constant, edge, wrap, reflect and symmetric use NumPy."""
-    a = asarray(array)
+    a = as_array(array)
     allowed = {"constant_values"} if mode == "constant" else set()
     fused = mode in ("constant", "edge", "wrap", "reflect", "symmetric")
     if not (fused and kwargs.keys() <= allowed and a.size and a.ndim) or type(pad_width) is dict:
-        return fallback(np.pad, a, pad_width, mode, **kwargs)
+        return NotImplemented
     widths = _widths(pad_width, a.ndim)
-    fills = np.empty((a.ndim, 2), a.dtype)
-    np.copyto(fills, np.asarray(kwargs.get("constant_values", 0)), "unsafe")
-    if _pads_by_copying(a, widths, mode):
-        return Array._new(assembly.padded(a, widths, mode, fills))
-    places = {
-        axis: _count_along(a, axis, before + a.shape[axis] + after) - before
-        for axis, (before, after) in enumerate(widths)
-        if before or after
-    }
-    sources = {k: _padding_source(mode, v, a.shape[k], max(widths[k])) for k, v in places.items()}
-    result = _reindexed(a, sources)
-    if mode == "constant":
-        for axis, place in places.items():
-            result = where(place < 0, fills[axis, 0], result)
-            result = where(place >= a.shape[axis], fills[axis, 1], result)
-    return result
+    if not any(map(any, widths)):
+        return Array._array(a._read())
+    repeats = mode not in ("constant", "edge")
+    if repeats and any([max(pair) > MAX_TURNS * (n - 1) > 0 for pair, n in zip(widths, a.shape)]):
+        return NotImplemented
+    fills = _fills(kwargs.get("constant_values", 0), a) if mode == "constant" else []
+    shape = as_shape([extent + sum(pair) for extent, pair in zip(a.shape, widths)])
+    node = recorder.with_line(PAD, [a._read(), *fills], shape, a.dtype, Padding(widths, mode))
+    return Array._new(node)
+
+
+def _fills(values: Any, a: Array) -> list[recorder.Operand]:
+    """The values before and after each axis."""
+    if any([array._is_traced for array in found(values, Array)]):
+        pairs = views.broadcast_to(as_array(values, a.dtype, device=a.device), (a.ndim, 2))
+        return [pairs[axis, side]._read() for axis in range(a.ndim) for side in (0, 1)]
+    fills = np.empty(2 * a.ndim, a.dtype)
+    for place, value in enumerate(np.broadcast_to(np.asarray(values), (a.ndim, 2)).flat):
+        fills[place] = value
+    return list(fills)
 
 
 def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = None) -> Any:
     """The `n`th difference along `axis`."""
-    a = asarray(a)
+    a = as_array(a)
     if n == 0:
         return a
     if n < 0:
@@ -400,11 +318,11 @@ def _below(m: Array, k: int) -> Array:
 
 def tril(m: Any, k: int = 0) -> Array:
     """Zero the elements above the `k`th diagonal."""
-    m = asarray(m)
+    m = as_array(m)
     return where(_below(m, k), m, m.dtype.type(0))
 
 
 def triu(m: Any, k: int = 0) -> Array:
     """Zero the elements below the `k`th diagonal."""
-    m = asarray(m)
+    m = as_array(m)
     return where(_below(m, k - 1), m.dtype.type(0), m)

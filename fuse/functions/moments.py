@@ -8,8 +8,8 @@ import numpy as np
 from fuse.base.elements import FLOAT32, FLOAT64, INT64, DType, category, checked, real_of, widened
 from fuse.base.primitives import ARGMAX, ARGMIN, IMAG, MIN, REAL, SUM, Fault, Reducer
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array
 from fuse.functions import reductions
-from fuse.functions.creation import asarray
 from fuse.functions.reductions import UFUNC_REDUCTIONS, axes_of, finish, mask_for, position, reduce
 from fuse.ir.graph import Node
 from fuse.recording import recorder
@@ -38,7 +38,7 @@ class _Sample:
     """The elements that a statistic covers, and how many there are in each row."""
 
     def __init__(self, a: Any, axis: Any, dtype: Any, where: Any, skip_nan: bool) -> None:
-        self.node = node = asarray(a)._read()
+        self.node = node = as_array(a)._read()
         self.axes = axes_of(axis, len(node.shape))
         default = FLOAT64 if node.dtype.kind in "biu" else node.dtype
         self.dtype = checked(default if dtype is None else dtype)
@@ -72,7 +72,7 @@ class _Sample:
         if correction is not None and ddof != 0:
             raise ValueError("ddof and correction can't be provided simultaneously.")
         centre = (
-            self.mean() if mean is None else asarray(mean, device=self.node.device.name)._read()
+            self.mean() if mean is None else as_array(mean, device=self.node.device.name)._read()
         )
         gap = recorder.step("subtract", self.node, centre)
         if isinstance(self.where, Array):  # or a NaN that is left out would spoil the gradient
@@ -97,7 +97,7 @@ def _mean(skip_nan: bool, name: str, doc: str) -> Any:
     ) -> Any:
         sample = _Sample(a, axis, dtype, where, skip_nan)
         node = sample.mean()
-        node = recorder.cast(node, sample.dtype) if out is None else node
+        node = recorder.cast(node, sample.dtype)
         return finish(node, sample.axes, keepdims, out, name)
 
     return _named(function, name, doc)
@@ -123,7 +123,7 @@ def _spread(skip_nan: bool, root: bool, name: str, doc: str) -> Any:
             node = recorder.where(enough, node, np.nan)
         node = recorder.call("sqrt", node) if root else node
         result = sample.dtype if dtype is not None else real_of(sample.dtype)
-        node = recorder.cast(node, result) if out is None else node
+        node = recorder.cast(node, result)
         return finish(node, sample.axes, keepdims, out, name)
 
     return _named(function, name, doc)
@@ -144,7 +144,7 @@ nanstd = _spread(True, True, "nanstd", "The standard deviation over `axis`, skip
 
 
 def _filled(a: Any, value: float) -> Array:
-    node = asarray(a)._read()
+    node = as_array(a)._read()
     if category(node.dtype) in "fc":
         node = recorder.inner(recorder.where(recorder.step("isnan", node), value, node))
     return Array._new(node)
@@ -181,7 +181,7 @@ def nanmin(a: Any, axis: Any = None, *args: Any, **kwargs: Any) -> Any:
 
 
 def _nan_position(reducer: Reducer, a: Any, axis: Any, out: Any, keepdims: bool) -> Any:
-    a = asarray(a)
+    a = as_array(a)
     worst = -np.inf if reducer is ARGMAX else np.inf
     node, axes = position(reducer, _filled(a, worst)._read(), axis)
     if category(a.dtype) in "fc":

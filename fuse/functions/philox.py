@@ -39,8 +39,13 @@ def philox(seed: Any = None, *, stream: int = 0, counter: int = 0) -> "PhiloxGen
     return PhiloxGenerator(_key(seed), _word("stream", stream), _word("counter", counter))
 
 
+philox.__module__ = "fuse.random"
+
+
 class PhiloxGenerator:
     """Made by `philox`. Its methods take the arguments of NumPy's `Generator`."""
+
+    __module__ = "fuse.pickling"
 
     def __init__(self, key: int, stream: int, counter: int) -> None:
         self._key, self._stream, self._counter = key, stream, counter

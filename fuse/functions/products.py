@@ -13,9 +13,9 @@ from numpy.lib.array_utils import normalize_axis_tuple
 from fuse.base.elements import NARROW, DType, checked
 from fuse.base.layout import Shape, View, as_shape
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import together
 from fuse.frontend.fallback import fallback
-from fuse.frontend.outputs import deliver
-from fuse.functions.creation import together
+from fuse.frontend.outputs import deliver, deliver_exactly
 from fuse.functions.subscripts import Labels, Subscripts, contract, extents_of, parse, summed_to
 from fuse.ir.graph import Node
 from fuse.recording import recorder
@@ -136,8 +136,8 @@ def dot(a: Any, b: Any, out: Any = None) -> Any:
     x, y = _nodes(a, b)
     axes = [(len(x.shape) - 1,), (max(len(y.shape) - 2, 0),)] if x.shape and y.shape else [(), ()]
     node = _over("dot", x, y, *axes)
-    if getattr(out, "dtype", node.dtype) != node.dtype:
-        raise ValueError(f"dot: `out` must have the result's type, {node.dtype}")
+    if out is not None and (out.dtype != node.dtype or not out.flags.c_contiguous):
+        raise ValueError(f"dot: `out` must be in C order, and have the result's type, {node.dtype}")
     return _result(node, out, "dot", "no")
 
 
@@ -188,6 +188,8 @@ def einsum(
     nodes = [array._read() for array in arrays]
     kind = _type("einsum", nodes, dtype, casting)
     if len(nodes) == 1 and out is None and dtype is None and set(labels[0]) == set(result):
+        if not isinstance(values[0], Array):
+            return NotImplemented  # a view of the caller's own memory
         layout = arrays[0]._layout()
         strides = (sum(s for x, s in zip(labels[0], layout.strides) if x == y) for y in result)
         shape = tuple(extents[label] for label in result)
@@ -197,8 +199,8 @@ def einsum(
         terms = _contract_a_pair(terms, result, extents)
     (a, left), (b, right) = terms[0], terms[-1]
     if len(terms) == 1:
-        return _result(summed_to(a, left, result), out, "einsum", casting)
-    return _result(contract(a, b, Subscripts(left, right, result), kind), out, "einsum", casting)
+        return deliver_exactly(summed_to(a, left, result), out, "einsum")
+    return deliver_exactly(contract(a, b, Subscripts(left, right, result), kind), out, "einsum")
 
 
 def _as_text(operands: tuple[Any, ...]) -> tuple[str, tuple[Any, ...]]:

@@ -10,7 +10,7 @@ from fuse.base.nesting import mapped
 from fuse.base.placement import devices
 from fuse.base.settings import current
 from fuse.frontend.arrays import Array
-from fuse.frontend.exchange import exposed, placed
+from fuse.frontend.exchange import described
 
 __all__ = [
     "can_cast",
@@ -91,12 +91,15 @@ def isscalar(element: Any) -> bool:
 
 def _addresses(a: Any, b: Any) -> Any:
     """NumPy arrays that overlap as `a` and `b` do, and must not be read; None if they cannot."""
-    bases: list[Any] = [x._linked().base if isinstance(x, Array) else None for x in (a, b)]
-    if bases[0] is bases[1] is not None and bases[0]._node:
-        return placed(a, _ANYWHERE), placed(b, _ANYWHERE)
-    if any(base is not None and base._node for base in bases):
+    cells: list[Any] = [x._cell if isinstance(x, Array) else None for x in (a, b)]
+    if cells[0] is cells[1] is not None:
+        return described(a, _ANYWHERE), described(b, _ANYWHERE)
+    if any(cell is not None and not cell.is_fixed() for cell in cells):
         return None
-    return [x if base is None else exposed(x) for x, base in zip((a, b), bases)]
+    return [
+        described(x, cell.stored.pointer) if cell else x._host if isinstance(x, Array) else x
+        for x, cell in zip((a, b), cells)
+    ]
 
 
 def shares_memory(a: Any, b: Any, /, max_work: Any = -1) -> bool:
@@ -109,6 +112,13 @@ def may_share_memory(a: Any, b: Any, /, max_work: Any = 0) -> bool:
     """Whether the two arrays span overlapping parts of one base."""
     pair = _addresses(a, b)
     return pair is not None and np.may_share_memory(pair[0], pair[1], max_work)
+
+
+def nditer(op: Any, *args: Any, **kwargs: Any) -> Any:
+    """NumPy's iterator. On the CPU it works in the arrays' own memory."""
+    writes = "write" in str((args, kwargs.get("op_flags")))
+    op = mapped(Array._on_host if writes else Array.__array__, op, Array)
+    return np.nditer(op, *args, **kwargs)
 
 
 class NamespaceInfo:

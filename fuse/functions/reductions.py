@@ -13,8 +13,8 @@ from fuse.base.elements import BOOL, FLOAT16, FLOAT32, INT64, DType, checked
 from fuse.base.layout import broadcast, whole
 from fuse.base.primitives import ARGMAX, ARGMIN, FMAX, FMIN, MAX, MIN, PROD, SUM, Reducer
 from fuse.frontend.arrays import Array
-from fuse.frontend.outputs import deliver, mask_of
-from fuse.functions.creation import asarray
+from fuse.frontend.conversion import as_array
+from fuse.frontend.outputs import deliver, deliver_exactly, mask_of
 from fuse.ir.graph import Node, copy_of, view_of
 from fuse.recording import recorder
 from fuse.recording.indexing import unsafe_cast
@@ -55,7 +55,7 @@ def finish(node: Node, axes: tuple[int, ...], keepdims: bool, out: Any, name: st
         node = recorder.finish_as(node, tuple(n for a, n in enumerate(node.shape) if a not in axes))
     if out is not None and getattr(out, "shape", node.shape) != node.shape:
         raise ValueError(f"{name}: `out` has shape {out.shape}, but the result {node.shape}")
-    return deliver(node, out, name, "unsafe")
+    return deliver_exactly(node, out, name)
 
 
 def mask_for(where: Any, node: Node) -> Node:
@@ -130,7 +130,7 @@ def _reduction(
     initial: Any = None,
     where: Any = True,
 ) -> Any:
-    node = asarray(a)._read()
+    node = as_array(a)._read()
     axes = axes_of(axis, len(node.shape))
     if reducer in _IDENTITIES:
         dtype = _total_type(node.dtype, dtype, out)
@@ -195,7 +195,7 @@ amax, amin = max, min
 
 def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> Any:
     """The largest element less the smallest."""
-    a = asarray(a)
+    a = as_array(a)
     spread = max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
     return deliver(spread._read(), out, "ptp")
 
@@ -216,7 +216,7 @@ def all(
 
 def count_nonzero(a: Any, axis: Any = None, *, keepdims: bool = False) -> Any:
     """How many elements over `axis` are not zero."""
-    return sum(Array._new(_cast(asarray(a)._read(), BOOL)), axis, keepdims=keepdims)
+    return sum(Array._new(_cast(as_array(a)._read(), BOOL)), axis, keepdims=keepdims)
 
 
 def position(reducer: Reducer, node: Node, axis: Any) -> tuple[Node, tuple[int, ...]]:
@@ -230,16 +230,16 @@ def position(reducer: Reducer, node: Node, axis: Any) -> tuple[Node, tuple[int, 
 
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """The first position of the largest element, or of a NaN."""
-    return finish(*position(ARGMAX, asarray(a)._read(), axis), keepdims, out, "argmax")
+    return finish(*position(ARGMAX, as_array(a)._read(), axis), keepdims, out, "argmax")
 
 
 def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """The first position of the smallest element, or of a NaN."""
-    return finish(*position(ARGMIN, asarray(a)._read(), axis), keepdims, out, "argmin")
+    return finish(*position(ARGMIN, as_array(a)._read(), axis), keepdims, out, "argmin")
 
 
 def _scan(reducer: Reducer, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
-    node = asarray(a)._read()
+    node = as_array(a)._read()
     if axis is None or not node.shape:
         node = recorder.reshape(node, (node.size,))
     axis = normalize_axis_index(axis or 0, len(node.shape))

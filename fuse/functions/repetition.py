@@ -10,14 +10,14 @@ from fuse.base.elements import INT64
 from fuse.base.layout import Shape, as_shape
 from fuse.base.primitives import COPY
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array
 from fuse.functions import views
-from fuse.functions.creation import asarray
 from fuse.recording import recorder
 
 
 def tile(A: Any, reps: Any) -> Array:
     """Repeat the whole array along each axis."""
-    a = asarray(A)
+    a = as_array(A)
     counts = tuple(map(operator.index, np.atleast_1d(np.asarray(reps))))
     if any(count < 0 for count in counts):
         raise ValueError("negative dimensions are not allowed")
@@ -42,7 +42,7 @@ def _repeated(a: Array, counts: Shape, each: bool) -> Array:
 
 def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
     """Repeat each element along `axis`, or of the flattened array."""
-    array = asarray(a)
+    array = as_array(a)
     if axis is None or not array.ndim:
         array, axis = views.reshape(array, array.size), axis or 0
     axis = normalize_axis_index(axis, array.ndim)

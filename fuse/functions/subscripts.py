@@ -11,10 +11,9 @@ import numpy as np
 from fuse.base.contraction import BLAS_TYPES, Contraction
 from fuse.base.elements import DType, widened
 from fuse.base.layout import Shape, View, whole
-from fuse.base.primitives import COPY, LOAD, MAX, PRODUCT, SUM, VIEW
-from fuse.engine.bounds import user_line
+from fuse.base.primitives import LOAD, MAX, PRODUCT, SUM
 from fuse.frontend.arrays import Array
-from fuse.ir.graph import SEEN, Node, view_of
+from fuse.ir.graph import SEEN, Node, behind_views, view_of
 from fuse.recording import recorder
 
 Labels: TypeAlias = tuple[Hashable, ...]
@@ -169,10 +168,9 @@ def contract(a: Node, b: Node, subscripts: Subscripts, dtype: DType) -> Node:
 
 
 def multiplied(a: Node, b: Node, shape: Shape, contraction: Contraction) -> Node:
-    node = recorder.make(PRODUCT, (a, b), shape, a.dtype, a.device, contraction)
-    node.line = user_line()
+    node = recorder.with_line(PRODUCT, (a, b), shape, a.dtype, contraction)
     if node.size * prod(contraction.summed) >= WORTH_KEEPING:
-        node.flags |= SEEN  # as if computed before, so that `reuse` stores it the first time
+        node.flags |= SEEN  # as if computed before, so that the policy stores it the first time
     return node
 
 
@@ -192,6 +190,4 @@ def _is_reduction(a: Node, b: Node, outline: _Outline) -> bool:
 
 
 def _is_stored(node: Node) -> bool:
-    while node.op in (VIEW, COPY) and node.args and type(node.args[0]) is Node:
-        node = node.args[0]
-    return node.op in (LOAD, PRODUCT)
+    return behind_views(node).op in (LOAD, PRODUCT)

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
 from fuse.base import layout
-from fuse.base.layout import Shape, View, as_shape
+from fuse.base.layout import View, as_shape, filled_in
 from fuse.frontend.arrays import Array
-from fuse.functions.creation import asarray, together
+from fuse.frontend.conversion import as_array, together
+from fuse.recording import recorder
 
 __all__ = [
     "array_split",
@@ -37,37 +38,25 @@ __all__ = [
 ]
 
 
-def filled_in(shape: Any, size: int) -> Shape:
-    """A user's shape for `size` elements, with any -1 worked out."""
-    shape = as_shape(shape, unknown=True)
-    unknown = [axis for axis, extent in enumerate(shape) if extent < 0]
-    if len(unknown) > 1:
-        raise ValueError("can only specify one unknown dimension")
-    known = prod(extent for extent in shape if extent >= 0)
-    if (not known or size % known) if unknown else known != size:
-        raise ValueError(f"cannot reshape array of size {size} into shape {shape}")
-    return tuple(size // known if extent < 0 else extent for extent in shape)
-
-
 def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
     """A view in the new shape where strides allow one, else a copy."""
-    a = asarray(a)
+    a = as_array(a)
     shape = filled_in(shape, a.size)
     if order == "F" or (order == "A" and a.flags.fnc):
         return reshape(a.T, shape[::-1], copy=copy).T
-    if order not in ("C", "A", "K", None):
+    if order not in ("C", "A", None):
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     view = None if copy else a._reshaped(shape)
     if view is not None:
         return a._view(view)  # type: ignore[no-any-return]
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
-    return Array._array(a._read())._view(layout.whole(shape))
+    return Array._array(recorder.reshape(a._read(), shape))
 
 
 def ravel(a: Any, order: str = "C") -> Array:
     """The elements along one axis: a view if they are contiguous, else a copy."""
-    a = asarray(a)
+    a = as_array(a)
     if order == "K":
         a = transpose(a, sorted(range(a.ndim), key=lambda axis: -abs(a.strides[axis] or inf)))
     elif order == "F" or (order == "A" and a.flags.fnc):
@@ -79,7 +68,7 @@ def ravel(a: Any, order: str = "C") -> Array:
 
 def transpose(a: Any, axes: Any = None) -> Array:
     """Permute the axes; by default, reverse them."""
-    array = asarray(a)
+    array = as_array(a)
     order = range(array.ndim)[::-1] if axes is None else normalize_axis_tuple(axes, array.ndim)
     if len(order) != array.ndim:
         raise ValueError("axes don't match array")
@@ -91,7 +80,7 @@ permute_dims = transpose
 
 def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
     """Exchange two axes."""
-    a = asarray(a)
+    a = as_array(a)
     order = list(range(a.ndim))
     first, second = (normalize_axis_index(axis, a.ndim) for axis in (axis1, axis2))
     order[first], order[second] = second, first
@@ -100,7 +89,7 @@ def swapaxes(a: Any, axis1: int, axis2: int) -> Array:
 
 def matrix_transpose(x: Any, /) -> Array:
     """Exchange the last two axes."""
-    x = asarray(x)
+    x = as_array(x)
     if x.ndim < 2:
         raise ValueError(f"Input array must be at least 2-dimensional, but it is {x.ndim}")
     return swapaxes(x, -1, -2)
@@ -108,7 +97,7 @@ def matrix_transpose(x: Any, /) -> Array:
 
 def moveaxis(a: Any, source: Any, destination: Any) -> Array:
     """Move axes to new positions, leaving the others in order."""
-    a = asarray(a)
+    a = as_array(a)
     old = normalize_axis_tuple(source, a.ndim, "source")
     new = normalize_axis_tuple(destination, a.ndim, "destination")
     if len(old) != len(new):
@@ -120,7 +109,7 @@ def moveaxis(a: Any, source: Any, destination: Any) -> Array:
 
 def expand_dims(a: Any, axis: Any = 0) -> Array:
     """Insert axes of extent 1."""
-    a = asarray(a)
+    a = as_array(a)
     ndim = a.ndim + (len(axis) if isinstance(axis, tuple | list) else 1)
     new = normalize_axis_tuple(axis, ndim)
     return _indexed(a, [None if axis in new else slice(None) for axis in range(ndim)])
@@ -128,7 +117,7 @@ def expand_dims(a: Any, axis: Any = 0) -> Array:
 
 def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of extent 1."""
-    a = asarray(a)
+    a = as_array(a)
     units = [axis for axis, extent in enumerate(a.shape) if extent == 1]
     gone = units if axis is None else normalize_axis_tuple(axis, a.ndim)
     if not set(gone) <= set(units):
@@ -138,7 +127,7 @@ def squeeze(a: Any, axis: Any = None) -> Array:
 
 def flip(m: Any, axis: Any = None) -> Array:
     """Reverse the given axes, or all of them."""
-    m = asarray(m)
+    m = as_array(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
     return _indexed(m, [slice(None, None, -1 if axis in axes else 1) for axis in range(m.ndim)])
 
@@ -159,7 +148,7 @@ def _indexed(a: Array, key: list[Any]) -> Array:
 
 def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
     """A read-only view in a larger shape."""
-    a = asarray(array)
+    a = as_array(array)
     return a._view(layout.broadcast(a._layout(), as_shape(shape)), writeable=False)
 
 
@@ -167,12 +156,14 @@ def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     """Views of the arrays in their common shape."""
     arrays = together(args)
     shape = layout.broadcast_shapes((), *(a.shape for a in arrays))
-    return tuple(a if a.shape == shape else broadcast_to(a, shape) for a in arrays)
+    return tuple(
+        a if a.shape == shape else a._view(layout.broadcast(a._layout(), shape)) for a in arrays
+    )
 
 
 def diagonal(a: Any, offset: int = 0, axis1: int = 0, axis2: int = 1) -> Array:
     """A read-only view of a diagonal, as the last axis."""
-    a, offset = asarray(a), operator.index(offset)
+    a, offset = as_array(a), operator.index(offset)
     if a.ndim < 2:
         raise ValueError("diag requires an array of at least two dimensions")
     corner = moveaxis(a, (axis1, axis2), (-2, -1))[..., max(-offset, 0) :, max(offset, 0) :]
@@ -185,7 +176,7 @@ def sliding_window_view(
     x: Any, window_shape: Any, axis: Any = None, *, subok: bool = False, writeable: bool = False
 ) -> Array:
     """Every window of `window_shape`, with the window's axes last."""
-    a, window = asarray(x), as_shape(window_shape)
+    a, window = as_array(x), as_shape(window_shape)
     axes = range(a.ndim) if axis is None else normalize_axis_tuple(axis, a.ndim, None, True)
     if len(window) != len(axes):
         raise ValueError(f"window_shape has {len(window)} extents, for {len(axes)} axes")
@@ -203,8 +194,9 @@ def as_strided(
     x: Any, shape: Any = None, strides: Any = None, subok: bool = False, writeable: bool = True
 ) -> Array:
     """A view with any shape and strides, in bytes, that stay inside the base of `x`."""
-    a = asarray(x)
-    base, size = a._linked().base, a._linked().base.dtype.itemsize
+    a = as_array(x)
+    base = a._linked().cell
+    size = base.dtype.itemsize
     shape = a.shape if shape is None else as_shape(shape)
     if strides is None:
         strides = [s * size for s in layout.whole(shape).strides] if shape != a.shape else a.strides
@@ -219,7 +211,7 @@ def as_strided(
 
 def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Views of consecutive parts: between the given indices, or that many of nearly one size."""
-    a = asarray(ary)
+    a = as_array(ary)
     axis = normalize_axis_index(axis, a.ndim)
     if np.ndim(indices_or_sections):
         cuts = [0, *np.asarray(indices_or_sections).tolist(), None]
@@ -233,14 +225,14 @@ def array_split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array
 
 def split(ary: Any, indices_or_sections: Any, axis: int = 0) -> list[Array]:
     """Like `array_split`, but a number of parts must divide the axis."""
-    a = asarray(ary)
+    a = as_array(ary)
     if not np.ndim(indices_or_sections) and a.shape[axis] % int(indices_or_sections):
         raise ValueError("array split does not result in an equal division")
     return array_split(a, indices_or_sections, axis)
 
 
 def _at_least(keys: list[tuple[Any, ...]], arrays: tuple[Any, ...]) -> Any:
-    results = [a[keys[a.ndim]] if a.ndim < len(keys) else a for a in map(asarray, arrays)]
+    results = [a[keys[a.ndim]] if a.ndim < len(keys) else a for a in map(as_array, arrays)]
     return results[0] if len(results) == 1 else tuple(results)
 
 

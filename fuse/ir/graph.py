@@ -1,19 +1,21 @@
-"""The recorded graph. A node is a value that never changes; evaluation turns it into a load."""
+"""The recorded graph. A node is a value that never changes; evaluation turns it into a load.
 
-import itertools
+Ownership is explicit. Each node lists, weakly, whatever uses it: other nodes, the cells of arrays,
+and the steps that a gradient keeps. Each buffer likewise lists the loads that read it.
+"""
+
 import os
-import sys
 import threading
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from math import prod
-from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
+from weakref import ref
 
 from fuse.base.backend import Device
-from fuse.base.elements import DType
+from fuse.base.elements import DType, category
 from fuse.base.layout import Shape, View, compose, covers
 from fuse.base.primitives import COPY, LOAD, VIEW, AnyOp
+from fuse.base.traversal import post_order
 from fuse.ir.storage import Stored
 
 # Held while nodes are evaluated or buffers written. Recording arithmetic does not need it.
@@ -24,18 +26,14 @@ if hasattr(os, "register_at_fork"):
         before=LOCK.acquire, after_in_parent=LOCK.release, after_in_child=LOCK.release
     )
 
+# A bit of `flags`, beside those of `settings`: a kernel has computed this node and not stored it.
+SEEN = 4
 
-class Chain:
-    """An estimate of the pending work of some connected nodes; see `bounds`."""
+# One of a node's `marks`: it depends on a check that a GPU has yet to report on.
+MAY_FAIL = "may fail"
+NEVER = 1 << 62
 
-    __slots__ = ("cost", "inputs", "measured", "sites", "successor")
-
-    def __init__(self) -> None:
-        self.cost = 0
-        self.measured = 0  # the part of `cost` that was found by walking the graph
-        self.inputs: dict[int, int] = {}  # what each large buffer adds to `cost`, by its id
-        self.sites: tuple[object, ...] = ()
-        self.successor: Chain | None = None  # the chain that took this one in
+_clock = 0  # the work recorded so far, in additions
 
 
 class Node:
@@ -44,14 +42,17 @@ class Node:
     __slots__ = (
         "__weakref__",
         "args",
-        "chain",
         "data",
         "device",
         "dtype",
         "flags",
         "line",
+        "marks",
+        "oldest",
         "op",
         "shape",
+        "time",
+        "users",
     )
 
     def __init__(
@@ -63,8 +64,8 @@ class Node:
         device: Device,
         data: Any = None,
         flags: int = 0,
-        chain: Chain | None = None,
     ) -> None:
+        global _clock
         self.op = op
         self.args = args
         self.shape = shape
@@ -72,9 +73,26 @@ class Node:
         self.device = device
         self.data = data
         self.flags = flags
-        self.chain = chain
-
-    line: str  # the user's line, set only where a kernel is likely to be cut
+        self.line = ""  # the user's line, set only where a kernel is likely to be cut
+        self.users: list[ref[Any]] = []
+        # What a node inherits from its arguments: MAY_FAIL, and the History of each gradient.
+        self.marks: frozenset[Any] | None = None
+        if op is LOAD:
+            self.time, self.oldest = _clock, NEVER
+            return
+        oldest = _clock
+        self.time = _clock = _clock + (op.cost or 1)
+        me = ref(self)
+        for arg in args:
+            if type(arg) is Node:
+                source: Node = arg
+                source.add_user(me)
+                if source.oldest < oldest:
+                    oldest = source.oldest
+                if source.marks:
+                    self.inherit(source.marks)
+        # All pending work behind the node was recorded since, so `time - oldest` bounds it.
+        self.oldest = oldest
 
     @property
     def size(self) -> int:
@@ -84,82 +102,140 @@ class Node:
     def nbytes(self) -> int:
         return prod(self.shape) * self.dtype.itemsize
 
+    def inherit(self, marks: frozenset[Any]) -> None:
+        smooth = category(self.dtype) in "fc"  # integers and booleans carry no gradient
+        kept = [mark for mark in marks if mark is MAY_FAIL or (smooth and mark.open)]
+        self.marks = frozenset([*kept, *(self.marks or ())]) or None
+
+    def add_user(self, user: "ref[Any]") -> None:
+        users = self.users
+        users.append(user)
+        count = len(users)
+        if count >= 64 and not count & (count - 1):
+            with LOCK:  # only the first `count`, since other threads may be appending
+                count = len(users)
+                live = {id(each): each for each in users[:count] if _uses(each(), self)}
+                users[:count] = live.values()
+
+    def live_users(self) -> list[Any]:
+        found = []
+        for each in self.users:
+            user = each()
+            if _uses(user, self):
+                found.append(user)
+        return found
+
     def become(self, stored: Stored) -> None:
         """Stand for `stored`, which holds this node's value, and let go of the graph behind it."""
-        if HISTORIES and self.op is not LOAD:
+        if self.marks and self.op is not LOAD:
             remember(self, self.op, self.args, self.data)
+        if stored.buffer.flags:
+            self.inherit(frozenset([MAY_FAIL]))
         stored.buffer.add_reader(self)
         # One statement with no call in it, so that Ctrl-C cannot leave it half done.
-        self.data, self.op, self.flags, self.chain, self.args = stored, LOAD, 0, None, ()
+        self.data, self.op, self.flags, self.oldest, self.args = stored, LOAD, 0, NEVER, ()
 
 
-# A bit of `flags`, beside those of `settings`: a kernel has computed this node and not stored it.
-SEEN = 4
+def _uses(user: Any, node: Node) -> bool:
+    """Whether something that once used `node` still does."""
+    if type(user) is Node:
+        return bool(user.args)
+    return user is not None and (type(user) is Derivation or user.node is node)
 
 
-class Derivation(NamedTuple):
-    op: AnyOp
-    args: tuple[Any, ...]
-    data: Any
+def is_wanted(node: Node, graph: Container[Node]) -> bool:
+    """Whether anything uses `node` besides the nodes of `graph`."""
+    for each in node.users:
+        user = each()
+        if user is not None and user not in graph and _uses(user, node):
+            return True
+    return False
 
 
-# One for each function that is being differentiated: where the nodes that are now loads came from.
-HISTORIES: list[dict[Node, Derivation]] = []
+def is_named(node: Node) -> bool:
+    """Whether `node` is the value of an array."""
+    return any([type(user) not in (Node, Derivation) for user in node.live_users()])
+
+
+class History:
+    """What one call of `grad` keeps: where the nodes that are now loads came from."""
+
+    def __init__(self) -> None:
+        self.open = True
+        self.steps: dict[Node, Derivation] = {}
+
+
+class Derivation:
+    __slots__ = ("__weakref__", "args", "data", "op")
+
+    def __init__(self, node: Node, op: AnyOp, args: tuple[Any, ...], data: Any) -> None:
+        self.op, self.args, self.data = op, args, data
+        for used in (node, *args):
+            if type(used) is Node:
+                used.add_user(ref(self))
+
+
+def histories(value: Any) -> list[History]:
+    """The calls of `grad`, still running, whose inputs a node or scalar depends on."""
+    if type(value) is not Node or not value.marks:
+        return []
+    return [mark for mark in value.marks if mark is not MAY_FAIL and mark.open]
+
+
+def may_fail(value: Any) -> bool:
+    return type(value) is Node and value.marks is not None and MAY_FAIL in value.marks
 
 
 def remember(node: Node, op: AnyOp, args: tuple[Any, ...], data: Any = None) -> None:
-    for history in HISTORIES:
-        history[node] = Derivation(op, args, data)
+    """Tell the gradients that depend on `args` how `node`, which is a load, came from them."""
+    for arg in args:
+        node.inherit(frozenset(histories(arg)))
+    for history in histories(node):
+        history.steps.setdefault(node, Derivation(node, op, args, data))
 
 
 def load(stored: Stored) -> Node:
     buffer = stored.buffer
     node = Node(LOAD, (), stored.view.shape, stored.dtype, buffer.device, stored)
+    if buffer.flags:
+        node.marks = frozenset([MAY_FAIL])
     buffer.add_reader(node)
     return node
 
 
 def view_of(source: Node, view: View) -> Node:
-    if view.shape == source.shape and covers(view, source.size):
-        return source
     with LOCK:
-        if source.op is LOAD:
-            # A load of its own, so that only writes to this part of the buffer concern it.
-            if composed := compose(view, source.data.view):
+        while not (view.shape == source.shape and covers(view, source.size)):
+            if source.op is VIEW and (composed := compose(view, source.data)):
+                source, view = source.args[0], composed
+            elif source.op is LOAD and (composed := compose(view, source.data.view)):
+                # A load of its own, so that only writes to this part of the buffer concern it.
                 node = load(source.data.part(composed))
                 node.data.origin = source.data.origin
-                if HISTORIES:
+                if source.marks:
                     remember(node, VIEW, (source,), view)
                 return node
-        elif source.op is VIEW and (composed := compose(view, source.data)):
-            return view_of(source.args[0], composed)
-    return Node(VIEW, (source,), view.shape, source.dtype, source.device, view, 0, source.chain)
+            else:
+                return Node(VIEW, (source,), view.shape, source.dtype, source.device, view)
+    return source
 
 
 def copy_of(source: Node, shape: Shape | None = None) -> Node:
     shape = source.shape if shape is None else shape
-    return Node(COPY, (source,), shape, source.dtype, source.device, None, 0, source.chain)
+    return Node(COPY, (source,), shape, source.dtype, source.device)
+
+
+def sources(node: Node) -> list[Node]:
+    return [arg for arg in node.args if type(arg) is Node]
 
 
 def reachable(roots: Iterable[Node]) -> list[Node]:
-    """The roots and every node behind them, once each."""
-    nodes = list(dict.fromkeys(roots))
-    found = set(nodes)
-    for node in nodes:
-        for arg in node.args:
-            if type(arg) is Node and arg not in found:
-                found.add(arg)
-                nodes.append(arg)
-    return nodes
+    """The roots and every node behind them, each after its arguments."""
+    return post_order(roots, sources)
 
 
-def held_outside(nodes: list[Node]) -> list[bool]:
-    """For each node, whether an array or a node that is not in the list refers to it.
-
-    Reference counts give this at no cost to recording. Any other reference that the caller holds
-    counts as outside, which errs on the safe side.
-    """
-    inside = Counter(map(id, itertools.chain.from_iterable(map(attrgetter("args"), nodes))))
-    ours = 2  # the list's, and getrefcount's argument
-    counts = list(map(sys.getrefcount, nodes))
-    return [count - inside.get(key, 0) > ours for count, key in zip(counts, map(id, nodes))]
+def behind_views(node: Node) -> Node:
+    """The node that `node` only copies or views, if any; else itself."""
+    while node.op in (VIEW, COPY) and type(node.args[0]) is Node:
+        node = node.args[0]
+    return node

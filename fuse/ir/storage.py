@@ -9,7 +9,7 @@ import numpy as np
 
 from fuse.base.backend import Device
 from fuse.base.elements import INT32, NARROW, DType, Host
-from fuse.base.layout import View, span, whole
+from fuse.base.layout import View, covers, whole
 from fuse.base.primitives import LOAD, Fault
 
 if TYPE_CHECKING:
@@ -19,59 +19,89 @@ if TYPE_CHECKING:
 SMALL_BYTES = 1 << 16
 
 
+# Smaller buffers are left out of `large_buffers`, and so out of the bound on memory.
+LARGE_BYTES = 1 << 17
+
+large_buffers: "set[ref[Buffer]]" = set()
+
+
 class Buffer:
-    """Memory on a device, kept alive by `owner`."""
+    """Memory on a device, kept alive by `owner`.
+
+    While another library can reach it, no load reads it: its array is read through copies.
+    """
 
     __slots__ = (
+        "__weakref__",
         "_bytes",
+        "_exposed",
         "_pointer",
         "device",
         "flags",
-        "frozen",
-        "gathered",
+        "keeper",
+        "lent",
         "nbytes",
         "owner",
+        "pinned",
         "readers",
     )
 
-    def __init__(self, device: Device, owner: Any, nbytes: int, pointer: int = 0) -> None:
+    made_bytes = 0  # of all large buffers so far
+
+    def __init__(
+        self, device: Device, owner: Any, nbytes: int, pointer: int = 0, pinned: bool = False
+    ) -> None:
         """With no `pointer`, `owner` is a C-contiguous NumPy array."""
         self.device = device
         self.owner = owner
         self.nbytes = nbytes
         self._pointer = pointer
         self._bytes: Host | None = None if pointer else owner
+        self._exposed: ref[Host] | None = None  # the base of every view that was handed out
         self.readers: list[ref[Node]] = []  # the nodes that a write here could change
-        self.frozen: ref[Host] | None = None  # the base of every snapshot
+        self.keeper: ref[Any] | None = None  # the cell of the one array that may write here
+        self.pinned = pinned  # another library has the address, for good
+        self.lent = False  # but is known to leave it alone for now, as during a fused function
         self.flags: tuple[Flag, ...] = ()
-        self.gathered = False  # it was computed with a gather; see `assembly`
+        if nbytes >= LARGE_BYTES and not pinned:
+            large_buffers.add(ref(self, large_buffers.discard))
+            Buffer.made_bytes += nbytes
 
     @property
     def pointer(self) -> int:
         if not self._pointer:
-            self._pointer = self.owner.__array_interface__["data"][0]
+            self._pointer = self.owner.ctypes.data
         return self._pointer
 
     @property
-    def shared(self) -> bool:
-        """Whether another library sees this memory too."""
-        return self.readers is SHARED_READERS
+    def in_reach(self) -> bool:
+        """Whether another library could write to this memory at any moment."""
+        if self._exposed is not None and self._exposed() is not None:
+            return True
+        return self.pinned and not self.lent
+
+    @property
+    def fixed(self) -> bool:
+        """Whether the array in this memory must stay in it."""
+        return self.pinned or self.in_reach
+
+    def kept_by(self) -> Any:
+        """The cell whose home this is, if there is one."""
+        cell = self.keeper and self.keeper()
+        return cell if cell and cell.stored and cell.stored.buffer is self else None
 
     def host_memory(self) -> Host:
         if self._bytes is None:
-            self._bytes = np.asarray(_Exposed(self, read_only=False))
+            self._bytes = np.asarray(_Bytes(self))
         return self._bytes
 
-    def frozen_memory(self) -> Host:
-        """The memory, read-only. While this lives, writes go to a copy of the buffer."""
-        frozen = self.frozen() if self.frozen else None
-        if frozen is None:
-            if self._bytes is None:
-                frozen = np.asarray(_Exposed(self, read_only=True))
-            else:
-                frozen = np.frombuffer(self._bytes.data.toreadonly(), np.uint8)
-            self.frozen = ref(frozen)
-        return frozen
+    def expose(self) -> Host:
+        """The memory, for another library. It is `in_reach` while any view of this lives."""
+        exposed = self._exposed() if self._exposed else None
+        if exposed is None:
+            exposed = np.asarray(_Bytes(self))
+            self._exposed = ref(exposed)
+        return exposed
 
     def add_reader(self, node: "Node") -> None:
         count = len(self.readers)
@@ -81,14 +111,15 @@ class Buffer:
 
     def live_readers(self) -> "list[Node]":
         # A reader that was given a copy of its own has left.
-        nodes = [node for reader in self.readers if (node := reader()) and node.op is LOAD]
-        nodes = [node for node in nodes if node.data.buffer.readers is self.readers]
-        self.readers[:] = map(ref, nodes)
+        count = len(self.readers)
+        nodes = [node for each in self.readers[:count] if (node := each()) and node.op is LOAD]
+        nodes = [node for node in nodes if node.data.buffer is self]
+        self.readers[:count] = map(ref, nodes)  # another thread may have added one since
         return nodes
 
     def unsettled_flags(self) -> "tuple[Flag, ...]":
-        """The flags to pass on to results. They are read now if that is cheap, or they pile up."""
-        if self.device.name == "cpu" or len(self.flags) > 32:
+        """The flags to pass on to results. They are read now if they pile up."""
+        if len(self.flags) > 32:
             self.flags = tuple(flag for flag in self.flags if flag.is_set())[:1]
         return self.flags
 
@@ -99,27 +130,23 @@ class Buffer:
         self.flags = ()
 
 
-class _Exposed:
+class _Bytes:
     """A buffer's bytes as NumPy takes them. Holding the buffer itself would make a cycle."""
 
     __slots__ = ("__array_interface__", "owner")
 
-    def __init__(self, buffer: Buffer, read_only: bool) -> None:
+    def __init__(self, buffer: Buffer) -> None:
         self.owner = buffer.owner
         self.__array_interface__ = {
             "shape": (buffer.nbytes,),
             "typestr": "|u1",
-            "data": (buffer._pointer, read_only),
+            "data": (buffer.pointer, False),
             "version": 3,
         }
 
 
-# Shared buffers may alias each other, so they have one list between them.
-SHARED_READERS: "list[ref[Node]]" = []
-
-
 class Flag:
-    """Whether a check failed. On a GPU the answer is fetched only when a result is read."""
+    """Whether a check on a GPU failed. The answer is fetched only when a result is read."""
 
     def __init__(self, fault: Fault, is_set: Callable[[], bool]) -> None:
         self.fault = fault
@@ -129,7 +156,7 @@ class Flag:
 class Stored:
     """A view of a buffer."""
 
-    __slots__ = ("_host", "buffer", "dtype", "origin", "sites", "view")
+    __slots__ = ("_host", "buffer", "cut_at", "dtype", "origin", "view")
 
     def __init__(self, buffer: Buffer, view: View, dtype: DType, host: Host | None = None) -> None:
         self.buffer = buffer
@@ -137,7 +164,7 @@ class Stored:
         self.dtype = dtype
         self._host = host
         self.origin: Any = None  # the Program that computed it
-        self.sites: tuple[object, ...] = ()  # where its loop was cut; see `bounds`
+        self.cut_at = ""  # the user's line, if it was computed because the graph had grown too long
 
     @property
     def pointer(self) -> int:
@@ -158,10 +185,10 @@ class Stored:
     def part(self, view: View) -> "Stored":
         return Stored(self.buffer, view, self.dtype)
 
-    def addresses(self) -> tuple[int, int]:
-        low, high = span(self.view)
-        start, size = self.buffer.pointer, self.dtype.itemsize
-        return start + low * size, start + high * size
+    def is_whole(self) -> bool:
+        """Whether this is all of its buffer, in C order."""
+        view, size = self.view, self.buffer.nbytes // self.dtype.itemsize
+        return view.offset == 0 and covers(view, size)
 
 
 def strided(memory: Host, view: View, dtype: DType) -> Host:
@@ -210,6 +237,4 @@ def download(stored: Stored) -> Host:
 def new_flag(device: Device, fault: Fault) -> tuple[Flag, int]:
     """A clear flag, and the address at which a kernel sets it."""
     word = upload(device, np.zeros(1, INT32), INT32)
-    if device.name == "cpu":
-        return Flag(fault, lambda: bool(word.host[0])), word.pointer
     return Flag(fault, lambda: bool(download(word)[0])), word.pointer

@@ -3,13 +3,15 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fuse.base.elements import DType
 from fuse.base.layout import Shape, View
 from fuse.base.ops import Op
 from fuse.base.primitives import GATHER, LOAD, SCATTER, AnyOp
-from fuse.ir.graph import SEEN, Node
+from fuse.base.traversal import post_order
+from fuse.ir.graph import SEEN, Node, reachable
 
 
 @dataclass(slots=True)
@@ -110,6 +112,11 @@ def after_gathers(terms: Iterable[Term]) -> set[Term]:
     return found
 
 
+def in_order(roots: Iterable[Term]) -> list[Term]:
+    """The roots and every term behind them, each after its arguments."""
+    return post_order(roots, attrgetter("sources"))
+
+
 def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
     """All terms in order, with common subexpressions merged, and the term of each root."""
     nodes = walk.nodes
@@ -121,13 +128,7 @@ def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
     unique: dict[Any, Term] = {}
     term_of: dict[Node, Term] = {}
     roots = nodes[: walk.key[0]]
-    stack = roots[::-1]
-    while stack:
-        node = stack[-1]
-        if waiting := [arg for arg in args[node] if type(arg) is Node and arg not in term_of]:
-            stack += reversed(waiting)
-            continue
-        stack.pop()
+    for node in reachable(roots):
         operands = tuple(term_of[arg] if isinstance(arg, Node) else arg for arg in args[node])
         data = identity = node.data
         if node.op is LOAD:
@@ -135,7 +136,7 @@ def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
             data = View(node.shape, node.data.view.strides)
         fields = (node.op, operands, node.shape, node.dtype)
         flags = node.flags & ~SEEN
-        fresh = Term(*fields, data, flags, len(unique), getattr(node, "line", ""))
+        fresh = Term(*fields, data, flags, len(unique), node.line)
         term_of[node] = unique.setdefault((*fields, identity, flags), fresh)
     for position, node in enumerate(nodes):
         term_of[node].positions.append(position)

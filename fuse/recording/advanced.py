@@ -6,10 +6,12 @@ import numpy as np
 
 from fuse.base.elements import BOOL, INT64
 from fuse.base.layout import Shape, View, broadcast, broadcast_shapes, index, is_basic, whole
+from fuse.engine.runtime import to_host
 from fuse.ir.graph import Node
 from fuse.recording import gathers, recorder
 from fuse.recording.handle import Handle
-from fuse.recording.transfer import as_host, from_host
+from fuse.recording.ranges import range_of
+from fuse.recording.transfer import from_host
 
 _WHOLE = slice(None)
 SHORT_LIST = 16
@@ -53,24 +55,35 @@ def _check_mask(mask: Any, shape: Shape, first: int) -> None:
 
 
 def in_range(item: Any, extent: int, axis: int, beside: Handle) -> Node:
-    """An integer index as a node in [0, extent). Host data is checked at once."""
-    if type(item) is Node:
-        recorder.device_of([beside._read(), item])
-        if extent or not item.size:
+    """An integer index as a node in [0, extent). It is checked now, unless it is on a GPU."""
+    if type(item) is not Node:
+        host = np.asarray(item).astype(INT64, copy=False)
+        node = from_host(host, beside._device)
+        low, high = (int(host.min()), int(host.max())) if host.size else (0, -1)
+    else:
+        recorder.check_devices(beside._device, item.device)
+        if item.size and not extent:
+            raise IndexError(f"an index is out of bounds for axis {axis} with size 0")
+        node = recorder.convert(item, INT64)
+        if not item.size or (item.dtype.kind == "u" and extent >> 8 * item.dtype.itemsize):
+            return node  # a full lookup table has a place for every index
+        if item.device.name != "cpu":
             return gathers.checked_index(item, extent, axis)
-        raise IndexError(f"an index is out of bounds for axis {axis} with size 0")
-    host = np.asarray(item).astype(INT64, copy=False)
-    low, high = (host.min(), host.max()) if host.size else (0, -1)
-    if host.size and (low < -extent or high >= extent):
+        low, high = range_of(node)
+        if low < -extent or high >= extent:
+            host = to_host(item).astype(INT64, copy=False)
+            low, high = int(host.min()), int(host.max())
+    if node.size and (low < -extent or high >= extent):
         bad = high if high >= extent else low
         raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")
-    return from_host(
-        as_host(np.where(host < 0, host + extent, host) if low < 0 else host), beside._device
-    )
+    if low < 0:
+        wrapped = recorder.step("add", node, extent)
+        node = recorder.inner(recorder.where(recorder.step("less", node, 0), wrapped, node))
+    return node
 
 
 def _locate(array: Handle, items: list[Any]) -> tuple[View, list[tuple[Node, int]]]:
-    """Where the chosen elements are in the base; see `gathers.positions`."""
+    """Where the chosen elements are in the cell; see `gathers.positions`."""
     shape = array.shape
     spare = len(shape) - sum(map(_axes_taken, items))
     basic: list[Any] = []
@@ -164,16 +177,16 @@ def _as_slices(array: Handle, items: list[Any]) -> tuple[Any, ...] | None:
 
 def write(array: Handle, key: tuple[Any, ...], value: Any) -> None:
     """Assign a node or NumPy scalar of the array's type."""
-    base, _, writeable, lenses = array._linked()
+    cell, _, writeable, lenses = array._linked()
     if not writeable:
         raise ValueError("assignment destination is read-only")
     items = list(map(_index_array, key))
     is_node = type(value) is Node
-    if mask := _leading_mask(array, items):
+    # This rewrites the other elements too, which would undo what another library writes meanwhile.
+    if not array._is_shared() and (mask := _leading_mask(array, items)):
         trailing = len(array.shape) - len(mask.shape)
         if not trailing and is_node and len(value.shape) <= 1 and value.size != 1:
-            value = gathers.unselected(value, mask)
-            return array._write(recorder.where(mask, value, array._read()))
+            return array._write(gathers.place(array._read(), mask, value))
         if len(value.shape) <= trailing or value.shape == (1,):
             broadcast(whole(value.shape), (1, *array.shape[len(mask.shape) :]))
             mask = recorder.reshape(mask, mask.shape + (1,) * trailing)
@@ -184,8 +197,9 @@ def write(array: Handle, key: tuple[Any, ...], value: Any) -> None:
         return array._write(plain._read())
     view, indices = _locate(array, items)
     if is_node:
-        recorder.device_of([array._read(), value])
+        recorder.check_devices(array._device, value.device)
         value = recorder.fitted(value, view.shape)
     if 0 not in view.shape:
-        gathers.put(base, gathers.positions(view, indices, array._device), value)
+        array._note_write()
+        gathers.put(cell, gathers.positions(view, indices, array._device), value)
     return None

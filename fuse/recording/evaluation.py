@@ -1,20 +1,24 @@
 """Asking for values."""
 
 from collections.abc import Iterator
-from math import prod
 from typing import Any
 
+import numpy as np
+
 from fuse.base.backend import Device
+from fuse.base.elements import Host, supported
 from fuse.base.primitives import LOAD
-from fuse.engine.reuse import is_inflated
-from fuse.engine.runtime import compute
-from fuse.ir.graph import Node
-from fuse.recording.handle import Handle, Link
+from fuse.engine.policy import is_inflated
+from fuse.engine.runtime import bound_memory, compute, to_host
+from fuse.ir.graph import LOCK, Node
+from fuse.recording.handle import Handle, placed
+from fuse.recording.journal import SCALARS
 
 
-def flatten(arrays: Any, caller: str) -> Iterator[Handle]:
-    """The arrays in nested lists, tuples and dicts."""
-    if isinstance(arrays, Handle):
+def flatten(arrays: Any, caller: str) -> Iterator[Any]:
+    """The arrays and scalars in nested lists, tuples and dicts."""
+    foreign = isinstance(arrays, np.ndarray) and not supported(arrays.dtype)
+    if isinstance(arrays, Handle | np.generic) or foreign:
         yield arrays
     elif isinstance(arrays, list | tuple | dict):
         for item in arrays.values() if isinstance(arrays, dict) else arrays:
@@ -25,34 +29,50 @@ def flatten(arrays: Any, caller: str) -> Iterator[Handle]:
         )
 
 
-def wanted_node(array: Handle) -> Node:
-    """What to compute for `array`: for a view its base, so that the work is kept."""
-    link = array._link
-    if not isinstance(link, Link):
-        return array._read()
-    base = link.base._read()
+def wanted_node(array: Any) -> Node | None:
+    """What to compute for `array`, if anything: for a view its cell, so that the work is kept."""
+    cell = array._cell if isinstance(array, Handle) else None
+    node = None if cell is None else cell.node
+    if node is None or node.op is LOAD:
+        return None
     # A small part of something that may not even fit in memory is computed by itself.
-    if base.op is not LOAD and 4 * prod(link.view.shape) < base.size and is_inflated(base):
-        return array._read()
-    return base
+    return array._read() if 4 * array.size < node.size and is_inflated(node) else node
 
 
-def result_node(array: Handle) -> Node:
-    """The node to read `array` from."""
-    if array._node is not None:
-        return array._node
-    wanted = wanted_node(array)
-    compute([wanted])
-    source = array._source()
-    return wanted if type(source) is Node and source.op is not LOAD else array._read()
+def values_of(array: Handle) -> Host:
+    """The elements on the host. On the CPU they are not copied: read them, and do not keep them."""
+    cell, host = array._cell, array._host
+    if host is not None or cell is None:
+        result: Host = host
+        return result
+    with LOCK:
+        node = wanted_node(array)
+        if node is not None and node is not cell.node:
+            return to_host(node)
+        if node is not None:
+            compute([node])
+            bound_memory()
+        if cell.node is None and cell.stored is not None and cell.device.name == "cpu":
+            return placed(cell.stored.buffer.host_memory(), array._linked())
+        node = array._read()
+    return to_host(node)
+
+
+def as_scalar(array: Handle) -> Any:
+    """A 0-d array's value, which remembers the plan that made it."""
+    scalar = values_of(array)[()]
+    node = array._cell and array._cell.node
+    if node and node.op is LOAD and node.data.origin and array._is_value:
+        SCALARS.append((scalar, node.data.origin))
+    return scalar
 
 
 def evaluate(*arrays: Any) -> None:
     """Compute these arrays together, sharing kernels and loads. On a GPU this does not wait."""
-    if len(arrays) == 1 and isinstance(arrays[0], Handle):
-        return compute([wanted_node(arrays[0])])
-    for nodes in by_device([wanted_node(array) for array in flatten(arrays, "evaluate")]):
-        compute(nodes)
+    nodes = [node for array in flatten(arrays, "evaluate") if (node := wanted_node(array))]
+    for group in by_device(nodes):
+        compute(group)
+        bound_memory()
 
 
 def by_device(nodes: list[Node]) -> list[list[Node]]:

@@ -1,27 +1,32 @@
-"""What an array is: a name for a node that a write rebinds, or a view of another array."""
+"""What an array is. There are two kinds.
+
+A *host* array is a thin wrapper of a NumPy array, `_host`, which anything may reach. Small arrays
+and shared ones are of this kind. An expression that is recorded gets a copy of it.
+
+Any other is a view of a `Cell`, whose value may be pending, and whose memory fuse may replace.
+While that value is stored on the CPU, such an array may have a `_host` too, as a short cut.
+"""
 
 from math import prod
 from typing import Any, NamedTuple, Self
+from weakref import ref
 
-from fuse.base.elements import DType, real_of
-from fuse.base.layout import MAX_RANK, Shape, View, as_shape, compose, covers, whole
-from fuse.base.primitives import (
-    BITCAST,
-    ESCAPE,
-    IMAG,
-    LOAD,
-    MAKE_COMPLEX,
-    REAL,
-    UPDATE,
-    VIEW,
-    Primitive,
-)
-from fuse.engine import backlog
-from fuse.engine.runtime import compute, stored_copy
-from fuse.engine.writes import claim, has_snapshot, write
-from fuse.ir.graph import HISTORIES, LOCK, Node, copy_of, load, remember, view_of
-from fuse.ir.storage import SHARED_READERS, Stored
+from fuse.base.backend import Device
+from fuse.base.callers import user_line
+from fuse.base.elements import NARROW, DType, Host, real_of
+from fuse.base.errors import GradientError
+from fuse.base.layout import MAX_RANK, Shape, View, as_shape, compose, permute, whole
+from fuse.base.orders import Order, inverse, order_of
+from fuse.base.placement import get_device
+from fuse.base.primitives import BITCAST, IMAG, LOAD, MAKE_COMPLEX, REAL, Primitive
+from fuse.engine.policy import is_inflated
+from fuse.engine.runtime import bound_memory, to_host
+from fuse.ir.graph import LOCK, SEEN, Node, behind_views, histories, load, view_of
+from fuse.ir.storage import LARGE_BYTES, strided
 from fuse.recording import recorder
+from fuse.recording.cell import Cell
+from fuse.recording.journal import unexplained
+from fuse.recording.transfer import from_host, layout_of, share_host
 
 
 class Lens(NamedTuple):
@@ -32,183 +37,306 @@ class Lens(NamedTuple):
 
 
 class Link(NamedTuple):
-    """A view holds no node, so it sees its base's writes and keeps no old data alive."""
+    """How an array sees its cell."""
 
-    base: "Handle"
+    cell: Cell
     view: View
     writeable: bool = True
     lenses: tuple[Lens, ...] = ()
 
 
 class Handle:
-    """Either `_node` is the value, or `_link` is a Link or the Stored of a shared buffer.
+    """With a cell and no `_link`, an array is all of that cell, in C order.
 
-    A 0-d array is always a view. A 0-d handle with a node is a value, like a NumPy scalar.
+    The exception has a `_parent`: it is a view that NumPy made of the parent's `_host`, and its link
+    is worked out when it is needed. A 0-d array always has a link or is a host array. A 0-d handle
+    with neither is a value: it stands for a NumPy scalar, on a GPU or under `grad`.
     """
 
-    __slots__ = ("__weakref__", "_link", "_node")
+    __slots__ = ("__weakref__", "_cell", "_entry", "_host", "_link", "_parent")
 
-    _node: Node | None
-    _link: Link | Stored | None
+    _host: Any
+    _cell: Cell | None
+    _link: Link | None
+    _parent: Any  # the array that this is a view of
+    _entry: Any  # in the journal
 
     @classmethod
-    def _new(cls, node: Node | None, link: Link | Stored | None = None) -> Self:
-        handle = object.__new__(cls)
-        handle._node, handle._link = node, link
+    def _new(cls, node: Node) -> Self:
+        """An array with this value, in C order; a 0-d one is a value."""
+        handle: Self = make(cls, None, Cell(node), None)
         return handle
 
     @classmethod
-    def _array(cls, node: Node) -> Self:
-        """An array of its own with this value; never a scalar."""
-        handle = cls._new(independent(node))
-        return handle if node.shape else handle._view(whole(()))
+    def _array(cls, node: Node, order: Order = None) -> Self:
+        """An array with this value, whose axes lie in memory in `order`; never a value."""
+        view = whole(node.shape)
+        if order:
+            node = view_of(node, permute(view, order))
+            view = permute(whole(node.shape), inverse(order))
+        handle = cls._new(node)
+        if order or not node.shape:
+            assert handle._cell is not None
+            handle._link = Link(handle._cell, view)
+        return handle
+
+    @classmethod
+    def _sharing(cls, host: Host, device: Device, lent: bool = False) -> Self:
+        """An array in the memory that `host` describes, which is `device`'s."""
+        link = _link_to(host, device)  # which checks that kernels can use it
+        if device.name == "cpu" and not lent and host.dtype not in NARROW:
+            handle: Self = make(cls, host, None, None)
+        else:
+            assert link.cell.stored is not None
+            link.cell.stored.buffer.lent = lent
+            handle = make(cls, None, link.cell, None)
+            handle._link = link
+        return handle
+
+    # Higher layers provide these.
+
+    @classmethod
+    def _stacked(cls, nested: Any) -> Self:
+        """One array from lists and tuples with arrays in them."""
+        raise NotImplementedError
+
+    @classmethod
+    def _adopted(cls, host: Host) -> Self:
+        """An array that takes over a new NumPy array."""
+        raise NotImplementedError
+
+    def _get(self, key: Any) -> Any:
+        """Indexing, by any key."""
+        raise NotImplementedError
+
+    def _set(self, key: Any, value: Any) -> None:
+        raise NotImplementedError
 
     @property
     def shape(self) -> Shape:
-        node = self._node
-        return self._layout().shape if node is None else node.shape
+        host = self._host
+        if host is not None:
+            shape: Shape = host.shape
+            return shape
+        return self._layout().shape
 
     @property
     def dtype(self) -> DType:
-        if self._node is not None:
-            return self._node.dtype
-        link = self._link
-        if isinstance(link, Link):
-            return link.lenses[-1].dtype if link.lenses else link.base.dtype
-        dtype: DType = self._source().dtype
-        return dtype
-
-    def _source(self) -> Any:
-        """The base's node, or the Stored of its shared buffer."""
-        link = self._link
-        return link.base._source() if isinstance(link, Link) else self._node or link
-
-    def _layout(self) -> View:
-        """This array as a view of its base."""
-        node, link = self._node, self._link
-        return whole(node.shape) if node else link.view  # type: ignore[union-attr]
-
-    def _linked(self) -> Link:
-        link = self._link
-        return link if isinstance(link, Link) else Link(self, self._layout())
-
-    def _view(self, view: View, writeable: bool = True, lens: Lens | None = None) -> Self:
-        """Another view of the same base."""
-        if len(view.shape) > MAX_RANK:
-            as_shape(view.shape)  # which refuses it
-        link = self._link
-        if not isinstance(link, Link):
-            return self._new(None, Link(self, view, writeable, (lens,) if lens else ()))
-        lenses = (*link.lenses, lens) if lens else link.lenses
-        return self._new(None, Link(link.base, view, writeable and link.writeable, lenses))
-
-    def _read(self) -> Node:
-        node, link = self._node, self._link
-        if node is not None:
-            return node
-        if not isinstance(link, Link):
-            assert link is not None
-            return load(link)
-        node = view_of(link.base._read(), link.view)
-        for lens in link.lenses:
-            node = recorder.inner(recorder.elementwise(lens.op, (node,), lens.dtype))
-        return node
-
-    def _write(self, value: Any) -> None:
-        """Assign a node or NumPy scalar of this array's type."""
-        base, view, writeable, lenses = self._linked()
-        if not writeable:
-            raise ValueError("assignment destination is read-only")
-        if type(value) is Node:
-            if value.device is not self._device:
-                recorder.device_of([self._read(), value])
-            value = recorder.fitted(value, view.shape)
-        if lenses:
-            outer = self._new(None, Link(base, view, lenses=lenses[:-1]))
-            outer._write(_behind(lenses[-1], outer, value))
-        elif 0 not in view.shape:
-            with LOCK:
-                base._replace(view, value)
+        host, link, cell = self._host, self._link, self._cell
+        if cell is None:
+            dtype: DType = host.dtype
+            return dtype
+        return link.lenses[-1].dtype if link is not None and link.lenses else cell.dtype
 
     @property
-    def _device(self) -> Any:
-        source = self._source()
-        return source.device if type(source) is Node else source.buffer.device
+    def ndim(self) -> int:
+        return len(self.shape)
 
-    def _replace(self, view: View, value: Any) -> None:
-        shape = self.shape
-        if self._node is not None and covers(view, prod(shape)):
-            if type(value) is not Node:
-                self._node = recorder.full(value, shape, self._device)
-                return
-            if value.shape != view.shape:
-                value = copy_of(value, view.shape)
-            self._node = independent(recorder.reshape(value, shape))
-            return
-        old = self._node if HISTORIES else None
-        home = self._home()
-        if moved := write(home, view, value, self._node):
-            self._node = load(moved)
-        if old and self._node:
-            remember(self._node, UPDATE, (old, value), view)
-        elif HISTORIES and type(value) is Node:
-            remember(copy_of(value), ESCAPE, (value,), "a write to shared memory")
+    @property
+    def size(self) -> int:
+        host = self._host
+        return prod(self.shape) if host is None else host.size
 
-    def _home(self) -> Stored:
-        """This base's storage, in C order."""
-        if self._node is None:
-            assert isinstance(self._link, Stored)
-            return self._link
-        compute([self._node])
-        stored: Stored = self._node.data
-        buffer = stored.buffer
-        if buffer.shared or not covers(stored.view, buffer.nbytes // stored.dtype.itemsize):
-            stored = stored_copy(self._node)
-        # A new node: if anything still holds the old one, that is one more reader.
-        self._node = load(stored.part(stored.view))
-        return stored
+    @property
+    def _device(self) -> Device:
+        cell = self._cell
+        return get_device("cpu") if cell is None else cell.device
 
-    def _claim(self) -> Stored:
-        """This array's own memory, for something else to write to at once. Needs the lock."""
-        base, view, *_ = self._linked()
-        home = base._home()
-        if moved := claim(home, view, base._node):
-            home, base._node = moved, load(moved)
-        return home.part(view)
+    @property
+    def _is_value(self) -> bool:
+        """Whether NumPy would have had a scalar here."""
+        return self._is_whole() and not self.shape
 
-    def _share(self) -> Stored:
-        """Let another library see the base's memory. Writes happen in place from now on."""
-        base = self._linked().base
+    @property
+    def _is_traced(self) -> bool:
+        """Whether a gradient that is being taken depends on it."""
+        return self._cell is not None and bool(histories(self._cell.node))
+
+    def _is_whole(self) -> bool:
+        return self._link is None and self._parent is None and self._cell is not None
+
+    def _is_shared(self) -> bool:
+        """Whether another library could write to it at any moment."""
+        return self._cell is None or self._cell.is_in_reach()
+
+    def _linked(self) -> Link:
+        link, cell = self._link, self._cell
+        if link is not None:
+            return link
+        if cell is None:
+            return _link_to(self._host, self._device)
+        if self._parent is None:
+            return Link(cell, whole(cell.shape))
         with LOCK:
-            home = base._home()
-            if base._node is not None:
-                if has_snapshot(home) or len(home.buffer.live_readers()) > 1:
-                    home = stored_copy(base._node)
-                home.buffer.raise_faults()
-                home.buffer.readers = SHARED_READERS
-                base._link, base._node = home, None
-        return home
+            if self._link is None:
+                host = self._host
+                assert cell.stored is not None
+                offset = (host.ctypes.data - cell.stored.pointer) // host.itemsize
+                view = layout_of(host, offset if host.size else 0)
+                self._link = Link(cell, view, host.flags.writeable)
+            return self._link
+
+    def _layout(self) -> View:
+        """This array as a view of its cell."""
+        return self._linked().view
+
+    def _strides(self) -> Shape:
+        """In any unit, for comparing them."""
+        host = self._host
+        return self._layout().strides if host is None else host.strides
+
+    def _order(self) -> Order:
+        return None if self._is_whole() else order_of(self.shape, self._strides())
+
+    def _view(self, view: View, writeable: bool = True, lens: Lens | None = None) -> Self:
+        """Another view of the same cell."""
+        if len(view.shape) > MAX_RANK:
+            as_shape(view.shape)  # which refuses it
+        cell, _, allowed, lenses = self._linked()
+        handle: Self = make(type(self), None, cell, self if self._parent is None else self._parent)
+        handle._link = Link(cell, view, writeable and allowed, (*lenses, lens) if lens else lenses)
+        return handle
 
     def _reshaped(self, shape: Shape) -> View | None:
         return compose(whole(shape), self._layout())
 
-
-def independent(node: Node) -> Node:
-    """`node`, fit to be an array's own: not tied to shared memory or to part of a buffer."""
-    if node.op is not LOAD and node.op is not VIEW:
-        return node
-    with LOCK:
-        if node.op is VIEW:
-            backlog.note(node, node.args[0].nbytes)
-        if node.op is not LOAD:
+    def _read(self) -> Node:
+        """The value as it is now. No later write changes it."""
+        cell = self._cell
+        if cell is None:
+            return self._copy()
+        node = cell.node
+        if node is not None and self._link is None and self._parent is None:
             return node
-        buffer = node.data.buffer
-        if buffer.shared:
-            return load(stored_copy(node))
-        if not covers(node.data.view, buffer.nbytes // node.dtype.itemsize):
-            node = copy_of(node)
-            backlog.note(node, buffer.nbytes)
+        _, view, _, lenses = self._linked()
+        node = cell.read(view)
+        for lens in lenses:
+            node = recorder.inner(recorder.elementwise(lens.op, (node,), lens.dtype))
         return node
+
+    def _copy(self) -> Node:
+        """A host array as a node. A small one that has not changed gives the same node again."""
+        host = self._host
+        if self._entry is None:
+            self._entry = unexplained(host)
+        node: Node | None = self._entry.copy and self._entry.copy()
+        if node is not None and node.op is LOAD and node.data.buffer.kept_by() is None:
+            copy = node.data.host
+            alike = (copy.shape, copy.dtype) == (host.shape, host.dtype)
+            if alike and host.nbytes < LARGE_BYTES and copy.tobytes() == host.tobytes():
+                return node
+        node = from_host(host, self._device)
+        self._entry.copy = ref(node)
+        return node
+
+    def _write(self, value: Any) -> None:
+        """Assign a node or NumPy scalar of this array's type."""
+        cell, view, writeable, lenses = self._linked()
+        if not writeable:
+            raise ValueError("assignment destination is read-only")
+        if type(value) is Node:
+            recorder.check_devices(cell.device, value.device)
+            value = recorder.fitted(value, view.shape)
+        self._note_write()
+        with LOCK:
+            if lenses:
+                outer: Handle = make(type(self), None, cell, None)
+                outer._link = Link(cell, view, lenses=lenses[:-1])
+                outer._write(_behind(lenses[-1], outer, value))
+            elif 0 not in view.shape:
+                cell.write(view, value)
+
+    def _note_write(self) -> None:
+        self._entry = None
+        if self._parent is not None:
+            parent: Handle = self._parent
+            parent._entry = None
+
+    # Host memory.
+
+    def _memory(self) -> Any:
+        """The elements as a NumPy array, to be read now; None if they are not in host memory."""
+        cell = self._cell
+        if self._host is not None or cell is None:
+            return self._host
+        if cell.device.name != "cpu" or self.dtype in NARROW or self._is_traced:
+            return None
+        with LOCK:
+            node = cell.node
+            if cell.stored is None and node is not None and node.op is not LOAD:
+                # Reading parts of a pending array again and again would compute it each time.
+                source = behind_views(node)
+                if not (source.op is LOAD or source.flags & SEEN) or is_inflated(node):
+                    return None
+            link = self._linked()
+            host = placed(cell.home().buffer.host_memory(), link)
+            if self._is_value:
+                return host[()]
+            if not link.lenses:
+                self._host = host
+                cell.note_view(self)
+        return host
+
+    def _forget_memory(self) -> None:
+        """The cell is about to leave its home."""
+        if self._parent is not None:
+            self._linked()
+        self._host = None
+
+    def _exposed(self) -> Host:
+        """The array's own memory on the CPU, for another library to keep, read and write."""
+        cell = self._cell
+        if cell is None:
+            host: Host = self._host
+            return host
+        self._check_untraced()
+        with LOCK:
+            try:
+                host = placed(cell.claim().buffer.expose(), self._linked())
+            except MemoryError:
+                if 4 * self.size >= prod(cell.shape):
+                    raise
+                # Part of an array that cannot be stored, such as a vast range, can still be read.
+                host = np.array(to_host(self._read()))
+                host.flags.writeable = False
+        bound_memory()
+        return host
+
+    def _check_untraced(self) -> None:
+        if self._is_traced:
+            raise GradientError(
+                f"{user_line()} takes a value out of fuse under grad, which would lose its "
+                "gradient. Keep it a fuse array, or use fuse.stop_gradient(x) if a constant is meant"
+            )
+
+
+def make(cls: Any, host: Any, cell: Cell | None, parent: Any) -> Any:
+    handle: Handle = Handle.__new__(cls)
+    handle._host = host
+    handle._cell = cell
+    handle._parent = parent
+    handle._link = handle._entry = None
+    return handle
+
+
+def placed(memory: Host, link: Link) -> Host:
+    """The NumPy array that `link` would be, if its cell were in `memory`."""
+    return through_lenses(strided(memory, link.view, link.cell.dtype), link)
+
+
+def through_lenses(host: Host, link: Link) -> Host:
+    for op, dtype in link.lenses:
+        host = host.view(dtype) if op is BITCAST else host.real if op is REAL else host.imag
+    if not link.writeable:
+        host.flags.writeable = False
+    return host
+
+
+def _link_to(host: Host, device: Device) -> Link:
+    stored, view = share_host(host, device)
+    cell = Cell(load(stored))
+    cell.settle_in(stored)
+    return Link(cell, view, host.flags.writeable)
 
 
 def _behind(lens: Lens, outer: Handle, value: Any) -> Any:

@@ -1,185 +1,149 @@
-"""Python's operators. The common case is written out in full, because its cost is the latency."""
+"""Recording a ufunc or an operator. The common case has a short route, as its cost is the latency."""
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from fuse.base.elements import NARROW, DType
+from fuse.base.elements import C_NAMES, NARROW, DType
 from fuse.base.layout import broadcast_shapes
+from fuse.base.nesting import found
 from fuse.base.ops import OPS
+from fuse.base.orders import elementwise_order
 from fuse.base.settings import current
-from fuse.engine.bounds import LIMIT, enforce, join
+from fuse.base.strictness import errors_are_watched
 from fuse.ir.graph import LOCK, Node
 from fuse.recording import recorder
-from fuse.recording.handle import Handle, independent
-from fuse.recording.transfer import as_host, from_host, joined
+from fuse.recording.cell import Cell
+from fuse.recording.handle import Handle, make
+from fuse.recording.transfer import as_host, from_host
 
-_new = object.__new__
-_NUMBERS = (int, float, complex)
-_PLAIN = (Handle, np.generic, np.ndarray, *_NUMBERS, list, tuple, range)
+PYTHON_NUMBERS = (int, float, complex)
+# The scalars that are operands as they are.
+NUMBERS = frozenset(
+    [*PYTHON_NUMBERS, bool, np.longlong, np.ulonglong]
+    + [d.type for d in C_NAMES if d not in NARROW]
+)
+
+
+class Operator:
+    """A ufunc of one result, as a function or as one of Python's operators."""
+
+    __slots__ = ("call", "general", "loops", "op", "update", "update_generally")
+
+    def __init__(self, name: str, call: Callable[..., Any], update: Any = None) -> None:
+        self.op = OPS[name]
+        self.call = call  # on NumPy's arrays
+        self.update = update  # the same, in place
+        # For the types of operands that need no cast: the result's type, and each number's.
+        self.loops: dict[Any, tuple[DType, Any, Any]] = {}
+        # What takes any operands. A higher layer provides these.
+        self.general: Any = None
+        self.update_generally: Any = None
+
+
+def _plain(value: Any, limit: int) -> Any:
+    """A node or number for `value`; None if it is unusual, or reading it would copy much."""
+    if not isinstance(value, Handle):
+        kind = type(value)
+        return (np.bool_(value) if kind is bool else value) if kind in NUMBERS else None
+    array: Handle = value
+    cell = array._cell
+    if cell is not None and cell.node is not None:
+        return cell.node if array._link is None and array._parent is None else array._read()
+    return None if array._is_shared() and array.size >= limit > 0 else array._read()
+
+
+def recorded(operator: Operator, a: Any, b: Any = None, unary: bool = False) -> Node | None:
+    """The node for large or pending arrays and plain numbers; None for all other operands."""
+    scope = current()
+    limit = scope.at_once
+    x = _plain(a, limit)
+    y = x if unary else _plain(b, limit)
+    if x is None or y is None or (not scope.lazy and errors_are_watched()):
+        return None
+    first: Node = x if type(x) is Node else y
+    second: Node = y if type(y) is Node else x
+    shape = first.shape
+    if second.shape != shape:
+        shape = broadcast_shapes(shape, second.shape)
+    if not shape or (limit and prod(shape) < limit and _is_at_hand(a) and _is_at_hand(b)):
+        return None
+
+    op = operator.op
+    # A dtype equals its scalar type, so the last item tells a node from a number.
+    left, right = first.dtype if x is first else type(x), second.dtype if y is second else type(y)
+    kinds = left, right, (x is first) + 2 * (y is second)
+    loop = operator.loops.get(kinds)
+    if loop is None or second.device is not first.device:
+        return _recorded_slowly(operator, kinds, (x,) if unary else (x, y))
+    try:
+        args = (
+            (x,) if unary else (x if x is first else loop[1](x), y if y is second else loop[2](y))
+        )
+    except OverflowError:
+        return recorder.apply(op, (x, y))
+    return Node(op, args, shape, loop[0], first.device, None, scope.flags)
+
+
+def _is_at_hand(value: Any) -> bool:
+    return not isinstance(value, Handle) or value._memory() is not None
+
+
+def _recorded_slowly(operator: Operator, kinds: Any, args: tuple[Any, ...]) -> Node:
+    node = recorder.apply(operator.op, args)
+    # What is recorded for a power depends on the exponent.
+    uncast = all(
+        [given is taken or type(given) is not Node for given, taken in zip(args, node.args)]
+    )
+    if uncast and node.op is operator.op and node.op.name != "power":
+        operator.loops[kinds] = node.dtype, node.args[0].dtype.type, node.args[-1].dtype.type
+    return node
+
+
+def result_of(cls: Any, node: Node, a: Any, b: Any) -> Any:
+    """The array for an elementwise `node`, in the memory order of the operands `a` and `b`."""
+    if len(node.shape) > 1 and (_has_order(a) or _has_order(b)):
+        arrays = [each for each in (a, b) if isinstance(each, Handle)]
+        return cls._array(node, elementwise_order(*[(x.shape, x._strides()) for x in arrays]))
+    return make(cls, None, Cell(node), None)
+
+
+def _has_order(value: Any) -> bool:
+    if not isinstance(value, Handle):
+        return False
+    array: Handle = value
+    return not array._is_whole() and array._order() is not None
+
+
+def stacked(value: Any) -> Any:
+    """A list or tuple with arrays in it as one array, so that they keep their gradients."""
+    inside = found(value, Handle) if isinstance(value, list | tuple) else None
+    return inside[0]._stacked(value) if inside else value
 
 
 def operands(*values: Any, beside: tuple[Any, ...] = ()) -> list[recorder.Operand]:
     """Users' values as operands. Host data is copied to the device of the arrays among them."""
-    result = []
-    for value in values:  # the common case: arrays and numbers
-        if type(value) in _NUMBERS:
-            result.append(value)
-        elif isinstance(value, Handle):
-            result.append(value._node or value._read())
-        else:
-            break
-    else:
-        if Node in map(type, result):
-            return result
+    values = tuple(map(stacked, values))
     device = next((value._device for value in values + beside if isinstance(value, Handle)), None)
     result = [_operand(value, device) for value in values]
-    if not any(type(operand) is Node for operand in result):
+    if not any([type(operand) is Node for operand in result]):
         # An operation needs a node, to know its device.
         first = result[0]
-        dtype = recorder.common_type(*result) if type(first) in _NUMBERS else first.dtype
+        dtype = recorder.common_type(*result) if type(first) in PYTHON_NUMBERS else first.dtype
         result[0] = recorder.full(dtype.type(first), (), device or current().target())
         recorder.inner(result[0])
     return result
 
 
 def _operand(value: Any, device: Any) -> recorder.Operand:
-    if type(value) in _NUMBERS:
+    if type(value) in PYTHON_NUMBERS:
         return value
-    if isinstance(value := joined(value), Handle):
+    if isinstance(value, Handle):
         return value._read()
     host = as_host(value)
     return from_host(host, device or current().target()) if host.ndim else host[()]
-
-
-def _defers_to(other: Any) -> bool:
-    """Whether `other` should handle the operator: a foreign array, or no array at all."""
-    if isinstance(other, _PLAIN):
-        return False
-    return hasattr(other, "__array_ufunc__") or not hasattr(other, "__array__")
-
-
-def _repeats(count: Any, sequence: Any) -> bool:
-    """Whether this is `[0] * n`, which repeats the list when `n` is a NumPy scalar."""
-    return isinstance(sequence, list | tuple) and count._is_value and count.dtype.kind in "iu"
-
-
-def unary(name: str) -> Callable[[Any], Any]:
-    op = OPS[name]
-    results: dict[DType, DType] = {}  # for the types that need no cast
-
-    def method(self: Any) -> Any:
-        x = self._node or self._read()
-        dtype = results.get(x.dtype)
-        if dtype is None:
-            node = recorder.apply(op, (x,))
-            taken = recorder.resolve(op, (x.dtype,), None, "same_kind")[0]
-            if taken == x.dtype and taken not in NARROW:
-                results[x.dtype] = node.dtype
-        else:
-            chain = x.chain or join((x,))
-            chain.cost += op.cost
-            node = Node(op, (x,), x.shape, dtype, x.device, None, current().flags, chain)
-            if chain.cost > LIMIT:
-                enforce(node, chain)
-        result = _new(type(self))
-        result._node = node
-        result._link = None
-        return result
-
-    return method
-
-
-def binary(name: str, reflected: bool = False) -> Callable[[Any, Any], Any]:
-    op = OPS[name]
-    cost = op.cost
-    # For the pairs of types that need no cast: the result's type, and a Python number's.
-    loops: dict[tuple[DType, Any], tuple[DType, Any]] = {}
-
-    def general(self: Any, other: Any) -> Any:
-        if _defers_to(other) or (name == "multiply" and _repeats(self, other)):
-            return NotImplemented
-        x, y = operands(self, other)
-        args = (y, x) if reflected else (x, y)
-        node = recorder.apply(op, args)
-        if name == "power":  # what is recorded depends on the exponent
-            return self._new(node)
-        kinds = tuple(map(recorder.kind_of, args))
-        *inputs, dtype = recorder.resolve(op, kinds, None, "same_kind")
-        mine, theirs = inputs[::-1] if reflected else inputs
-        if mine not in NARROW and mine == x.dtype and (type(y) in _NUMBERS or theirs == y.dtype):
-            loops[x.dtype, y.dtype if type(y) is Node else type(y)] = dtype, theirs.type
-        return self._new(node)
-
-    def method(self: Any, other: Any) -> Any:
-        x = self._node or self._read()
-        shape = x.shape
-        chain = x.chain
-        cls = type(self)
-        if type(other) is cls:
-            y = other._node or other._read()
-            loop = loops.get((x.dtype, y.dtype))
-            if loop is None or y.device is not x.device:
-                return general(self, other)
-            if y.shape != shape:
-                shape = broadcast_shapes(shape, y.shape)
-            if chain is None or y.chain is not chain:
-                chain = join((x, y))
-        else:
-            loop = loops.get((x.dtype, type(other)))
-            if loop is None:
-                return general(self, other)
-            try:
-                y = loop[1](other)
-            except OverflowError:
-                return general(self, other)
-            if chain is None:
-                chain = join((x,))
-        args = (y, x) if reflected else (x, y)
-        node = Node(op, args, shape, loop[0], x.device, None, current().flags, chain)
-        chain.cost += cost
-        if chain.cost > LIMIT:
-            enforce(node, chain)
-        result = _new(cls)
-        result._node = node
-        result._link = None
-        return result
-
-    return method
-
-
-def power() -> Callable[[Any, Any], Any]:
-    general, square = binary("power"), unary("square")
-
-    def method(self: Any, other: Any) -> Any:
-        # NumPy's arrays do the same, which shows in that the square of a mask is int8.
-        if type(other) is int and other == 2 and self.shape and self.dtype not in NARROW:
-            return square(self)
-        return general(self, other)
-
-    return method
-
-
-def in_place(name: str) -> Callable[[Any, Any], Any]:
-    compute = binary(name)
-
-    def method(self: Any, other: Any) -> Any:
-        result = compute(self, other)
-        if result is NotImplemented or (self._link is None and not self.shape):
-            return result  # a value, which is rebound as a NumPy scalar is
-        node = result._node
-        with LOCK:
-            old = self._node
-            if old and old.shape == node.shape and old.dtype is node.dtype:
-                self._node = independent(node)
-                return self
-        del old
-        del result  # so that the write can tell that nothing else wants the old data
-        store(self, node, name, "same_kind")
-        return self
-
-    return method
 
 
 def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = None) -> None:
@@ -192,11 +156,12 @@ def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = 
                 f"rule {casting!r}"
             )
         node = recorder.cast(recorder.inner(node), dtype)
-    if mask:
-        node = recorder.where(mask, recorder.inner(node), out._read())
-    if node.shape != shape and broadcast_shapes(shape, node.shape) != shape:
-        raise ValueError(
-            f"non-broadcastable output operand with shape {shape} doesn't match the broadcast "
-            f"shape {broadcast_shapes(shape, node.shape)}"
-        )
-    out._write(node)
+    with LOCK:  # with a mask, the other elements are read and written back
+        if mask:
+            node = recorder.where(mask, recorder.inner(node), out._read())
+        if node.shape != shape and broadcast_shapes(shape, node.shape) != shape:
+            raise ValueError(
+                f"non-broadcastable output operand with shape {shape} doesn't match the broadcast "
+                f"shape {broadcast_shapes(shape, node.shape)}"
+            )
+        out._write(node)

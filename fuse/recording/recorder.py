@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fuse.base.backend import Device
+from fuse.base.callers import user_line
 from fuse.base.elements import BOOL, FLOAT32, INT64, NARROW, DType, checked
 from fuse.base.layout import Shape, broadcast, broadcast_shapes, whole
 from fuse.base.ops import OPS, Op
@@ -20,6 +21,7 @@ from fuse.base.primitives import (
     COPY,
     GATHER,
     IOTA,
+    MAX,
     REDUCE,
     SCAN,
     SCATTER,
@@ -31,8 +33,7 @@ from fuse.base.primitives import (
     Reducer,
 )
 from fuse.base.settings import UNFUSED, current
-from fuse.engine import backlog
-from fuse.engine.bounds import LIMIT, enforce, join, user_line
+from fuse.engine.runtime import to_host
 from fuse.ir.graph import Node, view_of
 
 # A node, a NumPy scalar, or a Python number, whose type gives way to the others' (NEP 50).
@@ -55,12 +56,7 @@ _COMPARISONS = {
 def make(
     op: AnyOp, args: tuple[Any, ...], shape: Shape, dtype: DType, device: Device, data: Any = None
 ) -> Node:
-    chain = join(args)
-    chain.cost += op.cost
-    node = Node(op, args, shape, dtype, device, data, current().flags, chain)
-    if chain.cost > LIMIT:
-        enforce(node, chain)
-    return node
+    return Node(op, args, shape, dtype, device, data, current().flags)
 
 
 def inner(node: Node) -> Node:
@@ -87,14 +83,17 @@ def elementwise(op: AnyOp, args: Sequence[Operand], dtype: DType, data: Any = No
 
 
 def device_of(nodes: Sequence[Node]) -> Device:
-    device = nodes[0].device
     for node in nodes:
-        if node.device is not device:
-            raise ValueError(
-                f"the arrays are on different devices, {device.name} and {node.device.name}: "
-                f"move one with .to_device({device.name!r})"
-            )
-    return device
+        check_devices(nodes[0].device, node.device)
+    return nodes[0].device
+
+
+def check_devices(device: Device, other: Device) -> None:
+    if other is not device:
+        raise ValueError(
+            f"the arrays are on different devices, {device.name} and {other.name}: "
+            f"move one with .to_device({device.name!r})"
+        )
 
 
 def full(value: Any, shape: Shape, device: Device) -> Node:
@@ -218,8 +217,16 @@ def _power(base: Operand, exponent: Operand) -> Node:
 
 
 def check(value: Node, failed: Node, fault: Fault) -> Node:
-    """`value`, but reading anything computed from it raises if `failed` was true anywhere."""
-    return inner(elementwise(CHECK, (value, failed), value.dtype, fault))
+    """`value`, unless `failed` is true anywhere.
+
+    The CPU raises now, as NumPy does. A GPU must not be waited for, so there reading anything
+    computed from the result raises.
+    """
+    if value.device.name != "cpu":
+        return inner(elementwise(CHECK, (value, failed), value.dtype, fault))
+    if failed.size and to_host(reduce(MAX, failed, range(len(failed.shape)))).any():
+        raise fault.kind(fault.message)
+    return value
 
 
 def where(condition: Operand, x: Operand, y: Operand) -> Node:
@@ -258,19 +265,24 @@ def finish_as(node: Node, shape: Shape) -> Node:
     return result
 
 
-def gather(source: Node, positions: Node) -> Node:
-    """Elements by their int64 position in C order. The positions must be in range."""
-    device = device_of([source, positions])
-    node = make(GATHER, (source, positions), positions.shape, source.dtype, device)
+def with_line(
+    op: AnyOp, args: Sequence[Operand], shape: Shape, dtype: DType, data: Any = None
+) -> Node:
+    """A node that keeps the user's line, as a kernel is likely to be cut at it."""
+    device = device_of([arg for arg in args if type(arg) is Node])
+    node = make(op, tuple(args), shape, dtype, device, data)
     node.line = user_line()
     return node
+
+
+def gather(source: Node, positions: Node) -> Node:
+    """Elements by their int64 position in C order. The positions must be in range."""
+    return with_line(GATHER, (source, positions), positions.shape, source.dtype)
 
 
 def scatter(positions: Node, values: Operand, mask: Operand, size: int) -> Node:
     """A flat array with `values` at `positions` where `mask` is true, and nothing elsewhere."""
-    node = make(SCATTER, (positions, values, mask), (size,), values.dtype, positions.device)
-    node.line = user_line()
-    return node
+    return with_line(SCATTER, (positions, values, mask), (size,), values.dtype)
 
 
 def reduce(reducer: Reducer, source: Node, axes: Sequence[int]) -> Node:
@@ -286,10 +298,7 @@ def reduce(reducer: Reducer, source: Node, axes: Sequence[int]) -> Node:
         # A sum is never a negative zero.
         return call("add", source, 0) if reducer is SUM and source.dtype.kind in "fc" else source
     dtype = INT64 if reducer.op is None else source.dtype
-    node = make(REDUCE, (source,), shape, dtype, source.device, Along(reducer, axes))
-    node.line = user_line()
-    backlog.note(node, source.nbytes)
-    return node
+    return with_line(REDUCE, (source,), shape, dtype, Along(reducer, axes))
 
 
 def scan(reducer: Reducer, source: Node, axis: int) -> Node:
@@ -297,6 +306,4 @@ def scan(reducer: Reducer, source: Node, axis: int) -> Node:
         return source
     if source.dtype in NARROW:
         return cast(inner(scan(reducer, convert(source, FLOAT32), axis)), source.dtype)
-    node = make(SCAN, (source,), source.shape, source.dtype, source.device, Along(reducer, (axis,)))
-    node.line = user_line()
-    return node
+    return with_line(SCAN, (source,), source.shape, source.dtype, Along(reducer, (axis,)))

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping
 from itertools import count
 from typing import Any
 
+import numpy as np
 import sympy
 from sympy.logic.boolalg import Boolean
 
@@ -22,10 +23,12 @@ from fuse.base.primitives import (
     SCAN,
     VIEW,
 )
+from fuse.base.traversal import post_order
 from fuse.frontend.arrays import Array
-from fuse.ir.graph import LOCK, Node, reachable
-from fuse.recording.handle import Link
-from fuse.tools.kernel_facts import op_name, type_name
+from fuse.frontend.conversion import as_array
+from fuse.frontend.replay import Replay
+from fuse.ir.graph import LOCK, Node, reachable, sources
+from fuse.ir.names import op_name, type_name
 
 # A notebook shows formulas of up to this many symbols and operations...
 MAX_SHOWN_TERMS = 150
@@ -184,17 +187,12 @@ class _Converter:
         self.done: dict[Node, Any] = {}
 
     def convert(self, root: Node) -> Any:
-        stack = [root]
-        while stack:
-            node = stack[-1]
-            if _identity(node) in self.symbols:
-                self.done[node] = self.symbols[_identity(node)]
-            elif node not in self.done:
-                if waiting := [a for a in node.args if type(a) is Node and a not in self.done]:
-                    stack += reversed(waiting)
-                    continue
-                self.done[node] = self.formula(node)
-            stack.pop()
+        def behind(node: Node) -> list[Node]:
+            return [] if _identity(node) in self.symbols else sources(node)
+
+        for node in post_order([root], behind):
+            named = self.symbols.get(_identity(node))
+            self.done[node] = self.formula(node) if named is None else named
         return self.done[root]
 
     def name(self, name: str, variant: Any) -> str:
@@ -257,7 +255,7 @@ def to_sympy(array: Array, names: Mapping[Any, Array] | None = None, /, **named:
     """
     pairs = [*(names or {}).items(), *named.items()]
     for value in (array, *(value for _, value in pairs)):
-        if not isinstance(value, Array):
+        if not isinstance(value, Array | np.generic):
             raise TypeError(
                 f"to_sympy takes fuse arrays, not {type(value).__name__}: convert with fuse.asarray"
             )
@@ -265,8 +263,14 @@ def to_sympy(array: Array, names: Mapping[Any, Array] | None = None, /, **named:
     if not all(isinstance(symbol, sympy.Basic) for symbol in symbols):
         raise TypeError("`names` maps each name or SymPy symbol to its array")
     with LOCK:
-        known = {_identity(value._read()): symbol for (_, value), symbol in zip(pairs, symbols)}
-        return _Converter(known).convert(array._read())
+        replay = Replay()
+        root, *nodes = (_node(replay, value) for value in (array, *(value for _, value in pairs)))
+        return _Converter(dict(zip(map(_identity, nodes), symbols))).convert(root)
+
+
+def _node(replay: Replay, value: Any) -> Node:
+    found = replay(value)
+    return (found if isinstance(found, Array) else as_array(value))._read()
 
 
 def _written_size(root: Node) -> int:
@@ -281,17 +285,20 @@ def _written_size(root: Node) -> int:
 def display(array: Array) -> dict[str, str]:
     """What IPython shows for an array: a pending one's formula, and its values if they are few."""
     with LOCK:
+        array, real = Replay()(array), array
         node = array._read()
-        # Reading a view computes its base.
-        base = array._link.base._read() if isinstance(array._link, Link) else node
+        base = (array._cell and array._cell.node) or node  # reading a view computes this
         pending = [behind for behind in reachable([node, base]) if behind.op.cost]
         work = max((n.args[0].size if n.op is REDUCE else n.size for n in pending), default=0)
         short = _written_size(node) <= MAX_SHOWN_TERMS
         formula = _Converter({}, digits=6).convert(node) if short else None
         title = f"{type_name(node)} on {array.device}, pending: print() or np.asarray() computes it"
+    if real is not array:
+        array, title = real, f"{type_name(node)} on cpu"
     quick = array.size <= MAX_SHOWN_VALUES and work <= MAX_WORK
     if base.op is LOAD and (quick or not pending):
         return {"text/plain": repr(array)}
+    quick |= array._cell is None
     text = repr(array) if quick else f"<fuse.Array {title}>"
     if formula is None or (quick and formula.is_Atom):
         return {"text/plain": text}

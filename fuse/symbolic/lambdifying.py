@@ -6,9 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import sympy
 
-import fuse
-from fuse.engine import bounds
+from fuse.engine import policy
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array
+from fuse.frontend.routing import Route
+from fuse.functions import namespace as xp
+from fuse.recording.evaluation import evaluate
 from fuse.symbolic.translation import NUMBERS, Call, Constant, Translation, on_host
 
 # Every element of a fused matrix chooses among all the entries, so larger ones are stacked.
@@ -82,16 +85,15 @@ def _argument(value: Any, device: str | None) -> Any:
     if isinstance(value, (*NUMBERS, np.generic)):
         return value
     if not isinstance(value, Array):
-        return fuse.asarray(value, device=device)
+        return as_array(value, device=device)
     # Recording below is unbounded, so a loop that feeds results back in is cut here.
-    node = value._read()
-    if node.chain:
-        bounds.enforce(node, node.chain)
-    return value
+    return Array._array(value._read(), value._order()) if value.shape else value
 
 
 class Lambdified:
     """A function over arrays, made by `lambdify`."""
+
+    __module__ = "fuse.pickling"
 
     def __init__(self, symbols: Any, expr: Any) -> None:
         self.__name__ = "lambdified"
@@ -117,7 +119,10 @@ class Lambdified:
     def __reduce__(self) -> tuple[Any, ...]:
         return Lambdified, (self.symbols, self.expr)
 
-    def __call__(self, *args: Any, **named: Any) -> Any:
+    def __call__(self, /, *args: Any, **named: Any) -> Any:
+        return Route(self._record, None, ordered=True).route(args, named)
+
+    def _record(self, /, *args: Any, **named: Any) -> Any:
         rest = [str(symbol) for symbol in self.symbols[len(args) :]]
         if len(args) > len(self.symbols) or set(rest) != set(named):
             raise TypeError(
@@ -128,7 +133,7 @@ class Lambdified:
         device = next((value.device for value in given if isinstance(value, Array)), None)
         given = [_argument(value, device) for value in given]
         values = dict(enumerate(given))
-        with bounds.unbounded():
+        with policy.unbounded():
             for place, step in self._steps.items():
                 if isinstance(step, Constant):
                     values[place] = step.value
@@ -158,7 +163,7 @@ class _Results:
             return value.copy()  # two results, or a result and an argument, may be one value
         types = [] if isinstance(value, bool | np.bool_) else [a.dtype for a in self.like]
         shape = np.broadcast_shapes(*(array.shape for array in self.like))
-        return fuse.full(shape, value, np.result_type(value, *types), device=self.device)
+        return xp.full(shape, value, np.result_type(value, *types), device=self.device)
 
     def build(self, outline: Any) -> Any:
         if isinstance(outline, int):
@@ -173,15 +178,15 @@ class _Results:
         entries = list(map(self.array, matrix.entries))
         shape = np.broadcast_shapes(*(entry.shape for entry in entries))
         if not entries:
-            return fuse.zeros(matrix.shape, device=self.device)
-        result = fuse.broadcast_to(entries[0], (len(entries), *shape))
+            return xp.zeros(matrix.shape, device=self.device)
+        result = xp.broadcast_to(entries[0], (len(entries), *shape))
         if len(entries) > MAX_FUSED_ENTRIES:
-            fuse.evaluate(entries)
-            result = fuse.stack([fuse.broadcast_to(entry, shape) for entry in entries])
+            evaluate(entries)
+            result = xp.stack([xp.broadcast_to(entry, shape) for entry in entries])
         else:
-            which = fuse.arange(len(entries), device=self.device).reshape(-1, *[1] * len(shape))
+            which = xp.arange(len(entries), device=self.device).reshape(-1, *[1] * len(shape))
             for index, entry in enumerate(entries[1:], 1):
-                result = fuse.where(which == index, entry, result)
+                result = xp.where(which == index, entry, result)
         return result.reshape(*matrix.shape, *shape).copy()
 
 

@@ -11,8 +11,10 @@ import sympy
 from sympy.codegen import cfunctions, numpy_nodes
 from sympy.matrices.expressions.matexpr import MatrixElement
 
-import fuse
 from fuse import special
+from fuse.base.settings import options
+from fuse.frontend.arrays import Array
+from fuse.functions import namespace as xp
 
 # Repeated squaring gives the exact power of a base that is off by half a unit in its last place.
 MAX_SQUARED_POWER = 64
@@ -40,7 +42,7 @@ def on_host(function: Callable[..., Any], args: Sequence[Any]) -> Any:
     if isinstance(function, np.ufunc):
         result = function(*args)
     else:
-        with fuse.options(device="cpu", min_kernel_size=2):
+        with options(device="cpu", min_kernel_size=2):
             result = np.asarray(function(*args))[()]
     return result.item() if all(type(arg) in NUMBERS for arg in args) else result
 
@@ -49,22 +51,22 @@ _CAN_OVERFLOW: tuple[Any, ...] = (np.add, np.subtract, np.multiply, np.square, n
 
 
 def _floating(x: Any) -> Any:
-    if isinstance(x, fuse.Array) and x.dtype.kind in "biu":
+    if isinstance(x, Array) and x.dtype.kind in "biu":
         return x.astype(np.float64)
     return float(x) if isinstance(x, int | np.integer) else x
 
 
 def _sinc(x: Any) -> Any:
-    safe = fuse.where(x == 0, 1, x)
-    return fuse.where(x == 0, 1, np.sin(safe) / safe)
+    safe = xp.where(x == 0, 1, x)
+    return xp.where(x == 0, 1, np.sin(safe) / safe)
 
 
 def _gamma(x: Any) -> Any:
     """Its relative error grows with `log(gamma(x))`, to about a thousand ULP before overflow."""
     x = _floating(x)
     size, whole = np.exp(special.gammaln(x)), np.floor(x)
-    signed = fuse.where((x < 0) & (whole % 2 == 1), -size, size)
-    return fuse.where(x == whole, fuse.where(x < 0, nan, np.rint(size)), signed)
+    signed = xp.where((x < 0) & (whole % 2 == 1), -size, size)
+    return xp.where(x == whole, xp.where(x < 0, nan, np.rint(size)), signed)
 
 
 def _of_reciprocal(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
@@ -105,10 +107,10 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.Max: _folded(np.maximum),
     sympy.Min: _folded(np.minimum),
     sympy.Heaviside: np.heaviside,
-    sympy.KroneckerDelta: lambda i, j, *limits: fuse.where(i == j, 1, 0),
+    sympy.KroneckerDelta: lambda i, j, *limits: xp.where(i == j, 1, 0),
     sympy.re: operator.attrgetter("real"),
     sympy.im: operator.attrgetter("imag"),
-    sympy.arg: fuse.angle,
+    sympy.arg: xp.angle,
     sympy.conjugate: np.conjugate,
     sympy.erf: special.erf,
     sympy.erfc: special.erfc,
@@ -128,7 +130,7 @@ FUNCTIONS: dict[type, Callable[..., Any]] = {
     sympy.Xor: _folded(np.logical_xor),
     sympy.Not: np.logical_not,
     sympy.Implies: lambda a, b: np.logical_or(np.logical_not(a), b),
-    sympy.ITE: fuse.where,
+    sympy.ITE: xp.where,
     sympy.UnevaluatedExpr: lambda x: x,
     cfunctions.expm1: np.expm1,
     cfunctions.log1p: np.log1p,
@@ -292,7 +294,7 @@ class Translation:
         for piece, condition in reversed(pairs):
             chosen = self.value(piece)
             if condition is not sympy.true:
-                chosen = self._call(fuse.where, self.value(condition), chosen, result)
+                chosen = self._call(xp.where, self.value(condition), chosen, result)
             result = chosen
         return result
 

@@ -4,13 +4,15 @@ import inspect
 import math
 import os
 import sys
+from importlib.metadata import version
 from textwrap import indent
 from typing import Any
 
 import numpy as np
 
-import fuse
-from fuse.base.settings import current
+from fuse.base.settings import current, options
+from fuse.frontend.conversion import asarray
+from fuse.tools import inspection
 from fuse.tools.comparison import compare
 from fuse.tools.highlight import as_ansi
 from fuse.tools.tables import amount, duration, number, plural
@@ -47,7 +49,9 @@ def run(size: int, device_name: str | None) -> bool:
     """Print the demo, and say whether the results agreed with NumPy's."""
     device = current().target(device_name)
     place = f"{device.name}: {device.description}"
-    print(f"fuse {fuse.__version__}: Black-Scholes prices of {size:,} call options, in float64")
+    print(
+        f"fuse {version('fuse-array')}: Black-Scholes prices of {size:,} call options, in float64"
+    )
     print(f"on {place}")
 
     _heading("1. The code is plain NumPy. There is no decorator, and nothing to annotate.")
@@ -57,15 +61,15 @@ def run(size: int, device_name: str | None) -> bool:
     rng = np.random.default_rng(0)
     ranges = [(50, 150), (50, 150), (0.1, 3), (0.1, 0.6)]
     hosts = [rng.uniform(low, high, size) for low, high in ranges]
-    arrays = [fuse.asarray(host, device=device.name) for host in hosts]
-    with fuse.options(fusion=True, min_kernel_size=0):
+    arrays = [asarray(host, device=device.name) for host in hosts]
+    with options(fusion=True, min_kernel_size=0):
         prices = black_scholes(*arrays)
-        plan = fuse.explain(prices)
+        plan = inspection.explain(prices)
         _heading(
             f"2. Given fuse arrays, it only records. Its {plural(plan.operations, 'operation')} "
             f"become {plural(len(plan.kernels), 'kernel')}:"
         )
-        source = fuse.source(prices)
+        source = inspection.source(prices)
         _show(as_ansi(source) if _in_colour() else source)
 
         _heading("3. Reading the result compiles that text and runs it.")

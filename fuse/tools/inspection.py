@@ -6,35 +6,23 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from fuse.base.backend import Code, Compiled, Device, GpuBackend, Problem, load_backend
-from fuse.base.primitives import LOAD
+from fuse.base.placement import backend_for, get_device
 from fuse.compiler.planner import ASKED, Step
 from fuse.engine.program import Program, program_for
-from fuse.engine.reuse import trace_with_reuse
-from fuse.ir.graph import LOCK, Node
+from fuse.engine.runtime import trace_with_reuse
+from fuse.frontend.arrays import Array
+from fuse.frontend.replay import Replay
+from fuse.ir.graph import LOCK, Node, load
+from fuse.ir.names import op_name, type_name
+from fuse.ir.storage import Stored
 from fuse.ir.terms import Trace
 from fuse.recording.evaluation import by_device, flatten, wanted_node
-from fuse.tools.kernel_facts import (
-    bytes_moved,
-    bytes_unfused,
-    kernel_name,
-    op_name,
-    operations,
-    type_name,
-)
+from fuse.tools.kernel_facts import bytes_moved, bytes_unfused, kernel_name, operations
 
 if TYPE_CHECKING:
     from fuse.tools.picture import Picture
 
 GREW = "the pending graph had grown too large, so it was evaluated while recording"
-
-_TARGETS = {"cpu": "cpu", r"sm_\d+[a-z]?": "cuda", r"gfx[0-9a-f]+(:[a-z]+[+-])*": "rocm"}
-
-
-def _backend_for(target: str) -> str:
-    for pattern, kind in _TARGETS.items():
-        if isinstance(target, str) and re.fullmatch(pattern, target):
-            return kind
-    raise ValueError(f"unknown target {target!r}: use 'cpu', or a GPU such as 'sm_90' or 'gfx942'")
 
 
 class Resources(NamedTuple):
@@ -75,7 +63,7 @@ class Kernel:
         self.device = device
         self.name = kernel_name(step)
         self.scalars = walk.scalars if walk else None
-        loads = program.loads if walk else []
+        loads = program.schedule(device).loads if walk else []
         known = {t: walk.nodes[t.positions[0]].data.pointer for t in loads if walk}
         addresses = [
             known.get(a.term, (a.term.order + 1) << 70) + a.view.offset * a.dtype.itemsize
@@ -107,16 +95,16 @@ class Kernel:
 
     def compile(self, target: str) -> Compiled:
         """Compile for "cpu" or a GPU such as "sm_90" or "gfx942". No device is needed."""
-        return load_backend(_backend_for(target)).compile_for(self.code, self.problem, target)
+        return load_backend(backend_for(target)).compile_for(self.code, self.problem, target)
 
     def launch_settings(self, target: str | None = None) -> dict[str, object]:
         """The routine, blueprint and grid for `target`, by default that of the arrays' device."""
         target = self.target if target is None else target
-        return load_backend(_backend_for(target)).launch_settings(self.code, self.problem, target)
+        return load_backend(backend_for(target)).launch_settings(self.code, self.problem, target)
 
     def resources(self, target: str) -> Resources:
         """Registers, spills and shared memory, as the compiler for a GPU `target` reports them."""
-        kind = _backend_for(target)
+        kind = backend_for(target)
         if kind == "cpu":
             raise ValueError("only GPU compilers report registers: use 'sm_90', 'gfx942' or such")
         compiled = self.compile(target)
@@ -180,28 +168,38 @@ class Plan:
         return plan_html(self)
 
 
-def _programs(nodes: list[Node]) -> Iterator[tuple[Program, Device, Trace | None]]:
-    done = {node.data.origin: node.device for node in nodes if node.op is LOAD}
+def _programs(items: list[Any]) -> Iterator[tuple[Program, Device, Trace | None]]:
+    """Of nodes, of memory that a plan made, and of such plans themselves."""
+    done = {item: get_device("cpu") for item in items if isinstance(item, Program)}
+    done |= {item.origin: item.buffer.device for item in items if isinstance(item, Stored)}
     yield from ((program, device, None) for program, device in done.items() if program)
-    for group in by_device([node for node in nodes if node.op is not LOAD and node.size]):
+    for group in by_device([item for item in items if isinstance(item, Node) and item.size]):
         walk = trace_with_reuse(group)
         yield program_for(walk), group[0].device, walk
 
 
-def _early_cuts(nodes: list[Node]) -> list[Cut]:
-    cut = [node for node in nodes if node.op is LOAD and node.data.sites]
-    return [Cut(type_name(node), GREW, getattr(node, "line", ""), None) for node in cut]
+def _subject(value: Any) -> Any:
+    """What to explain for an array or a scalar: a pending node, its memory, or its plan."""
+    if not isinstance(value, Array) or value._cell is None:
+        return value if isinstance(value, Program) else None
+    cell = value._cell
+    return wanted_node(value) or (cell.node.data if cell.node else cell.stored)
+
+
+def _early_cuts(items: list[Any]) -> list[Cut]:
+    cut = [item for item in items if isinstance(item, Stored) and item.cut_at]
+    return [Cut(type_name(load(stored)), GREW, stored.cut_at, None) for stored in cut]
 
 
 def _plan(arrays: tuple[Any, ...], caller: str) -> Plan:
     kernels: list[Kernel] = []
     with LOCK:
-        nodes = list(dict.fromkeys(map(wanted_node, flatten(arrays, caller))))
+        nodes = list(dict.fromkeys(map(_subject, map(Replay(), flatten(arrays, caller)))))
         cuts = _early_cuts(nodes)
         for program, device, walk in _programs(nodes):
-            cuts += _early_cuts(walk.nodes) if walk else []
-            reasons = program.schedule.reasons
-            for step in program.schedule.steps:
+            cuts += _early_cuts([node.data for node in walk.nodes]) if walk else []
+            reasons = program.schedule(device).reasons
+            for step in program.schedule(device).steps:
                 cuts += [
                     Cut(f"{op_name(t)} {type_name(t)}", reasons[t], t.line, len(kernels))
                     for t in step.outputs
@@ -217,7 +215,7 @@ def explain(*arrays: Any, target: str | None = None) -> Plan:
     With a GPU `target` such as "sm_90", showing the plan compiles it, for registers and spills.
     """
     if target is not None:
-        _backend_for(target)
+        backend_for(target)
     return replace(_plan(arrays, "explain"), target=target)
 
 

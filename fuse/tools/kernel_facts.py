@@ -3,22 +3,11 @@
 from collections.abc import Sequence
 from math import prod
 
-from fuse.base.layout import View, span
-from fuse.base.primitives import CAST, IOTA, LOAD, REDUCE, SCAN, VIEW
+from fuse.base.layout import distinct, span
+from fuse.base.primitives import CAST, IOTA, LOAD, VIEW
 from fuse.compiler.planner import Step
-from fuse.ir.graph import Node
+from fuse.ir.names import op_name
 from fuse.ir.terms import Term
-
-
-def op_name(term: Term | Node) -> str:
-    if term.op not in (REDUCE, SCAN):
-        return term.op.name
-    name: str = term.data.reducer.name.lower()
-    return name if term.op is REDUCE else f"cum{name}"
-
-
-def type_name(term: Term | Node) -> str:
-    return f"{term.dtype}[{', '.join(map(str, term.shape))}]"
 
 
 def operations(step: Step) -> list[Term]:
@@ -34,10 +23,6 @@ def kernel_name(step: Step) -> str:
     return "_".join([*names, step.unit.code.key[:4]])
 
 
-def _distinct(view: View) -> int:
-    return prod(extent for extent, stride in zip(view.shape, view.strides) if stride)
-
-
 def bytes_moved(step: Step, addresses: Sequence[int]) -> int:
     """The bytes that a kernel reads and writes, given the address of each operand.
 
@@ -50,7 +35,7 @@ def bytes_moved(step: Step, addresses: Sequence[int]) -> int:
             if access.role == role:
                 size, view = access.dtype.itemsize, access.view._replace(offset=0)
                 low, high = (address + end * size for end in span(view))
-                pieces.append((low, high, _distinct(view) * size))
+                pieces.append((low, high, distinct(view) * size))
         start = end = touched = 0
         for low, high, nbytes in sorted(pieces):
             if low >= end:
@@ -70,9 +55,7 @@ def bytes_unfused(steps: Sequence[Step]) -> int:
             return 0
         if term.op is CAST:
             return read(term.sources[0])
-        return (
-            _distinct(term.data) if term.op in (LOAD, VIEW) else term.size
-        ) * term.dtype.itemsize
+        return (distinct(term.data) if term.op in (LOAD, VIEW) else term.size) * term.dtype.itemsize
 
     # An index or a cast that is not itself a result is taken as part of the operation after it.
     results = {term for step in steps for term in step.outputs}

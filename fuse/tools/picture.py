@@ -11,9 +11,9 @@ from html import escape
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fuse.base.primitives import CONSTANT, COPY, REDUCE, SCAN, VIEW
+from fuse.ir.names import op_name, type_name
 from fuse.ir.terms import Slot, Term
 from fuse.tools.box_placement import Spot, place
-from fuse.tools.kernel_facts import op_name, type_name
 from fuse.tools.tables import plural
 
 if TYPE_CHECKING:

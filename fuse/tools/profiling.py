@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 
 from fuse.base.backend import Device, Launcher
 from fuse.base.counters import Stats, stats
+from fuse.base.settings import change_defaults
 from fuse.compiler.planner import Step
 from fuse.engine import program
 from fuse.engine.interpreter import Interpreter
@@ -124,6 +125,7 @@ class _Profiler:
             if not self.profiles:
                 program.profiler = self
                 fallback.watchers.append(self.fell_back)
+                change_defaults(profiled=True)
             self.profiles += (profile,)
 
     def remove(self, profile: Profile) -> None:
@@ -132,6 +134,7 @@ class _Profiler:
             if not self.profiles:
                 program.profiler = None
                 fallback.watchers.remove(self.fell_back)
+                change_defaults(profiled=False)
 
     def note_compiles(self, step: Step, device: Device, before: Stats, seconds: float) -> bool:
         """Put `seconds` down to compiling, if anything was compiled or read since `before`."""
@@ -146,9 +149,9 @@ class _Profiler:
             record.disk_hits += disk_hits
         return True
 
-    def prepare(self, step: Step, device: Device) -> Launcher:
+    def prepare(self, step: Step, device: Device) -> list[Launcher]:
         before = stats()
-        launcher, seconds = _timed(device.prepare, step.unit.code, step.problem)
+        launcher, seconds = _timed(program.prepare_pieces, step, device)
         self.note_compiles(step, device, before, seconds)
         return launcher
 
@@ -176,10 +179,12 @@ class _Profiler:
             profile.small.seconds += seconds
         return values
 
-    def fell_back(self, name: str, seconds: float) -> None:
+    def fell_back(self, name: str | None, seconds: float) -> None:
         with self.lock:
             for profile in self.profiles:
-                record = profile._fallbacks.setdefault(name, NumpyRecord(name))
+                record = profile.small
+                if name is not None:
+                    record = profile._fallbacks.setdefault(name, NumpyRecord(name))
                 record.calls += 1
                 record.seconds += seconds
 

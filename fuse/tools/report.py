@@ -9,9 +9,10 @@ from html import escape
 from textwrap import fill
 
 from fuse.base.errors import CompileError, DeviceError
+from fuse.ir.names import op_name, type_name
 from fuse.tools.highlight import as_html
 from fuse.tools.inspection import Cut, Kernel, Plan
-from fuse.tools.kernel_facts import op_name, operations, type_name
+from fuse.tools.kernel_facts import operations
 from fuse.tools.picture import MONOSPACE
 from fuse.tools.tables import amount, number, paragraph, plural
 

@@ -61,7 +61,7 @@ def test_each_op_against_sympy_and_differences(name):
     point = np.array([1.7 if name == "arccosh" else 0.7, 0.3])
 
     def function(x):
-        args = (x[0]._read(), 3 if name == "ldexp" else x[1]._read())
+        args = (x[0, ...]._read(), 3 if name == "ldexp" else x[1, ...]._read())
         return fuse.Array._new(recorder.call(name, *args[: OPS[name].arity]))
 
     formula = (
@@ -87,7 +87,7 @@ def reads_midway(x):
     y = fuse.sin(x)
     total = y.sum()
     fuse.evaluate(y)
-    scale = 2 if float(total) > -100 else 3
+    scale = 2 if float(fuse.stop_gradient(total)) > -100 else 3
     return y[1:] * total * scale + y[0, 1]
 
 
@@ -199,7 +199,7 @@ def test_argnums_trees_and_vjp():
     [
         (lambda x: x.sum(), np.arange(2), "floating-point inputs, not int64"),
         (lambda x: x * 2, np.ones(2), "one real scalar result"),
-        (lambda x: float(x.sum()), 1.0, "must return fuse arrays"),
+        (lambda x: float(x.sum()), 1.0, r"test_gradients.py:\d+ takes a value out of fuse"),
         (lambda x: fuse.special.gammaln(x), 2.5, "through gammaln"),
         (lambda x: abs(x * 1j), 2.5, "complex"),
     ],

@@ -9,8 +9,9 @@ from checks import assert_same, counted, like_numpy, run_python
 from workloads import WORKLOADS
 
 import fuse
-from fuse.engine import bounds
-from fuse.engine.bounds import LAST_LIMIT
+from fuse.base.settings import recording
+from fuse.engine import policy
+from fuse.engine.costs import MOST_WORK
 from fuse.ir.graph import reachable
 
 HOST = np.random.default_rng(0).uniform(1, 2, (60, 70))
@@ -106,7 +107,7 @@ def test_more_inputs_than_one_kernel_takes():
 def test_an_evaluated_array_remembers_its_kernel_but_not_its_inputs():
     for size in (0, 10**6):
         x = fuse.asarray(HOST)
-        y, alive = fuse.tanh(x) * 2, weakref.ref(x._node)
+        y, alive = fuse.tanh(x) * 2, weakref.ref(x._read())
         with fuse.options(min_kernel_size=size):
             str(y)
         del x
@@ -128,7 +129,7 @@ def test_a_time_loop_settles(period):
     with counted() as moved:
         state = run(fuse, state, 700)
     assert moved.compiles <= 2
-    assert len(reachable(array._read() for array in state)) <= (20 if period == 1 else LAST_LIMIT)
+    assert len(reachable(array._read() for array in state)) <= (20 if period == 1 else MOST_WORK)
     assert_same(state, run(np, run(np, (HOST, 0), 350), 700))
 
 
@@ -183,25 +184,25 @@ def test_a_log_of_small_results_does_not_keep_every_state(evaluated):
                 fuse.evaluate(a)
             log.append(a.max())
             wanted.append(want)
-            states.append(weakref.ref(a._node))
+            states.append(weakref.ref(a._read()))
             assert sum(not getattr(state(), "args", True) for state in states) <= 48
     assert moved.compiles <= 5
     assert_same(log[::50], wanted[::50])
 
 
 def test_a_long_branch_is_bounded_beside_short_ones():
-    with fuse.options(device="cpu", min_kernel_size=10**9):
+    with fuse.options(device="cpu", min_kernel_size=10**9), recording():
         x = grid = fuse.arange(5.0)
         for _ in range(5000):
             x = x + grid
             grid * 2
-        assert len(reachable([x._read()])) <= LAST_LIMIT
+        assert len(reachable([x._read()])) <= MOST_WORK
 
 
 @pytest.mark.large
 def test_reusing_large_inputs_does_not_walk_the_graph(monkeypatch):
     walks = []
-    monkeypatch.setattr(bounds, "reachable", lambda roots: walks.append(1) or reachable(roots))
+    monkeypatch.setattr(policy, "_connected", walks.append)
     a, b = (fuse.asarray(np.ones(1 << 22, np.float32)) for _ in range(2))
     x, y = a * 2, b * 2
     for _ in range(40):
@@ -213,7 +214,7 @@ def test_a_pending_sum_does_not_hoard_its_inputs():
     chunk, total, inputs = np.ones(2**20), 0, []
     for _ in range(60):
         x = fuse.asarray(chunk)
-        inputs.append(weakref.ref(x._node))
+        inputs.append(weakref.ref(x._read()))
         total = total + x
     gc.collect()
     assert sum(node() is not None for node in inputs) <= 30

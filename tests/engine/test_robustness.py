@@ -90,8 +90,8 @@ def test_a_failure_at_any_allocation_loses_nothing(monkeypatch, error):
 
     for count in range(4):
         x = fuse.asarray(HOST)
-        centred = x - x.max(0).sum()
-        result, before = centred / centred.min(), x[1:] * 2
+        centred = x - x.max(0).sum(keepdims=True)
+        result, before = centred / centred.min(keepdims=True), x[1:] * 2
         with monkeypatch.context() as patch, pytest.raises(error):
             patch.setattr(program, "allocate", failing_after(count))
             x[1:] = result[1:] + x[:-1]

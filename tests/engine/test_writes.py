@@ -11,7 +11,7 @@ HOST = np.arange(400.0 * 300).reshape(400, 300)
 
 def address(array):
     fuse.evaluate(array)
-    return array._read().data.buffer.pointer
+    return array._cell.home().pointer
 
 
 def test_whole_array_updates_stay_lazy():
@@ -114,14 +114,13 @@ def test_out_and_where():
 
 
 @pytest.mark.cpu
-def test_a_snapshot_is_free_read_only_and_unchanging():
+def test_numpys_asarray_is_a_view_and_its_array_a_snapshot():
     x = fuse.asarray(HOST)
-    snapshot, copy = np.asarray(x)[1:], np.array(x)
-    assert np.shares_memory(snapshot, np.asarray(x)) and not snapshot.flags.writeable
-    copy[...] = 0
+    view, copy, earlier = np.asarray(x)[1:], np.array(x), x + 0
+    view[0, 1] = -3
     x[1, 0], x[2] = -1, -1
-    assert_same(snapshot, HOST[1:])
-    assert float(x[1, 0]) == float(x[2, 5]) == -1
+    assert view[0, 0] == view[1, 5] == -1 and x[1, 1] == -3
+    assert_same((copy, earlier), (HOST, HOST))
 
 
 @pytest.mark.cpu
@@ -134,7 +133,7 @@ def test_shared_memory_is_written_at_once_after_its_readers():
     assert_same((pending, other, kept), (HOST + 1, HOST.T[::-1] * 2, HOST))
     late = x * 1
     host[0, 0] = -5
-    assert float(late[0, 0]) == float(mirror[-1, 0]) == -5
+    assert (late[0, 0], mirror[-1, 0]) == (HOST[0, 0] + HOST[-1, 0], -5)
 
 
 @pytest.mark.cpu
@@ -156,7 +155,7 @@ def test_numpy_writes_in_place_to_an_array_that_nothing_else_reads():
     home, row = address(x), x[0] + 0
     fuse.add.at(x[0], [1, 1], 5)
     assert (address(x), float(x[0, 1]), float(row[1])) == (home, 11, 1)
-    snapshot = np.asarray(x)
+    snapshot = np.array(x)
     fuse.add.at(x[0], [1], 5)
     assert (snapshot[0, 1], float(x[0, 1])) == (11, 16)
 
@@ -203,7 +202,7 @@ def test_boundary_writes_go_straight_to_memory():
             u.T[1, 1:] = u[:-1, 1]
             u[2][::2] = u[2][1:5].copy()
             u[3, :4] = u[3, ::2]
-            snapshot = (np.array if xp is np else np.asarray)(u)
+            snapshot = np.array(u)
             u[-1] = u[1, 1]
         return u, earlier, snapshot
 

@@ -84,7 +84,7 @@ def test_dlpack_copies_on_request_and_keeps_read_only():
     x = fuse.asarray(DATA)
     fuse.from_dlpack(Tensor(x), copy=True).fill(0)
     assert_same(np.from_dlpack(x, device="cpu", copy=True), DATA)
-    assert_same(fuse.from_dlpack(Tensor(x[0, 1])), np.array(2.0))
+    assert_same(fuse.from_dlpack(Tensor(x[0, 1, ...])), np.array(2.0))
     assert_same(fuse.from_dlpack(Tensor((x * 1j).imag)), DATA)
     stretched = fuse.broadcast_to(x, (2, 3, 4))
     assert not fuse.from_dlpack(Tensor(stretched)).flags.writeable
@@ -136,7 +136,7 @@ def test_dlpack_orders_streams(gpu, orderings):
 
 def test_the_default_stream_sees_a_later_write(gpu):
     x, seen = fuse.asarray(DATA), np.zeros_like(DATA)
-    pointer = x._share().pointer
+    pointer = x._cell.home().pointer
     x *= 2
     with gpu._current() as call:
         call("to_host", seen.ctypes.data, pointer, seen.nbytes, 0)

@@ -81,26 +81,29 @@ def test_out_is_returned_and_read_only_arrays_are_refused():
         fuse.fill_diagonal(fuse.broadcast_to(x, (4, 4)), 0)
 
 
-def test_results_do_not_alias_the_callers_numpy_arrays():
+@pytest.mark.cpu
+def test_results_alias_where_numpys_do():
     host = DATA.copy()
     turned = fuse.rot90(host)
+    doubled = turned * 2
     host[:] = 0
-    assert_same(turned, np.rot90(DATA))
+    assert_same((turned, doubled), (np.rot90(host), np.rot90(DATA) * 2))
     first, second = fallback(lambda: (zeros := np.zeros(3), zeros[:]))
     first[0] = 1
-    assert_same(second, np.zeros(3))
+    assert second.tolist() == [1, 0, 0]
 
 
+@pytest.mark.cpu
 def test_what_fuse_cannot_hold_stays_numpys():
     x = fuse.asarray([1.0, np.nan])
     masked = fuse.ma.masked_invalid(x, copy=False)
     assert type(masked) is np.ma.MaskedArray and masked.sum() == 1
     masked[0] = 5
-    assert x[0] == 1
+    assert x[0] == 5
     assert fuse.char.upper(["a"]).tolist() == ["A"]
     assert fuse.where(fuse.asarray([True, False]), "a", "b").tolist() == ["a", "b"]
     assert np.zeros_like(x, dtype=object).dtype == object
-    assert x.astype(str).tolist() == ["1.0", "nan"]
+    assert x.astype(str).tolist() == ["5.0", "nan"]
     assert fuse.genfromtxt(io.StringIO("1 2"), names=["a", "b"]).dtype.names == ("a", "b")
 
 

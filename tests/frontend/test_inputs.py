@@ -62,7 +62,9 @@ def test_same_result_as_a_clean_array(kind, tmp_path):
 def test_sharing_is_exact_or_refused(kind, tmp_path):
     given = ALL[kind](tmp_path)
     want = np.array(given, float) * 2
-    if kind in COPIED:
+    if not given.dtype.isnative:
+        assert fuse.asarray(given, copy=False) is given
+    elif kind in COPIED:
         with pytest.raises(ValueError, match="Leave out copy=False"):
             fuse.asarray(given, copy=False)
     else:
@@ -92,23 +94,35 @@ def test_pandas_columns():
     for product in (x * frame.b, frame.b * x, np.multiply(x, frame.b), fuse.multiply(frame.b, x)):
         pandas.testing.assert_series_equal(product, CLEAN[:, 0] * frame.b)
     assert_same(fuse.asarray(pandas.Series([1.5, None], dtype="Float64")), np.array([1.5, np.nan]))
-    with pytest.raises(TypeError, match="convert the"):
-        fuse.asarray(pandas.Series(["a", "b"]))
+    assert fuse.asarray(pandas.Series(["a", "b"])).tolist() == ["a", "b"]
 
 
 @pytest.mark.parametrize(
-    ("given", "message"),
+    "given",
     [
-        (np.ma.masked_array([1.0, 2.0], [True, False]), "masked arrays.*filled"),
-        ([np.ma.masked_array([1.0, 2.0], [True, False])], "masked arrays.*filled"),
-        (np.array([1, None]), "not object: convert the objects"),
-        (np.array(["1", "2"]), "not str32: convert the text"),
-        (np.array(["2020-01-01"] * 2, "M8[D]"), r"not datetime64\[D\]: pass its ticks"),
-        (np.zeros(2, "i4,f8"), "one field at a time"),
+        np.ma.masked_array([1.0, 2.0], [True, False]),
+        np.array([1, None]),
+        np.array(["1", "2"]),
+        np.array(["2020-01-01"] * 2, "M8[D]"),
+        np.zeros(2, "i4,f8"),
+        np.ones(2, np.longdouble),
+        np.ones(2, ">f4"),
     ],
+    ids=repr,
 )
-def test_unsupported_arrays_name_the_cause(given, message):
-    x = fuse.ones(2)
-    for use in (fuse.asarray, fuse.sum, x.__add__, lambda a: fuse.where(x, a, x)):
-        with pytest.raises(TypeError, match=message):
-            use(given)
+def test_what_kernels_cannot_hold_is_left_to_numpy(given):
+    def outcome(use, xp):
+        try:
+            result = use(xp, xp.ones(2))
+        except TypeError as error:
+            return str(error)
+        return str(result), getattr(result, "dtype", None)
+
+    for use in (
+        lambda xp, x: xp.asanyarray(given),
+        lambda xp, x: xp.sum(given),
+        lambda xp, x: x + given,
+        lambda xp, x: xp.where(x, given, given),
+        lambda xp, x: xp.zeros(2, given.dtype),
+    ):
+        assert outcome(use, fuse) == outcome(use, np)

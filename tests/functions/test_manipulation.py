@@ -3,7 +3,6 @@ import pytest
 from checks import assert_same, counted
 
 import fuse
-from fuse.recording import assembly
 
 A = np.arange(5.0 * 7).reshape(5, 7) - 9
 B = np.arange(3 * 7, dtype=np.int32).reshape(3, 7)
@@ -51,31 +50,22 @@ def test_like_numpy(name):
         assert moved.launches == 1
 
 
-@pytest.fixture
-def copying(monkeypatch):
-    """Every call counts as a step of a loop."""
-    monkeypatch.setattr(assembly, "may_run_now", assembly.may_copy)
-
-
 @pytest.mark.parametrize("name", ONE_LAUNCH)
-def test_calls_outside_a_loop_stay_recorded(name):
+def test_calls_that_ran_at_once_still_show_their_kernel(name):
     with fuse.options(device="cpu", min_kernel_size=16384):
-        a, b = fuse.asarray(A) + 0, fuse.asarray(B)
-        for _ in range(3):
-            result = ONE_LAUNCH[name](fuse, a, b)
-            assert len(fuse.explain(result).kernels) == 1
-            fuse.evaluate(result, a)
+        a, b = fuse.asarray(A), fuse.asarray(B)
+        assert len(fuse.explain(ONE_LAUNCH[name](fuse, a, b)).kernels) == 1
 
 
 @pytest.mark.parametrize("name", ONE_LAUNCH | OTHERS)
-def test_copied_like_numpy(name, copying):
+def test_copied_like_numpy(name):
     function = (ONE_LAUNCH | OTHERS)[name]
     with fuse.options(min_kernel_size=1000):
         assert_same(function(fuse, fuse.asarray(A), fuse.asarray(B)), function(np, A, B))
 
 
 @pytest.mark.parametrize("least", [0, 1000])
-def test_pad_modes(least, copying):
+def test_pad_modes(least):
     with fuse.options(min_kernel_size=least):
         for mode in ["constant", "edge", "wrap", "reflect", "symmetric"]:
             widths = ((4, 1), (2, 6))
@@ -91,20 +81,22 @@ STEPS = {
 
 
 @pytest.mark.parametrize("name", STEPS)
-def test_a_loop_computes_its_state_inside_the_margins(name):
+def test_a_loop_of_joins_is_one_launch_a_step(name):
     step, want = STEPS[name], GRID
     with fuse.options(device="cpu", min_kernel_size=1000):
         got = fuse.asarray(GRID)
         for _ in range(3):
             want, got = step(np, want), step(fuse, got)
+        fuse.evaluate(got)
         with counted() as moved:
             for _ in range(10):
                 want, got = step(np, want), step(fuse, got)
+            fuse.evaluate(got)
         assert moved.launches == 10 and moved.compiles <= 1
         assert_same(got, want)
 
 
-def test_rolls_see_earlier_writes_and_no_later_ones(copying):
+def test_rolls_see_earlier_writes_and_no_later_ones():
     def program(xp):
         u = xp.array(GRID) + 1
         twin, results = u.copy(), []
@@ -164,21 +156,39 @@ def test_equal_pieces_are_computed_side_by_side(axis):
         assert "where" not in kernel.code.source and "gather" not in kernel.code.source
 
 
+@pytest.mark.cpu
 @pytest.mark.parametrize("dtype", ["u1", "f4"])
-def test_vast_arrays_are_copied_where_many_gathers_would_read_them(monkeypatch, dtype):
-    monkeypatch.setattr(assembly, "VAST", GRID.size)
-    monkeypatch.setattr(assembly, "CACHED_BYTES", 0)
+def test_a_stencil_on_a_stored_array_needs_no_gather_and_no_copy(dtype):
     host = np.tile(GRID, 2).astype(dtype)
-    with fuse.options(device="cpu", min_kernel_size=1000):
-        u = fuse.asarray(host)
-        for step in [*STEPS.values()] * 2:
-            assert_same(step(fuse, u), step(np, host))
-        for step in (STEPS["roll"], STEPS["pad"]):
-            assert fuse.source(step(fuse, u)).count("gather") <= 1
+    u = fuse.asarray(host)
+    for step in STEPS.values():
+        assert "gather" not in fuse.source(step(fuse, u))
         with counted() as moved:
-            pending = fuse.pad(u + 1, 1), fuse.roll(u + 1, 1, 0)
-        assert moved.launches == 0
-        assert_same(pending, (np.pad(host + 1, 1), np.roll(host + 1, 1, 0)))
+            assert_same(step(fuse, u), step(np, host))
+        assert moved.launches == 1
+    with counted() as moved:
+        pending = fuse.pad(u + 1, 1), fuse.roll(u + 1, 1, 0)
+    assert moved.launches == 0
+    assert_same(pending, (np.pad(host + 1, 1), np.roll(host + 1, 1, 0)))
+
+
+def test_joins_under_reductions_windows_and_reshapes():
+    def uses(xp):
+        u = xp.array(GRID).astype(np.int32)
+        rolled, padded = xp.roll(u[::-1, 3:], (5, -7), (0, 1)), xp.pad(u.T, (3, 1), "symmetric")
+        windows = xp.lib.stride_tricks.sliding_window_view(padded, (3, 2))
+        framed = xp.pad(u, ((1, 2), (3, 0)), constant_values=((1, 2), (3, 4)))
+        return (
+            rolled.sum(1),
+            rolled.T[::-2] + 1,
+            rolled.ravel()[3:] * 2,
+            windows.max((2, 3)),
+            windows[::2] + 1,
+            framed[1:] - framed[:-1],
+            xp.roll(framed, 2, 1) + framed,
+        )
+
+    assert_same(uses(fuse), uses(np))
 
 
 @pytest.mark.large
@@ -197,16 +207,16 @@ def test_a_scan_of_a_join_of_rows():
 
 
 @pytest.mark.cpu
-def test_a_join_of_several_pieces_reads_shared_memory_late(copying):
+def test_a_join_of_several_pieces_keeps_the_values_of_shared_memory():
     host = np.zeros((30, 40))
     with fuse.options(min_kernel_size=1000):
         x = fuse.asarray(host, copy=False)
         joined = fuse.concatenate([x, x[:3], x[:9], x[:2]])
         host[:] = 7
-        assert_same(joined, np.full((44, 40), 7.0))
+        assert_same(joined, np.zeros((44, 40)))
 
 
-def test_the_original_of_a_rolled_copy_stays_contiguous(copying):
+def test_the_original_of_a_rolled_copy_stays_contiguous():
     with fuse.options(min_kernel_size=1000):
         original = fuse.asarray(GRID) + 1
         assert_same(fuse.roll(original.copy(), 1, 1), np.roll(GRID + 1, 1, 1))

@@ -227,10 +227,9 @@ def test_parameters_may_be_arrays():
     assert_same(program(fuse.asarray), (normal, whole))
 
 
-def test_a_bad_parameter_in_a_fuse_array_raises_when_read():
-    draw = philox(0).exponential(fuse.asarray([1.0, -1.0]))
+def test_a_bad_parameter_in_a_fuse_array_raises():
     with pytest.raises(ValueError, match="scale < 0"):
-        np.asarray(draw)
+        np.asarray(philox(0).exponential(fuse.asarray([1.0, -1.0])))
 
 
 @pytest.mark.parametrize(

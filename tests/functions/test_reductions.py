@@ -48,9 +48,8 @@ def test_nans(axis):
 
 
 def test_a_row_of_nans_has_no_position():
-    result = fuse.nanargmax(fuse.asarray([[1.0, np.nan], [np.nan, np.nan]]), axis=1)
     with pytest.raises(ValueError, match="All-NaN slice"):
-        np.asarray(result)
+        np.asarray(fuse.nanargmax(fuse.asarray([[1.0, np.nan], [np.nan, np.nan]]), axis=1))
 
 
 def test_options():

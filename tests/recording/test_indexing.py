@@ -119,11 +119,11 @@ def test_an_index_out_of_range(bad):
     with pytest.raises(IndexError, match="out of bounds for axis 0 with size 4"):
         a[[0, bad]]
     places = fuse.asarray([0, bad])
-    good, picked = a + 1, a[places] + 1
-    fuse.evaluate(good, picked)
-    for result in (picked, picked.sum(), picked[0], a[places][:1].sum()):
-        with pytest.raises(IndexError, match="out of bounds for axis 0 with size 4"):
-            np.asarray(result)
+    good = a + 1
+    for index in (places, places * 1, places + 0 * places):
+        for use in (lambda x: x, lambda x: x.sum(), lambda x: x[0], lambda x: x[:1].sum()):
+            with pytest.raises(IndexError, match="out of bounds for axis 0 with size 4"):
+                np.asarray(use(a[index] + 1))
     with pytest.raises(IndexError):
         a[places] = 5
     assert_same((a, good), (CUBE, CUBE + 1))

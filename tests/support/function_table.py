@@ -13,8 +13,10 @@ from checks import counted
 
 import fuse
 from fuse.base.nesting import found
+from fuse.base.settings import recording
 from fuse.engine.program import Program
 from fuse.frontend.mirror import Routed
+from fuse.functions import compositions
 
 PAGE = Path(__file__).parents[2] / "docs" / "functions.md"
 INTRODUCTION = """\
@@ -25,11 +27,9 @@ what it does. A method or operator runs like the function of its name, and so do
 function when it is given a fuse array. [interop.md](interop.md) describes the fallback, and the
 arguments that send a fused function there.
 
-In a time loop on the CPU, `roll`, `pad` and `concatenate` copy slices when they are called, where
-that is quicker than working out a position for each element. A call counts as a loop's once it has
-been given what came of an earlier one. Outside a loop they may copy evaluated arrays of 2,097,152
-elements or more. `min_kernel_size=0`, a gradient or shared memory keeps them recorded. A join of
-more than six pieces always copies.
+On the CPU, a call whose operands are all below `min_kernel_size` is NumPy's own, at once, and a
+result that is a scalar is computed when it is called. A join of more than six pieces is written a
+piece at a time. [architecture.md](architecture.md) has the other cases.
 
 From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead:
 
@@ -101,8 +101,13 @@ OTHERS = {
 
 
 def _observe(call):
+    with recording():
+        return _observe_recording(call)
+
+
+def _observe_recording(call):
     x, i = fuse.asarray([[1.0, 2], [3, 4]]), fuse.asarray([[0, 1], [1, 0]])
-    before = x._node
+    before = x._read()
     watch = mock.patch.object(Program, "interpret", autospec=True, side_effect=Program.interpret)
     with counted() as moved, watch as evaluations:
         arrays = found(call(x, i), fuse.Array)
@@ -110,15 +115,15 @@ def _observe(call):
         return FALLBACK
     if evaluations.called:
         return DEVICE
-    if x._node is not before:
-        return FUSED if x._node.args else DEVICE
+    if x._read() is not before:
+        return FUSED if x._read().args else DEVICE
     if not arrays:
         return FREE
-    return VIEW if all(a._linked().base is x or a._linked().base is i for a in arrays) else FUSED
+    return VIEW if all(a._cell in (x._cell, i._cell) for a in arrays) else FUSED
 
 
 def _kind(name, function):
-    if isinstance(function, Routed):
+    if isinstance(function, Routed) or name in compositions.__all__:
         return FALLBACK
     own = [call for names, call in OWN_CALLS.items() if name in names.split()]
     for call in own or CALLS:

@@ -1,16 +1,20 @@
 """Random array programs, run step by step on NumPy and on fuse.
 
-Every operation in them is exact, so the two must agree to the bit. For a long run:
+Every operation in them is exact, so the two must agree to the bit, and in their memory order. They
+mix in the outside world: NumPy's arrays as operands and targets, live views, shared memory, fused
+functions, caught errors and threads. For a long run:
 
     python tests/support/programs.py FIRST_SEED COUNT [MIN_KERNEL_SIZE [SHAPES]]
 
-Compiling takes nearly all of its time. With SHAPES, each seed's steps run on that many shapes and
-sets of values, which mostly share their kernels.
+With SHAPES, each seed's steps run on that many shapes and sets of values, which mostly share their
+kernels. Their sizes lie on both sides of the default `min_kernel_size`.
 """
 
 import operator
 import random
 import sys
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from itertools import product
 from math import prod
 
@@ -44,13 +48,16 @@ class Program:
         actions = [self.arithmetic] * 5 + [self.view] * 4 + [self.assign, self.update] * 2
         actions += [self.create, self.copy, self.select, self.read, self.drop, self.write_out]
         actions += [self.reduce, self.reduce, self.centre, self.scan, self.rearrange]
+        actions += [self.masked, self.fancy, self.flatten, self.caught, self.element]
+        if not on_gpu():
+            actions += [self.expose, self.expose, self.scribble, self.decorated, self.threaded]
         self.create()
         self.create()
         try:
             with np.errstate(all="ignore"):
                 for _ in range(steps):
                     self.rng.choice(actions)()
-                fuse.evaluate([got for _, got in self.pairs])
+                fuse.evaluate([got for _, got in self.pairs if isinstance(got, fuse.Array)])
                 for want, got in self.pairs + self.snapshots:
                     assert_same(got, want)
         except Exception as error:
@@ -87,22 +94,28 @@ class Program:
         number = self.rng.randint(1, 9)
         return (self.rng.random() < 0.8 and self.pick(want.shape)) or (number, number)
 
-    def keep(self, function, *pairs, view=False):
+    def keep(self, function, *pairs):
         want, got = (function(xp, *args) for xp, *args in zip((np, fuse), *pairs))
-        # Results of fuse are in C order, which decides whether a later reshape is a view.
-        self.pairs.append((want if view or not want.ndim else np.ascontiguousarray(want), got))
+        for flag in "CF" if want.size else "":
+            assert got.flags[flag] == want.flags[flag], (got.strides, want.strides)
+        self.pairs.append((want, got))
 
     def create(self):
         shape = tuple(1 if self.rng.random() < 0.15 else n for n in self.shape)
         dtype, kind = self.rng.choice(self.dtypes), self.rng.random()
         self.note("create", shape, dtype, kind)
         host = self.data.integers(0, 50, shape).astype(dtype)
+        order = "F" if self.rng.random() < 0.25 else "C"
+        host = np.asarray(host, order=order)
         if kind < 0.15:
-            self.keep(lambda xp: xp.full(shape, 3, dtype))
+            self.keep(lambda xp: xp.full(shape, 3, dtype, order))
         elif kind < 0.3:
             self.keep(lambda xp: xp.arange(prod(shape)).reshape(shape).astype(dtype))
-        else:
-            self.pairs.append((host.copy(), fuse.asarray(host, copy=kind < 0.9 or on_gpu())))
+        elif kind < 0.85 or on_gpu():
+            self.pairs.append((host.copy("K"), fuse.asarray(host)))
+        else:  # the same memory under two names
+            want = host.copy("K")
+            self.pairs += [(want, fuse.asarray(host, copy=False)), (want, host)]
 
     def arithmetic(self):
         op, a = self.rng.choice(BINARY), self.pick()
@@ -139,18 +152,18 @@ class Program:
         if kind < 0.5:
             key = self.key(shape)
             self.note("index", key)
-            self.keep(lambda xp, x: x[key], a, view=True)
+            self.keep(lambda xp, x: x[key], a)
         elif kind < 0.7:
             axes = self.rng.sample(range(len(shape)), len(shape))
             self.note("transpose", axes)
-            self.keep(lambda xp, x: x.transpose(axes), a, view=True)
+            self.keep(lambda xp, x: x.transpose(axes), a)
         elif kind < 0.9:
             new = self.rng.choice([(prod(shape),), shape[::-1], (shape[0], prod(shape[1:]))])
             self.note("reshape", new)
-            self.keep(lambda xp, x: x.reshape(new), a, view=True)
+            self.keep(lambda xp, x: x.reshape(new), a)
         else:
             self.note("broadcast")
-            self.keep(lambda xp, x: xp.broadcast_to(x, (2, *shape)), a, view=True)
+            self.keep(lambda xp, x: xp.broadcast_to(x, (2, *shape)), a)
 
     def assign(self):
         if target := self.pick(writeable=True):
@@ -159,8 +172,10 @@ class Program:
             if np.result_type(value[0]).kind == "f" and target[0].dtype.kind != "f":
                 return  # a float out of range has no specified integer
             self.note("assign", key)
-            target[0][(*key, ...)] = np.array(value[0])
-            target[1][key] = value[1]
+            # NumPy copies an overlapping value first, except along a single axis.
+            copied = np.ndim(value[0]) and target[0][key].squeeze().ndim == 1
+            for array, operand in zip(target, value):
+                array[key] = operand.copy() if copied else operand
 
     def update(self):
         if target := self.pick(writeable=True):
@@ -220,14 +235,114 @@ class Program:
         ]
         kind = self.rng.randrange(len(choices))
         self.note("rearrange", kind, axis, shift, mode)
-        self.keep(lambda xp, x: choices[kind](xp, x).copy(), a)
+        self.keep(choices[kind], a)
+
+    def masked(self):
+        if not (target := self.pick(writeable=True)) or not target[0].ndim:
+            return
+        kind, limit = self.rng.randrange(4), self.rng.randint(0, 40)
+        self.note("masked", kind, limit)
+        if kind == 0:
+            return self.keep(lambda xp, x: x[x > limit], target)
+        for x in target:
+            mask = x > limit
+            x[mask] = 5 if kind == 1 else x[mask] * 2 + 1 if kind == 2 else x[mask][::-1]
+
+    def fancy(self):
+        a = self.pick()
+        if not (a[0].ndim and a[0].size):
+            return
+        axis, writes = self.rng.randrange(a[0].ndim), self.rng.random() < 0.4
+        extent, count = a[0].shape[axis], self.rng.choice([1, 4, 40])
+        host = self.data.integers(-extent, extent, count)
+        keys = [(slice(None),) * axis + (i,) for i in (host, fuse.asarray(host) + 0)]
+        keys[1] = keys[self.rng.random() < 0.6]
+        self.note("fancy", axis, count, writes)
+        if not writes:
+            self.keep(lambda xp, x, key: x[key], a, keys)
+        elif a[0].flags.writeable:
+            for x, key in zip(a, keys):
+                x[key] += 3
+
+    def flatten(self):
+        order = self.rng.choice("CFAK")
+        self.note("ravel", order)
+        self.keep(lambda xp, x: xp.ravel(x, order), self.pick())
+
+    def element(self):
+        if (target := self.pick(writeable=True)) and target[0].size:
+            first, second = (tuple(map(int, self.data.integers(target[0].shape))) for _ in "ab")
+            self.note("element", first, second)
+            for x in target:
+                x[first] = x[second]
+
+    def caught(self):
+        """An error leaves its target as it was."""
+        if not (target := self.pick(writeable=True)) or target[0].ndim != 1:
+            return
+        kind = self.rng.randrange(3)
+        self.note("caught", kind)
+        for xp, x in zip((np, fuse), target):
+            with suppress(IndexError, ValueError):
+                if kind == 0:
+                    x[...] = x[xp.arange(len(x)) + 1]
+                elif kind == 1:
+                    x += xp.ones(len(x) + 2, x.dtype)
+                else:
+                    x[xp.asarray([0, len(x)])] = 1
+
+    def expose(self):
+        want, got = self.pick()
+        self.note("expose")
+        if isinstance(want, np.ndarray):
+            self.pairs.append((want, np.asarray(got)))
+
+    def scribble(self):
+        """A write by NumPy, which fuse does not hear of."""
+        if (target := self.pick(writeable=True)) and target[0].size and target[0].ndim:
+            self.note("scribble")
+            for x in target:
+                np.add.at(np.asarray(x), [0, -1, 0], x.dtype.type(1))
+
+    def decorated(self):
+        if not (target := self.pick(writeable=True)) or not target[0].ndim:
+            return
+        other, through_global = self.partner(target[0]), self.rng.random() < 0.3
+        self.note("fused", through_global)
+
+        def call(xp, x, y):
+            outside = np.asarray(x) if through_global else np.zeros(1)
+
+            def step(u, v):
+                before = u * 2 - v
+                u[::2] += 1
+                outside[...] += 1
+                return before + u
+
+            return (fuse.fused(step) if xp is fuse else step)(np.asarray(x), y)
+
+        self.keep(call, target, other)
+
+    def threaded(self):
+        """Threads write to their own parts of one array."""
+        if not (target := self.pick(writeable=True)) or not target[0].ndim:
+            return
+        by_mask = self.rng.random() < 0.5
+        self.note("threads", by_mask)
+
+        def work(xp, x, k):
+            x[xp.arange(len(x)) % 3 == k if by_mask else slice(k, None, 3)] += k + 1
+
+        for xp, x in zip((np, fuse), target):
+            with ThreadPoolExecutor(3) as pool:
+                list(pool.map(work, [xp] * 3, [x] * 3, range(3)))
 
     def read(self):
         want, got = self.pick()
         self.note("read")
         assert_same(got, want)
-        if self.rng.random() < 0.5 and not got._linked().base._link:  # shared memory is live
-            self.snapshots.append((np.array(want), np.asarray(got)))
+        if self.rng.random() < 0.5:
+            self.snapshots.append((np.array(want), np.array(got)))
 
     def drop(self):
         if len(self.pairs) > 2:

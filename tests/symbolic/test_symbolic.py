@@ -245,7 +245,7 @@ def test_many_cases_in_one_condition_are_not_multiplied_out():
 
 def test_different_views_and_reductions_stay_different():
     u = fuse.exp(fuse.asarray(np.ones((3, 3))))
-    assert str(fuse.to_sympy(u / u.sum())) == "exp(x0)/sum(exp(x0))"
+    assert str(fuse.to_sympy(u / u.sum(keepdims=True))) == "exp(x0)/sum(exp(x0))"
     for result in (
         u[1:] - u[:-1],
         u - u.T,
@@ -287,7 +287,8 @@ def test_a_notebook_shows_a_formula_and_computes_nothing_huge():
     for _ in range(100):
         doubling = doubling * doubling
     with counted() as moved:
-        shown = [display(array) for array in (huge, huge.sum(), huge.sum()[None], doubling)]
+        total = huge.sum(keepdims=True)
+        shown = [display(array) for array in (huge, total, total[None], doubling)]
     assert moved.launches == 0
     assert all("pending" in bundle["text/plain"] for bundle in shown)
     assert r"\sin" in shown[0]["text/markdown"] and "text/markdown" not in shown[3]

@@ -99,9 +99,8 @@ def test_a_cut_has_its_reason_and_the_line_that_wrote_it():
 @pytest.mark.cpu
 def test_a_graph_cut_while_recording_is_explained():
     y = ramp(8)
-    with fuse.options(min_kernel_size=100):
-        for _ in range(70):
-            y = fuse.sin(y)
+    for _ in range(70):
+        y = fuse.sin(y)
     plan = fuse.explain(y)
     (cut,) = plan.cuts
     assert (len(plan.kernels), cut.kernel, cut.reason) == (1, None, inspection.GREW)
@@ -120,7 +119,7 @@ def test_the_picture_groups_boxes_by_kernel():
 def test_no_boxes_overlap_in_a_large_picture():
     rng = np.random.default_rng(0)
     values = [ramp(5) for _ in range(4)]
-    with fuse.engine.bounds.unbounded():
+    with fuse.engine.policy.unbounded():
         for step in range(300):
             other = values[-rng.integers(2, min(len(values), 12))]
             values.append(values[-1] * other if step % 2 else values[-1] - other)

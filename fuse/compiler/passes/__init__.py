@@ -1,0 +1,18 @@
+"""Rewrites between recording and planning, which decide how to run what the user wrote.
+
+A pass is a function from roots to roots. It is one `Rule`, applied to each term by `rewritten`.
+`lowered` lists the passes in order.
+"""
+
+from collections.abc import Callable, Sequence
+
+from fuse.compiler.passes import gathers, joins, masks
+from fuse.ir.terms import Term
+
+
+def lowered(roots: Sequence[Term], may_split: Callable[[Term], bool]) -> list[Term]:
+    """Terms for `roots` that the fuser understands. `may_split` is explained in `joins`."""
+    roots = masks.without_selecting(roots)
+    roots = masks.by_ranks(roots)
+    roots = joins.lower(roots, may_split)
+    return gathers.sink(roots)

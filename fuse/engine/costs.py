@@ -1,0 +1,24 @@
+"""The cost model: four facts about a machine, and the limits that follow from them.
+
+Work is counted in additions of one element; `base.ops` gives each operation's. The fifth fact is
+the option `min_kernel_size`: the elements that NumPy gets through while fuse starts a kernel.
+docs/architecture.md explains each.
+"""
+
+from fuse.base.ops import COSTLY
+
+# A trip to memory and back costs this much work for each element.
+STORE = COSTLY
+# Data of up to this many bytes stays in a core's own cache, where NumPy copies as fast as a kernel.
+CACHE_BYTES = 2 << 20
+# The work for each element past which a kernel gains nothing by growing, and compiles slowly.
+KERNEL_WORK = 448
+# The memory that waiting may cost, beyond what NumPy would hold.
+SPARE_BYTES = 64 << 20
+
+# A graph with no period waits this long for one to show, which takes two steps of the loop.
+MOST_WORK = 5 * KERNEL_WORK
+# A copy of fewer elements is not worth splitting into the slabs around a write.
+SLAB_SIZE = CACHE_BYTES // 32
+# Ctrl-C cannot stop a CPU kernel that overwrites an array, so more work than this is stored first.
+UNINTERRUPTED_WORK = 1 << 30

@@ -1,0 +1,49 @@
+"""Which path a piece of work takes. No choice here depends on timing or on what a cache holds.
+
+at once     NumPy's own call, when the user makes it: `runs_at_once`
+replayed    a recorded graph, one NumPy call for each node: `why_replayed`
+kernels     the rest. The CPU backend runs them plain or compiled, with the same bits
+"""
+
+from typing import NamedTuple
+
+from fuse.base.backend import Device
+from fuse.base.settings import current
+from fuse.engine.costs import CACHE_BYTES, STORE
+from fuse.engine.program import Program
+
+SMALL = "every step is below min_kernel_size"
+MOVES = "it only moves data that fits in the cache"
+
+
+class Work(NamedTuple):
+    """What one call would do."""
+
+    size: int  # the elements that NumPy would go over
+    cost: int  # for each of them
+    copied: int  # the elements that recording it must copy first, as another library can reach them
+
+
+def runs_at_once(work: Work) -> bool:
+    """For a call whose operands are in host memory. `recording.at_once` has a short cut to it."""
+    limit = current().at_once
+    if work.size < limit:
+        return True
+    return 0 < limit <= work.copied and work.size * work.cost < work.copied * STORE
+
+
+def numpy_may_help(device: Device) -> bool:
+    """Whether NumPy may move data where it is the quicker. `min_kernel_size=0` forbids that."""
+    return device.name == "cpu" and current().min_kernel_size > 0
+
+
+def is_small(size: int, device: Device) -> bool:
+    return device.name == "cpu" and size < current().min_kernel_size
+
+
+def why_replayed(program: Program, device: Device) -> str | None:
+    if is_small(program.size, device):
+        return SMALL
+    if program.moved is not None and program.moved < CACHE_BYTES and numpy_may_help(device):
+        return MOVES
+    return None

@@ -1,0 +1,55 @@
+"""Recording after all what NumPy ran at once, from the journal, so that it can be inspected."""
+
+from typing import Any
+
+import numpy as np
+
+from fuse.base.nesting import found, mapped
+from fuse.base.placement import get_device
+from fuse.base.settings import options, recording
+from fuse.base.traversal import post_order
+from fuse.frontend.arrays import Array
+from fuse.ir.graph import load
+from fuse.ir.storage import adopt
+from fuse.recording.journal import Entry, origin_of
+
+
+class Replay:
+    """Pending stand-ins for arrays and scalars. Their inputs are blank, so never evaluate them."""
+
+    def __init__(self) -> None:
+        self.arrays: dict[Entry, Array] = {}
+
+    def __call__(self, value: Any) -> Any:
+        """A stand-in, or the plan that made a scalar; `value` itself if it needs neither."""
+        origin = value._entry if isinstance(value, Array) else origin_of(value)
+        if isinstance(origin, Entry):
+            is_input = origin.function is None and value._cell is not None
+            return value if is_input else self._array(origin)
+        if isinstance(origin, tuple):
+            for entry in found(origin[1:], Entry):
+                self._array(entry)
+            return self._call(*origin)
+        return value if origin is None else origin
+
+    def _array(self, root: Entry) -> Array:
+        def behind(entry: Entry) -> list[Entry]:
+            return [] if entry in self.arrays else found((entry.args, entry.kwargs), Entry)
+
+        for entry in post_order([root], behind):
+            if entry not in self.arrays:
+                made = entry.function and self._call(entry.function, entry.args, entry.kwargs)
+                if getattr(made, "shape", None) != entry.shape or not isinstance(made, Array):
+                    blank = np.zeros(entry.shape or 1, entry.dtype).reshape(entry.shape)
+                    made = Array._array(load(adopt(get_device("cpu"), blank)))
+                self.arrays[entry] = made
+        return self.arrays[root]
+
+    def _call(self, function: Any, args: Any, kwargs: Any) -> Any:
+        args, kwargs = mapped(self.arrays.__getitem__, (args, kwargs or {}), Entry)
+        # What recording must evaluate, such as a mask, NumPy does. It may fail on the blanks.
+        with options(device="cpu", min_kernel_size=1 << 62), recording(), np.errstate(all="ignore"):
+            try:
+                return function(*args, **kwargs)
+            except (ArithmeticError, IndexError, TypeError, ValueError):
+                return None

@@ -1,0 +1,283 @@
+"""The door that every public function is called through. It decides who answers:
+
+- NumPy, as a fallback, if an argument is one that kernels cannot hold, such as a Series or text,
+  or if the program has asked to hear of floating-point errors;
+- NumPy at once, if `engine.paths` says so and the operands are in host memory;
+- else fuse's own form of the function, which records it.
+
+What was recorded then gets NumPy's memory order, and on the CPU its scalars are computed.
+"""
+
+import inspect
+from collections.abc import Callable
+from functools import update_wrapper
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fuse.base.elements import supported
+from fuse.base.errors import GradientError
+from fuse.base.nesting import mapped
+from fuse.base.ops import CHEAP
+from fuse.base.orders import Order, miniature, order_of
+from fuse.base.settings import current, enter, leave
+from fuse.base.strictness import errors_are_watched
+from fuse.engine.paths import Work, runs_at_once
+from fuse.frontend.arrays import Array
+from fuse.frontend.attributes import Flat
+from fuse.frontend.fallback import Call, fallback
+from fuse.ir.graph import LOCK
+from fuse.recording.at_once import INERT, Function, call, journalled, view_in
+from fuse.recording.evaluation import as_scalar, evaluate
+
+_NO_OUT = 1 << 20
+
+
+class Route(Function):
+    """One of NumPy's functions and fuse's own form of it. Either may be None."""
+
+    def __init__(
+        self,
+        ours: Any,
+        theirs: Any,
+        *,
+        size: Callable[..., int] | None = None,
+        prefers_numpy: Callable[..., bool] | None = None,
+        rehearsal: Callable[..., Any] | None = None,
+        cost: int = CHEAP,
+        views: bool = False,
+        writes: bool = False,
+        reads: bool = True,
+        ordered: bool = False,
+        settles: bool = False,
+    ) -> None:
+        """`size`, `prefers_numpy` and `rehearsal` take the call's arguments and keyword arguments.
+
+        size: the elements that NumPy would go over, if that is not the largest operand's
+        prefers_numpy: whether NumPy is the quicker at any size, on operands that are in memory
+        rehearsal: a result in NumPy's memory order, if that is not always C's for operands in C's
+        views: the result may be a view of the first argument
+        reads: the values of the arguments matter, not only their shapes
+        ordered: `ours` sees to the memory order itself
+        settles: a small result is computed when it is recorded, as small work will follow
+        """
+        self.ours, self.theirs, self.cls = ours, theirs, Array
+        self.plain = getattr(theirs, "_implementation", theirs)
+        self.public = None if ours is None else self.__call__
+        self.size, self.prefers_numpy, self.rehearsal, self.cost = (
+            size,
+            prefers_numpy,
+            rehearsal,
+            cost,
+        )
+        self.views, self.writes, self.reads = views, writes or ours is None, reads
+        self.ordered, self.settles = ordered or views, settles
+        self.out = getattr(theirs, "nin", None) or _position_of_out(ours)
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        return call(self, args, kwargs) if self.theirs else self.route(args, kwargs)
+
+    def route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if self.ours is None:
+            return fallback(self.theirs, *args, **kwargs)
+        scope, given = current(), _Arguments(args, kwargs)
+        if given.has_flat:
+            return self.route(*mapped(Flat.ravel, (args, kwargs), Flat))
+        if self.theirs is not None:
+            watched = self.reads and not (self.views or scope.lazy) and errors_are_watched()
+            if given.foreign or watched:
+                return fallback(self.theirs, *args, **kwargs)
+            writes = self.writes or len(args) > self.out or kwargs.get("out") is not None
+            if self._is_at_once(given, args, kwargs, writes):
+                named = {name: value for name, value in kwargs.items() if name != "device"}
+                try:
+                    result = Call(args, named, None).run(self.plain, writes and not self.views)
+                except TypeError:
+                    pass  # fuse's function may take more than NumPy's
+                else:
+                    return _written(result) if writes else journalled(result, self, args, named)
+
+        token = enter(scope.recording or scope)
+        try:
+            result = self.ours(*args, **kwargs)
+        except TypeError as error:
+            if self.theirs is None or isinstance(error, GradientError) or _names_a_gpu(kwargs):
+                raise
+            result = NotImplemented
+        finally:
+            leave(token)
+        if result is NotImplemented:  # NumPy has the answer, or its own error
+            return fallback(self.theirs, *args, **kwargs)
+        if type(result) is Array:
+            return self._finished(result, given, args, kwargs)
+        return mapped(lambda each: self._finished(each, given, args, kwargs), result, Array)
+
+    def _is_at_once(self, given: "_Arguments", args: Any, kwargs: Any, writes: bool) -> bool:
+        arrays, limit = given.arrays, current().at_once
+        if self.views:
+            # Only NumPy can make a view of memory that fuse does not own.
+            return bool(arrays or given.hosts) and all([a._cell is None for a in arrays])
+        if not arrays and current().target(kwargs.get("device")).name != "cpu":
+            return False
+        if any([array.device != "cpu" for array in arrays]) or _names_a_gpu(kwargs):
+            return False
+        if writes and "where" in kwargs and not current().lazy:
+            # Recorded, this would rewrite the other elements too, under another library's feet.
+            targets = (args[0] if self.writes else None, *args[self.out :], kwargs.get("out"))
+            if any([isinstance(t, Array) and t._is_shared() for t in targets]):
+                return True
+        if not limit:
+            return False
+        operands = [*arrays, *given.hosts]
+        size = self.size(args, kwargs) if self.size else max([x.size for x in operands], default=0)
+        shared = [*given.hosts, *[a for a in arrays if a._is_shared()]] if self.reads else []
+        work = Work(size, self.cost, sum([each.size for each in shared]))
+        if runs_at_once(work) or (self.prefers_numpy and self.prefers_numpy(args, kwargs)):
+            return all([array._memory() is not None for array in arrays])
+        return False
+
+    def _finished(self, result: Array, given: "_Arguments", args: Any, kwargs: Any) -> Any:
+        scope, cell = current(), result._cell
+        if cell is None or any([cell is array._cell for array in given.arrays]):
+            return result
+        on_cpu = cell.device.name == "cpu" and not scope.lazy and not result._is_traced
+        if result._is_value:
+            return as_scalar(result) if on_cpu else result
+        if not self.ordered and result.ndim > 1:
+            order = self._order(given, args, kwargs, result.ndim)
+            if order != result._order():
+                result = Array._array(result._read(), order)
+        if self.settles and on_cpu and result.size < scope.at_once:
+            evaluate(result)
+        return result
+
+    def _order(self, given: "_Arguments", args: Any, kwargs: Any, ndim: int) -> Order:
+        usual = all(map(_is_in_c_order, [*given.arrays, *given.hosts])) and "order" not in kwargs
+        if self.theirs is None or (usual and self.rehearsal is None):
+            return None
+        try:
+            with np.errstate(all="ignore"):
+                if self.rehearsal:
+                    result = self.rehearsal(args, kwargs)
+                else:
+                    small, named = mapped(miniature_of, (args, kwargs), (Array, np.ndarray))
+                    result = self.plain(*small, **named)
+        except (ValueError, TypeError, IndexError, ZeroDivisionError):
+            return None  # the other arguments fit only the real sizes
+        result = result[0] if isinstance(result, tuple | list) else result
+        return order_of(result.shape, result.strides) if np.ndim(result) == ndim else None
+
+    def finish(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        first = args[0] if args else None
+        is_view = self.views and type(result) is np.ndarray and type(first) is Array
+        if is_view and result.dtype == first.dtype:
+            with LOCK:
+                host = first._host
+                if host is None:  # another thread has just moved the array
+                    return self.route(args, kwargs)
+                if result is host:
+                    return first
+                if result.base is not None and (
+                    first._cell is None or np.may_share_memory(result, host)
+                ):
+                    return journalled(view_in(first, result), self, args, kwargs)
+        made = Call(args, kwargs, None)
+        made.seen = [(array, array._host) for array in made.arrays]
+        if any([host is None for _, host in made.seen]):
+            return self.route(args, kwargs)
+        result = made.finish(result)
+        if self.public is None or self.writes or "out" in kwargs or len(args) > self.out:
+            return _written(result)
+        return journalled(result, self, args, kwargs)
+
+
+class _Arguments:
+    """The arrays among a call's arguments, and whether anything there is foreign to kernels."""
+
+    def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+        self.arrays: list[Array] = []
+        self.hosts: list[Any] = []
+        self.foreign = self.has_flat = False
+        self.add(args)
+        self.add(tuple(kwargs.values()))
+
+    def add(self, values: Any) -> None:
+        if len(values) > 16 and INERT.issuperset(map(type, values)):
+            return
+        for value in values:
+            kind = type(value)
+            if kind is Array:
+                self.arrays.append(value)
+            elif kind in INERT or kind is range:
+                continue
+            elif isinstance(value, list | tuple):
+                self.add(value)
+            elif kind is np.ndarray or kind is np.memmap:
+                self.hosts.append(value)
+                self.foreign |= not supported(value.dtype)
+            elif isinstance(value, Flat):
+                self.has_flat = True
+            elif isinstance(value, np.generic):
+                self.foreign |= not supported(value.dtype)
+            elif not isinstance(value, np.dtype):
+                self.foreign |= not _is_plain_tensor(kind)
+
+
+def _written(result: Any) -> Any:
+    """If `result` is an argument that was written to, the journal no longer tells its value."""
+    if type(result) is Array:
+        result._note_write()
+    return result
+
+
+def _is_plain_tensor(kind: type) -> bool:
+    """Whether this is another library's array that adds no meaning of its own to NumPy's calls."""
+    on_gpu = hasattr(kind, "__cuda_array_interface__")
+    return on_gpu or (hasattr(kind, "__dlpack__") and not hasattr(kind, "__array_ufunc__"))
+
+
+def _names_a_gpu(kwargs: dict[str, Any]) -> bool:
+    return kwargs.get("device") is not None and current().target(kwargs["device"]).name != "cpu"
+
+
+def _is_in_c_order(array: Any) -> bool:
+    if isinstance(array, Array) and array._is_whole():
+        return True
+    shape, strides = array.shape, array.strides
+    repeats = any([extent > 1 and not stride for extent, stride in zip(shape, strides)])
+    return not repeats and order_of(shape, strides) is None
+
+
+def miniature_of(array: Any) -> Any:
+    shape, strides = array.shape, array.strides
+    reach = sum([(extent - 1) * abs(stride) for extent, stride in zip(shape, strides)])
+    return miniature(shape, strides, array.dtype, reach < prod(shape) * array.itemsize)
+
+
+def _position_of_out(function: Any) -> int:
+    code = getattr(inspect.unwrap(function), "__code__", None) if function else None
+    names = code.co_varnames[: code.co_argcount] if code else ()
+    return names.index("out") if "out" in names else _NO_OUT
+
+
+def public(route: Route, name: str | None = None) -> Any:
+    """The function that users call. It has the signature and the docstring of fuse's own."""
+
+    def function(*args: Any, **kwargs: Any) -> Any:
+        return call(route, args, kwargs)
+
+    def recorded(*args: Any, **kwargs: Any) -> Any:
+        return route.route(args, kwargs)
+
+    result = update_wrapper(function if route.theirs else recorded, route.ours or route.theirs)
+    result.__name__ = result.__qualname__ = name or result.__name__
+    result.__module__ = "fuse"
+    return result
+
+
+def own(function: Callable[..., Any]) -> Any:
+    """The public form of a function that NumPy lacks."""
+    result = public(Route(function, None))
+    result.__module__ = function.__module__ if function.__module__.count(".") == 1 else "fuse"
+    return result

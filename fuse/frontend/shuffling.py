@@ -1,0 +1,28 @@
+"""Keeping NumPy's own `shuffle` from losing the rows of a fuse array.
+
+It takes any array but NumPy's for a list, and swaps its items. Rows are views, so a swap copies one
+over the other. NumPy offers no way in, but it asks for the length and then warns, so for an array
+of several axes that warning is made an error.
+"""
+
+import warnings
+
+_several_axes = False
+
+
+class _AboutRows:
+    """In place of a filter's regular expression."""
+
+    def match(self, text: str) -> bool:
+        return _several_axes and text.startswith("you are shuffling a 'Array'")
+
+
+_FILTER = ("error", _AboutRows(), UserWarning, None, 0)
+
+
+def note_length(ndim: int) -> None:
+    global _several_axes
+    _several_axes = ndim > 1
+    filters: list[object] = warnings.filters  # type: ignore[assignment]
+    if _several_axes and not (filters and filters[0] is _FILTER):
+        filters[:] = [_FILTER, *[each for each in filters if each is not _FILTER]]

@@ -1,0 +1,146 @@
+"""Who answers `a[key]` and `a[key] = value` when the short cut has not: NumPy, or a recording."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fuse.base.layout import index, is_basic, whole
+from fuse.base.nesting import found, mapped
+from fuse.base.settings import current
+from fuse.engine.costs import CACHE_BYTES
+from fuse.frontend.arrays import Array
+from fuse.frontend.attributes import Flat
+from fuse.frontend.routing import Route, miniature_of
+from fuse.ir.graph import LOCK
+from fuse.recording import indexing
+from fuse.recording.at_once import HELD, view_in
+from fuse.recording.evaluation import as_scalar, evaluate, values_of
+
+
+def get(array: Array, key: Any) -> Any:
+    items, basic = indexing.items_of(key)
+    if not basic:
+        return _PICK.route((array, _with_arrays(items)), {})
+    scope = current()
+    if array._cell is None:
+        result = array._host[items]
+        return view_in(array, result) if type(result) is np.ndarray else result
+    view = index(array._layout(), items)
+    if prod(view.shape) < scope.at_once and not array._is_value:
+        array._memory()  # so that the next takes the short cut
+    result = array._view(view)
+    if view.shape or ... in items:
+        return result
+    # A single element is a value, not a view.
+    lazy = scope.lazy or array.device != "cpu" or array._is_traced
+    return Array._new(result._read()) if lazy else as_scalar(result)
+
+
+def put(array: Array, key: Any, value: Any) -> None:
+    items, basic = indexing.items_of(key)
+    items = items if basic else _with_arrays(items)
+    value = value.ravel() if isinstance(value, Flat) else value
+    arrays = [array, *found((items, value), Array)]
+    on_host = all([a.device == "cpu" and not a._is_traced for a in arrays]) and array.dtype in HELD
+    if not (on_host and _numpy_writes(array, items, basic, value)):
+        return indexing.setitem(array, items, value)
+    with LOCK:
+        evaluate(arrays[1:])
+        items, value = mapped(Array._peek, (items, value), Array)
+        array._note_write()
+        if array._cell is not None and array._linked().writeable:
+            array._cell.claim()
+            array._memory()
+        values_of(array)[items] = value
+    return None
+
+
+def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any) -> bool:
+    limit = current().at_once
+    if array._is_value or not (limit or array._is_shared()):
+        return False
+    at_hand = not isinstance(value, Array) or value._is_shared()
+    if basic:
+        size = prod(index(whole(array.shape), items).shape)
+        copies = isinstance(value, np.ndarray | Array) and at_hand and size < array.size
+        return size < limit or copies or (at_hand and array._is_shared())
+    # A write by a mask fuses with whatever is pending around it. NumPy is quicker at all others.
+    mask = items[0]
+    if array._is_shared() or array.size < limit or getattr(mask, "dtype", None) != np.bool_:
+        return True
+    return not any([isinstance(a, Array) and _is_pending(a) for a in (array, mask, value)])
+
+
+def _is_pending(array: Array) -> bool:
+    node = array._cell and array._cell.node
+    return bool(node and node.args)
+
+
+def _with_arrays(items: tuple[Any, ...]) -> tuple[Any, ...]:
+    """An index, with its lists and other libraries' arrays as NumPy's."""
+
+    def converted(item: Any) -> Any:
+        if is_basic(item) or isinstance(item, Array | np.ndarray):
+            return item
+        host = np.asarray(item)
+        return host if host.size else host.astype(np.intp)
+
+    return tuple(map(converted, items))
+
+
+def _picked_size(args: Any, kwargs: Any) -> int:
+    """At most how many elements an index with arrays in it picks."""
+    array, items = args
+    key: list[Any] = []
+    shapes = []
+    for item in items:
+        is_mask = not is_basic(item) and item.dtype == np.bool_
+        key += [item] if is_basic(item) else [slice(1)] * (item.ndim if is_mask else 1)
+        shapes += [] if is_basic(item) else [(item.size,) if is_mask else item.shape]
+    try:
+        count = prod(np.broadcast_shapes(*shapes))
+    except ValueError:
+        count = max(map(prod, shapes))
+    return count * prod(index(whole(array.shape), tuple(key)).shape)
+
+
+def _is_modest(args: Any, kwargs: Any) -> bool:
+    """Whether NumPy should pick. A selection by a whole mask waits, as it may never be needed."""
+    array, items = args
+    if len(items) == 1 and items[0].dtype == np.bool_:
+        return bool(items[0].shape != array.shape)
+    return bool(_picked_size(args, kwargs) * array.itemsize < CACHE_BYTES)
+
+
+def _pick(host: Any, items: tuple[Any, ...]) -> Any:
+    """`host[items]`. For whole rows, `take` and `compress` are several times as quick."""
+    rows = items[0]
+    if len(items) == 1 and type(rows) is np.ndarray and rows.ndim == 1 and host.flags.c_contiguous:
+        if rows.dtype.kind == "i" and host.ndim:
+            return host.take(rows, 0)
+        if rows.dtype == np.bool_ and rows.shape == host.shape[:1]:
+            return host.compress(rows, 0)
+    return host[items]
+
+
+def _rehearsal(args: Any, kwargs: Any) -> Any:
+    """NumPy puts the axes of the index arrays first in memory, wherever they are in the result."""
+    array, items = args
+
+    def small(item: Any) -> Any:
+        if is_basic(item):
+            return slice(None) if type(item) is slice else item if item in (None, ...) else 0
+        return ~miniature_of(item) if item.dtype == np.bool_ else miniature_of(item)
+
+    return miniature_of(array)[tuple(map(small, items))]
+
+
+_PICK = Route(
+    indexing.getitem,
+    _pick,
+    size=_picked_size,
+    prefers_numpy=_is_modest,
+    rehearsal=_rehearsal,
+    settles=True,
+)

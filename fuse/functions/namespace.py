@@ -1,0 +1,138 @@
+"""The public form of each function: fuse's own behind the door of `frontend.routing`.
+
+The functions of this package record, and call each other directly. The tables here say what the
+door must know about each. Higher layers use this module as their `np`.
+"""
+
+from collections.abc import Callable
+from math import inf, prod
+from typing import Any
+
+import numpy as np
+
+from fuse.base.contraction import BLAS_TYPES
+from fuse.engine.costs import CACHE_BYTES, STORE
+from fuse.frontend import conversion, mirror
+from fuse.frontend.routing import Route, miniature_of, public
+from fuse.functions import (
+    aggregates,
+    compositions,
+    creation,
+    elementwise,
+    grids,
+    manipulation,
+    moments,
+    products,
+    queries,
+    reductions,
+    sorting,
+    ufuncs,
+    views,
+)
+from fuse.functions.sizes import (
+    of_broadcast,
+    of_outer,
+    of_product,
+    of_range,
+    of_repeat,
+    of_shape,
+    of_take,
+    shape_of,
+)
+
+# These answer any argument themselves.
+_DIRECT = {"fromfunction", "mgrid", "ogrid", "r_", "c_", *queries.__all__, *sorting.__all__}
+_DIRECT |= set(conversion.__all__)
+
+_TRAITS: dict[str, dict[str, Any]] = {}
+
+
+def _give(names: str, **traits: Any) -> None:
+    for name in names.split():
+        _TRAITS.setdefault(name, {}).update(traits)
+
+
+def _stops_early(args: Any, kwargs: Any) -> bool:
+    return len(args) == 1 and not kwargs and getattr(args[0], "dtype", None) == np.bool_
+
+
+def _is_cached(args: Any, kwargs: Any) -> bool:
+    """A lone pass over data in the cache is over before a kernel has started its threads."""
+    return bool(args) and getattr(args[0], "nbytes", inf) < CACHE_BYTES // 4
+
+
+def _always(args: Any, kwargs: Any) -> bool:
+    return True
+
+
+def _blas_has_it(args: Any, kwargs: Any) -> bool:
+    """Whether this is a product with a result in the cache, to which an epilogue adds little."""
+    types = {getattr(arg, "dtype", None) for arg in args}
+    by_blas = len(types) == 1 and getattr(types.pop(), "char", "?") in BLAS_TYPES
+    return by_blas and len(args) == 2 and of_product(args, kwargs) * 8 < CACHE_BYTES // 2
+
+
+def _einsum_rehearsal(args: Any, kwargs: Any) -> Any:
+    return np.einsum(*[miniature_of(a) if hasattr(a, "strides") else a for a in args], **kwargs)
+
+
+_give(" ".join(views.__all__) + " unstack as_strided sliding_window_view", views=True)
+_give("real imag", views=True, writes=True)  # of another type, so not for the short cut's views
+_give("copyto nan_to_num", writes=True)
+_give("zeros ones empty full indices", size=of_shape(0, "shape"), ordered=True, reads=False)
+_give("zeros_like ones_like empty_like full_like", ordered=True, reads=False)
+_give(
+    "zeros_like ones_like empty_like full_like",
+    size=lambda args, kwargs: prod(shape_of(args, kwargs)),
+)
+_give(
+    "eye identity tri", size=lambda args, kwargs: of_shape(0, "N")(args, kwargs) ** 2, ordered=True
+)
+_give("linspace logspace", size=of_shape(2, "num", 50), ordered=True)
+_give("arange", size=of_range)
+_give("where clip isclose allclose", size=of_broadcast)
+_give("outer meshgrid", size=of_outer)
+_give("tile repeat", size=of_repeat)
+_give("take", size=of_take, settles=True)
+_give("matmul dot inner vdot matvec vecmat", prefers_numpy=_blas_has_it, settles=True)
+_give("dot inner vdot", ordered=True)
+_give("einsum", rehearsal=_einsum_rehearsal)
+_give("sum prod max min amax amin mean norm", prefers_numpy=_is_cached)
+_give(
+    "any all argmax argmin count_nonzero",
+    prefers_numpy=lambda *call: _stops_early(*call) or _is_cached(*call),
+)
+_give("nonzero flatnonzero argwhere", prefers_numpy=_always)
+_give("argwhere", rehearsal=lambda args, kwargs: np.argwhere(np.ones((2, 2))))
+_give("std var nanstd nanvar nanmean sinc", cost=STORE)
+
+
+def route_for(name: str, ours: Callable[..., Any], theirs: Any) -> Route:
+    return Route(ours, theirs, **_TRAITS.get(name, {}))
+
+
+def _published() -> dict[str, Any]:
+    names: dict[str, Any] = {}
+    modules = (aggregates, conversion, creation, elementwise, grids, manipulation, moments)
+    for module in (*modules, products, queries, reductions, sorting, views):
+        for name in module.__all__:
+            ours, theirs = getattr(module, name), getattr(np, name, None)
+            names[name] = ours if name in _DIRECT else public(route_for(name, ours, theirs), name)
+            if name in _DIRECT and callable(ours):
+                ours.__module__ = "fuse"  # the name that pickles use
+    return names | ufuncs.BY_NAME
+
+
+NAMES = _published()
+globals().update(NAMES)
+
+for _name in ("as_strided", "sliding_window_view"):
+    _theirs = getattr(np.lib.stride_tricks, _name)
+    mirror.OWN[_theirs] = public(route_for(_name, getattr(views, _name), _theirs))
+    mirror.OWN[_theirs].__module__ = "fuse.lib.stride_tricks"
+for _name in compositions.__all__:
+    mirror.OWN[getattr(np, _name)] = compositions.routed(_name)
+
+
+def __getattr__(name: str) -> Any:
+    raise AttributeError(f"fuse records no function {name!r}")

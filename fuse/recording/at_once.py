@@ -1,0 +1,545 @@
+"""The short cut for small operands in host memory: NumPy's own call, in a thin wrapper.
+
+This is where a program of small arrays spends its time, so the code is flat, and is compiled where
+there is a C compiler. Whatever it does not recognise goes to `frontend.routing`, which would come
+to the same result by the same rule.
+"""
+
+import operator as py
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from fuse.base.counters import counters
+from fuse.base.elements import C_NAMES, NARROW
+from fuse.base.settings import current
+from fuse.ir.graph import LOCK
+from fuse.recording.cell import Cell
+from fuse.recording.handle import Handle, make
+from fuse.recording.journal import SCALARS, Entry, explained, unexplained
+from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
+
+ndarray = np.ndarray
+_acquire, _release, _remember = LOCK.acquire, LOCK.release, SCALARS.append
+
+HELD = frozenset([dtype for dtype in C_NAMES if dtype not in NARROW])
+_BASIC = frozenset(
+    [int, slice, type(None), type(...), *[t for t in NUMBERS if issubclass(t, np.integer)]]
+)
+# Arguments that hold no array, and that NumPy takes as they are.
+INERT = NUMBERS | _BASIC | {str, type, *map(type, HELD)}
+_REFUSED = object()
+LONGEST_LIST = 64  # of those that the journal keeps
+
+
+def _entry_of(array: Handle) -> Any:
+    entry = array._entry
+    if entry is None:
+        entry = array._entry = unexplained(array if array._host is None else array._host)
+    return entry
+
+
+def _made(cls: Any, host: Any, function: Any, args: Any, kwargs: Any) -> Any:
+    array: Handle = make(cls, host, None, None)
+    array._entry = explained(host, function, args, kwargs)
+    return array
+
+
+def _partner(x: Any, size: int, other: Any, limit: int) -> Any:
+    """`other` for NumPy, if it is in host memory and its result with `x` is small; else None."""
+    if isinstance(other, Handle):
+        array: Handle = other
+        y = array._host
+        if y is None:
+            return None
+    elif type(other) in NUMBERS:
+        return other
+    elif type(other) is ndarray and other.dtype in HELD:
+        y = other
+    else:
+        return None
+    count: int = y.size
+    if count >= limit:
+        return None
+    if count * size < limit or (count == size and x.shape == y.shape):
+        return y
+    return y if np.broadcast(x, y).size < limit else None
+
+
+def _token(value: Any) -> Any:
+    """What stands for an operand in the journal."""
+    if isinstance(value, Handle):
+        return _entry_of(value)
+    return unexplained(value) if type(value) is ndarray else value
+
+
+def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> Any:
+    x = array._host
+    if x is not None:
+        limit: int = current().quick
+        size: int = x.size
+        y = _partner(x, size, other, limit) if size < limit else None
+        if y is not None:
+            result = operator.call(y, x) if reflected else operator.call(x, y)
+            if type(result) is not ndarray:
+                return result
+            ours, theirs = _entry_of(array), _token(other)
+            args = (theirs, ours) if reflected else (ours, theirs)
+            return _made(type(array), result, operator.general, args, None)
+    a, b = (other, array) if reflected else (array, other)
+    node = recorded(operator, a, b, False)
+    return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
+
+
+def unary(operator: Operator, array: Handle) -> Any:
+    x = array._host
+    if x is not None and x.size < current().quick:
+        result = operator.call(x)
+        if type(result) is not ndarray:
+            return result
+        return _made(type(array), result, operator.general, (_entry_of(array),), None)
+    node = recorded(operator, array, None, True)
+    return operator.general(array) if node is None else result_of(type(array), node, array, None)
+
+
+def update(operator: Operator, array: Handle, other: Any) -> Any:
+    cell = array._cell
+    if array._host is not None:
+        if cell is None:
+            done = _updated(operator, array, other)
+        else:
+            with LOCK:
+                done = cell.alone and _updated(operator, array, other)
+        if done:
+            return array
+    node = recorded(operator, array, other, False) if cell is None or cell.shape else None
+    if node is None:
+        return operator.update_generally(array, other)
+    store(array, node, operator.op.name, "same_kind", None)
+    return array
+
+
+def _updated(operator: Operator, array: Handle, other: Any) -> bool:
+    x = array._host
+    limit: int = current().quick
+    size: int = limit if x is None else x.size
+    y = _partner(x, size, other, limit) if size < limit else None
+    if y is None:
+        return False
+    args = _entry_of(array), _token(other)
+    operator.update(x, y)
+    array._note_write()
+    array._entry = explained(x, operator.general, args, None)
+    return True
+
+
+def _is_basic(key: Any) -> bool:
+    if type(key) is not tuple:
+        return type(key) in _BASIC
+    for item in key:  # noqa: SIM110, as a generator would take longer than the indexing
+        if type(item) not in _BASIC:
+            return False
+    return True
+
+
+def _small(value: Any, limit: int, writes: bool) -> Any:
+    """An argument for NumPy, or _REFUSED. What NumPy `writes` to must have no cell to tell."""
+    kind = type(value)
+    if kind in INERT:
+        return value
+    if isinstance(value, Handle):
+        array: Handle = value
+        host = array._host
+        if host is None or host.size >= limit or (writes and array._cell is not None):
+            return _REFUSED
+        return host
+    if kind is ndarray:
+        return value if value.size < limit and value.dtype in HELD else _REFUSED
+    if kind is not tuple and kind is not list:
+        return _REFUSED
+    items = []
+    for item in value:
+        host = item if type(item) in INERT else _small(item, limit, writes)
+        if host is _REFUSED:
+            return _REFUSED
+        items.append(host)
+    return items if kind is list else tuple(items)
+
+
+def tokens(value: Any) -> Any:
+    """Arguments as the journal keeps them, with no array or long list in them."""
+    kind = type(value)
+    if kind is not tuple and kind is not list:
+        return _token(value)
+    if len(value) > LONGEST_LIST:
+        return _REFUSED
+    return [tokens(item) for item in value] if kind is list else tuple([tokens(v) for v in value])
+
+
+def view_in(array: Handle, host: Any) -> Any:
+    """A view that NumPy made of `array._host`. If that has a cell, this needs the lock."""
+    cell: Cell | None = array._cell
+    view = make(type(array), host, cell, array if array._parent is None else array._parent)
+    if cell is not None:
+        cell.note_view(view)
+    return view
+
+
+def getitem(array: Handle, key: Any) -> Any:
+    host = array._host
+    limit: int = current().quick
+    if host is None or not limit:
+        return array._get(key)
+    if not _is_basic(key):
+        return _picked(array, host, key, limit)
+    result = host[key]
+    if type(result) is not ndarray:
+        return result
+    if array._cell is not None:
+        _acquire()
+        try:
+            return view_in(array, result) if array._host is host else array._get(key)
+        finally:
+            _release()
+    view: Handle = view_in(array, result)
+    entry: Entry | None = array._entry
+    if entry is not None and entry.function is not None:
+        view._entry = explained(result, py.getitem, (entry, key), None)
+    return view
+
+
+def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
+    """Indexing by small arrays."""
+    plain = _small(key, limit, False)
+    if plain is _REFUSED:
+        return array._get(key)
+    result = host[plain]
+    if type(result) is not ndarray:
+        return result
+    if result.size >= limit:
+        return array._adopted(result)
+    return _made(type(array), result, py.getitem, (_entry_of(array), tokens(key)), None)
+
+
+def setitem(array: Handle, key: Any, value: Any) -> None:
+    limit: int = current().quick
+    if array._host is not None and limit:
+        index = key if _is_basic(key) else _small(key, limit, False)
+        plain = value if type(value) in NUMBERS else _small(value, limit, False)
+        if index is not _REFUSED and plain is not _REFUSED:
+            cell = array._cell
+            array._note_write()
+            if cell is None:
+                array._host[index] = plain
+                return
+            _acquire()
+            try:
+                if cell.alone and array._host is not None:
+                    array._host[index] = plain
+                    return
+            finally:
+                _release()
+    array._set(key, value)
+
+
+class Function:
+    """A public function, as far as the short cut must know it. `frontend.routing` has the rest."""
+
+    __slots__ = ("cls", "out", "plain", "public", "size", "writes")
+
+    cls: Any  # of arrays
+    public: Any  # what users call
+    plain: Callable[..., Any]  # NumPy's
+    size: Any  # gives the elements that a call goes over, if that can be more than an operand's
+    writes: bool  # it may write to any argument
+    out: int  # the position of its argument `out`
+
+    def route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def finish(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Make fuse's arrays of what NumPy gave for `args` and `kwargs`."""
+        raise NotImplementedError
+
+
+def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    scope = current()
+    limit: int = scope.quick
+    if not (limit and scope.on_cpu):
+        return function.route(args, kwargs)
+    writes = function.writes or len(args) > function.out or "out" in kwargs
+    hosts = _small(args, limit, writes)
+    named = {}
+    for name, value in kwargs.items():
+        named[name] = host = _small(value, limit, writes)
+        if host is _REFUSED or name == "device":
+            return function.route(args, kwargs)
+    if hosts is _REFUSED or (function.size is not None and function.size(hosts, named) >= limit):
+        return function.route(args, kwargs)
+    try:
+        result = function.plain(*hosts, **named)
+    except TypeError:
+        if function.public is None:
+            raise
+        result = _REFUSED  # fuse's function may take more than NumPy's
+    if result is _REFUSED:
+        return function.route(args, kwargs)
+
+    if function.public is None:
+        counters.fallbacks += 1
+    kind = type(result)
+    if kind is ndarray:
+        if result.base is not None or result.size >= limit or result.dtype not in HELD:
+            return function.finish(result, args, kwargs)
+        for host in hosts:
+            if host is result:
+                return function.finish(result, args, kwargs)
+        if "out" in kwargs:
+            return function.finish(result, args, kwargs)
+        if function.public is None:
+            return make(function.cls, result, None, None)
+        return _made(function.cls, result, function.public, tokens(args), _named(kwargs))
+    if kind not in INERT:
+        return function.finish(result, args, kwargs)
+    if function.public is not None and kind in NUMBERS:
+        _remember((result, (function.public, tokens(args), _named(kwargs))))
+    return result
+
+
+def journalled(
+    result: Any, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Note how NumPy made `result`."""
+    if type(result) in NUMBERS:
+        _remember((result, (function.public, tokens(args), _named(kwargs))))
+    elif isinstance(result, Handle) and not any([result is arg for arg in args]):
+        array: Handle = result
+        array._entry = explained(array, function.public, tokens(args), _named(kwargs))
+    return result
+
+
+def journalled_copy(result: Handle, source: Handle) -> Any:
+    args = _entry_of(source), result.dtype
+    result._entry = explained(result, _cast, args, None)
+    return result
+
+
+def _cast(array: Any, dtype: Any) -> Any:
+    return array.astype(dtype)
+
+
+def _named(kwargs: dict[str, Any]) -> Any:
+    return {name: tokens(value) for name, value in kwargs.items()} if kwargs else None
+
+
+class Ufunc:
+    """The call of a ufunc."""
+
+    __slots__ = ("_function", "_operator", "nin")
+
+    nin: int
+    _operator: Operator | None  # None if it has two results
+    _function: Function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        operator = self._operator
+        if operator is not None and not kwargs and len(args) == self.nin:
+            first, last = args[0], args[-1]
+            if isinstance(first, Handle):
+                return (
+                    unary(operator, first)
+                    if self.nin == 1
+                    else binary(operator, first, last, False)
+                )
+            if isinstance(last, Handle):
+                return binary(operator, last, first, True)
+            if type(first) in NUMBERS and type(last) in NUMBERS:
+                scope = current()
+                if scope.quick and scope.on_cpu:
+                    return operator.call(*args)
+        return call(self._function, args, kwargs)
+
+
+ADD, SUBTRACT = Operator("add", py.add, py.iadd), Operator("subtract", py.sub, py.isub)
+MULTIPLY, DIVIDE = (
+    Operator("multiply", py.mul, py.imul),
+    Operator("divide", py.truediv, py.itruediv),
+)
+FLOOR_DIVIDE = Operator("floor_divide", py.floordiv, py.ifloordiv)
+REMAINDER, POWER = Operator("remainder", py.mod, py.imod), Operator("power", py.pow, py.ipow)
+AND, OR = Operator("bitwise_and", py.and_, py.iand), Operator("bitwise_or", py.or_, py.ior)
+XOR = Operator("bitwise_xor", py.xor, py.ixor)
+LEFT, RIGHT = (
+    Operator("left_shift", py.lshift, py.ilshift),
+    Operator("right_shift", py.rshift, py.irshift),
+)
+EQUAL, NOT_EQUAL = Operator("equal", py.eq), Operator("not_equal", py.ne)
+LESS, LESS_EQUAL = Operator("less", py.lt), Operator("less_equal", py.le)
+GREATER, GREATER_EQUAL = Operator("greater", py.gt), Operator("greater_equal", py.ge)
+NEGATIVE, POSITIVE = Operator("negative", py.neg), Operator("positive", py.pos)
+ABSOLUTE, INVERT = Operator("absolute", py.abs), Operator("invert", py.invert)
+SQUARE = Operator("square", np.square)
+OPERATORS = [value for value in list(globals().values()) if isinstance(value, Operator)]
+BY_UFUNC: dict[Any, Operator] = {}  # `functions.ufuncs` fills this
+
+
+class Operators(Handle):
+    """An array's operators and indexing."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        setitem(self, key, value)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        # A NumPy scalar on the left of an operator comes this way.
+        if method == "__call__" and not kwargs and len(inputs) == 2 and type(inputs[0]) in NUMBERS:
+            operator = BY_UFUNC.get(ufunc)
+            if operator is not None:
+                return binary(operator, self, inputs[0], True)
+        return self._answer_ufunc(ufunc, method, inputs, kwargs)  # type: ignore[attr-defined]
+
+    def __pow__(self, other: Any) -> Any:
+        # NumPy's arrays do the same, which shows in that the square of a mask is int8.
+        if type(other) is int and other == 2 and self.dtype in HELD and not self._is_value:
+            return unary(SQUARE, self)
+        return binary(POWER, self, other, False)
+
+    def __add__(self, other: Any) -> Any:
+        return binary(ADD, self, other, False)
+
+    def __radd__(self, other: Any) -> Any:
+        return binary(ADD, self, other, True)
+
+    def __iadd__(self, other: Any) -> Any:
+        return update(ADD, self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return binary(SUBTRACT, self, other, False)
+
+    def __rsub__(self, other: Any) -> Any:
+        return binary(SUBTRACT, self, other, True)
+
+    def __isub__(self, other: Any) -> Any:
+        return update(SUBTRACT, self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return binary(MULTIPLY, self, other, False)
+
+    def __rmul__(self, other: Any) -> Any:
+        return binary(MULTIPLY, self, other, True)
+
+    def __imul__(self, other: Any) -> Any:
+        return update(MULTIPLY, self, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return binary(DIVIDE, self, other, False)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return binary(DIVIDE, self, other, True)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return update(DIVIDE, self, other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return binary(FLOOR_DIVIDE, self, other, False)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return binary(FLOOR_DIVIDE, self, other, True)
+
+    def __ifloordiv__(self, other: Any) -> Any:
+        return update(FLOOR_DIVIDE, self, other)
+
+    def __mod__(self, other: Any) -> Any:
+        return binary(REMAINDER, self, other, False)
+
+    def __rmod__(self, other: Any) -> Any:
+        return binary(REMAINDER, self, other, True)
+
+    def __imod__(self, other: Any) -> Any:
+        return update(REMAINDER, self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return binary(POWER, self, other, True)
+
+    def __ipow__(self, other: Any) -> Any:
+        return update(POWER, self, other)
+
+    def __and__(self, other: Any) -> Any:
+        return binary(AND, self, other, False)
+
+    def __rand__(self, other: Any) -> Any:
+        return binary(AND, self, other, True)
+
+    def __iand__(self, other: Any) -> Any:
+        return update(AND, self, other)
+
+    def __or__(self, other: Any) -> Any:
+        return binary(OR, self, other, False)
+
+    def __ror__(self, other: Any) -> Any:
+        return binary(OR, self, other, True)
+
+    def __ior__(self, other: Any) -> Any:
+        return update(OR, self, other)
+
+    def __xor__(self, other: Any) -> Any:
+        return binary(XOR, self, other, False)
+
+    def __rxor__(self, other: Any) -> Any:
+        return binary(XOR, self, other, True)
+
+    def __ixor__(self, other: Any) -> Any:
+        return update(XOR, self, other)
+
+    def __lshift__(self, other: Any) -> Any:
+        return binary(LEFT, self, other, False)
+
+    def __rlshift__(self, other: Any) -> Any:
+        return binary(LEFT, self, other, True)
+
+    def __ilshift__(self, other: Any) -> Any:
+        return update(LEFT, self, other)
+
+    def __rshift__(self, other: Any) -> Any:
+        return binary(RIGHT, self, other, False)
+
+    def __rrshift__(self, other: Any) -> Any:
+        return binary(RIGHT, self, other, True)
+
+    def __irshift__(self, other: Any) -> Any:
+        return update(RIGHT, self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return binary(EQUAL, self, other, False)
+
+    def __ne__(self, other: Any) -> Any:
+        return binary(NOT_EQUAL, self, other, False)
+
+    def __lt__(self, other: Any) -> Any:
+        return binary(LESS, self, other, False)
+
+    def __le__(self, other: Any) -> Any:
+        return binary(LESS_EQUAL, self, other, False)
+
+    def __gt__(self, other: Any) -> Any:
+        return binary(GREATER, self, other, False)
+
+    def __ge__(self, other: Any) -> Any:
+        return binary(GREATER_EQUAL, self, other, False)
+
+    def __neg__(self) -> Any:
+        return unary(NEGATIVE, self)
+
+    def __pos__(self) -> Any:
+        return unary(POSITIVE, self)
+
+    def __abs__(self) -> Any:
+        return unary(ABSOLUTE, self)
+
+    def __invert__(self) -> Any:
+        return unary(INVERT, self)

@@ -1,0 +1,187 @@
+"""What an array and its views have in common: a value that writes replace, and maybe a home."""
+
+from math import prod
+from typing import Any
+from weakref import ref
+
+import numpy as np
+
+from fuse.base.errors import GradientError
+from fuse.base.layout import View, covers, permute, whole
+from fuse.base.orders import order_of
+from fuse.base.primitives import COPY, LOAD, UPDATE
+from fuse.engine.costs import KERNEL_WORK, SPARE_BYTES
+from fuse.engine.runtime import bound_memory, bound_work, compute, snapshot, stored_copy
+from fuse.engine.writes import claim, run_update
+from fuse.ir.graph import LOCK, Node, copy_of, histories, load, may_fail, view_of
+from fuse.ir.storage import Stored, adopt
+
+WRITE_LOSES_GRADIENT = (
+    "cannot differentiate through a write to shared memory, or to a small array that was made "
+    "outside the function: write to a copy"
+)
+
+
+class Cell:
+    """The elements of one array, in the order of their memory.
+
+    Its value is `node`, or else what is in `stored`. That is its home: a whole buffer that no other
+    array writes to. Views count in C order over the cell, so they need no home and survive a move.
+    All but `node` needs the lock.
+    """
+
+    __slots__ = ("__weakref__", "alone", "device", "dtype", "node", "shape", "stored", "views")
+
+    def __init__(self, node: Node) -> None:
+        self.shape = node.shape
+        self.dtype = node.dtype
+        self.device = node.device
+        self.stored: Stored | None = None
+        self.alone = False  # no load reads the home, so that NumPy may write straight to it
+        self.views: list[ref[Any]] | None = None  # the arrays that have a NumPy view of the home
+        self.node: Node | None = None
+        self.hold(node)
+
+    def hold(self, node: Node) -> None:
+        if node.op is LOAD and not node.data.is_whole():
+            node = copy_of(node)  # so that the policy sees work that keeps a buffer alive
+        node.add_user(ref(self))
+        self.node = node
+        if node.time - node.oldest > KERNEL_WORK:
+            bound_work(node)
+
+    def read(self, view: View) -> Node:
+        with LOCK:
+            node, stored = self.node, self.stored
+            if node is None:
+                assert stored is not None
+                if stored.buffer.in_reach:
+                    return load(snapshot(stored.part(view)))
+                self.alone = False
+                self.hold(node := load(stored))
+            return view_of(node, view)
+
+    def is_fixed(self) -> bool:
+        """Whether another library has the home's address."""
+        return self.stored is not None and self.stored.buffer.fixed
+
+    def is_in_reach(self) -> bool:
+        stored = self.stored
+        return stored is not None and stored.buffer.in_reach
+
+    def write(self, view: View, value: Any) -> None:
+        """Assign a node or NumPy scalar, of the cell's type, that broadcasts to `view`."""
+        with LOCK:
+            if may_fail(value):  # so that an error leaves the array as it was
+                compute([value])
+                value.data.buffer.raise_faults()
+            if self.is_fixed():
+                if histories(value):
+                    raise GradientError(WRITE_LOSES_GRADIENT)
+            elif prod(view.shape) == prod(self.shape) and self._replaced(view, value):
+                return
+            self._update(view, value)
+            bound_memory()
+
+    def _replaced(self, view: View, value: Any) -> bool:
+        """Take `value` for the whole cell, with no work done, if `view` is all of it."""
+        order = order_of(view.shape, view.strides)
+        if not covers(permute(view, order) if order else view, prod(self.shape)):
+            return False
+        if type(value) is Node:
+            value = value if value.shape == view.shape else copy_of(value, view.shape)
+            value = view_of(value, permute(whole(view.shape), order)) if order else value
+            value = view_of(value, whole(self.shape))
+        else:
+            value = Node(COPY, (value,), self.shape, self.dtype, self.device)
+        self._forget_views()
+        self.alone, self.node, self.stored = False, value, None
+        self.hold(value)
+        return True
+
+    def _update(self, view: View, value: Any) -> None:
+        traced = bool(histories(self.node) or histories(value))
+        if self.stored is None and self._evaluated().buffer.kept_by() is None and not traced:
+            self.home()
+        old, own = self.node, self.stored is not None and not traced
+        if own or old is None:
+            assert self.stored is not None
+            # A load that nothing else has. If the last one is still in use, it is one more reader.
+            old, self.node = load(self.stored), None
+        self.alone = False
+        update = Node(UPDATE, (old, value), self.shape, self.dtype, self.device, view)
+        run_update(update, own)
+        self._move_to(update.data)
+        self.node = None
+        if traced:
+            self.hold(update)
+
+    def _evaluated(self) -> Stored:
+        """The value in a whole buffer, which may be the home of another array."""
+        node = self.node
+        assert node is not None
+        if _is_vast_zeros(node):  # the system's own, which take no memory until they are touched
+            node.become(adopt(self.device, np.zeros(node.shape, node.dtype)))
+        compute([node])
+        if not node.data.is_whole():
+            copy = copy_of(node)
+            compute([copy])
+            self.hold(node := copy)
+        stored: Stored = node.data
+        return stored
+
+    def home(self) -> Stored:
+        """Evaluate, and make sure of a home."""
+        if self.stored is None:
+            stored = self._evaluated()
+            if stored.buffer.kept_by() or stored.buffer.pinned:
+                origin, stored = stored.origin, stored_copy(load(stored))
+                stored.origin = origin
+                self._move_to(stored)
+                self.node = None
+            else:
+                self._move_to(stored)
+        assert self.stored is not None
+        return self.stored
+
+    def claim(self) -> Stored:
+        """The home, which nothing else reads, for NumPy or a kernel to write to at once."""
+        home = self.home()
+        if not self.alone:
+            home.buffer.raise_faults()
+            self.node = None
+            self._move_to(home := claim(home))
+            self.alone = True
+        return home
+
+    def settle_in(self, stored: Stored) -> None:
+        """Make a new cell's home of memory that belongs to another library."""
+        self._move_to(stored)
+        self.node = None
+
+    def _move_to(self, stored: Stored) -> None:
+        if self.stored is None or stored.buffer is not self.stored.buffer:
+            self._forget_views()
+            stored.buffer.keeper = ref(self)
+        self.stored = stored
+
+    def note_view(self, array: Any) -> None:
+        views = self.views
+        if views is None:
+            views = self.views = []
+        count = len(views)
+        if count >= 64 and not count & (count - 1):
+            views[:] = [each for each in views if each() is not None]
+        views.append(ref(array))
+
+    def _forget_views(self) -> None:
+        for each in self.views or ():
+            if (array := each()) is not None:
+                array._forget_memory()
+        self.views = None
+
+
+def _is_vast_zeros(node: Node) -> bool:
+    if node.op is not COPY or node.device.name != "cpu" or node.nbytes < SPARE_BYTES // 2:
+        return False
+    return type(node.args[0]) is not Node and not any(node.args[0].tobytes())

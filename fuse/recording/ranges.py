@@ -1,0 +1,85 @@
+"""Bounds on an integer expression, from those of its inputs, without computing it.
+
+NumPy refuses an index out of range at once. To do the same, fuse would have to compute a pending
+index by itself, where it could have fused with the gather. But most, such as `i + 1`, `h % n` or
+`clip(j, 0, n - 1)`, can be shown to be in range.
+"""
+
+from collections.abc import Callable
+from itertools import product
+from operator import add, floordiv, mul, sub
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from fuse.base.primitives import IOTA, LOAD, REDUCE
+from fuse.base.traversal import post_order
+from fuse.ir.graph import Node, sources
+
+Range: TypeAlias = tuple[int, int]  # both ends included
+
+
+def _at_corners(function: Callable[..., int]) -> Callable[..., Range]:
+    def rule(*ranges: Range) -> Range:
+        values = [function(*corner) for corner in product(*ranges)]
+        return min(values), max(values)
+
+    return rule
+
+
+def _same(first: Range, *others: Any) -> Range:
+    return first
+
+
+# For each operation, its range from its arguments', or None. Those that are monotonic go by corners.
+_RULES: dict[str, Callable[..., Range | None]] = {
+    "add": _at_corners(add),
+    "subtract": _at_corners(sub),
+    "multiply": _at_corners(mul),
+    "minimum": _at_corners(min),
+    "maximum": _at_corners(max),
+    "clip": _at_corners(lambda x, low, high: min(max(x, low), high)),
+    "floor_divide": lambda x, y: _at_corners(floordiv)(x, y) if y[0] > 0 else None,
+    "remainder": lambda x, y: (0, y[1] - 1) if y[0] > 0 else None,
+    "bitwise_and": lambda x, y: (0, y[1]) if y[0] >= 0 else None,
+    "where": lambda test, x, y: (min(x[0], y[0]), max(x[1], y[1])),
+    **dict.fromkeys(["cast", "copy", "view", "roll", "gather", "select"], _same),
+}
+
+
+def range_of(root: Node) -> Range:
+    """For an integer node on the CPU that is not empty."""
+    ranges: dict[Node, Range] = {}
+
+    def behind(node: Node) -> list[Node]:
+        known = node.dtype.kind in "iu" and node.op.name in _RULES
+        return sources(node)[: 1 if _RULES.get(node.op.name) is _same else None] if known else []
+
+    def of(arg: Any) -> Range:
+        if type(arg) is Node:
+            return ranges.get(arg) or _of_type(arg)
+        return (int(arg), int(arg)) if arg.dtype.kind in "biu" else _of_type(arg)
+
+    for node in post_order([root], behind):
+        found, widest = None, _of_type(node)
+        if node.dtype.kind not in "iu" or not node.size:
+            pass
+        elif node.op is LOAD:
+            found = int(node.data.host.min()), int(node.data.host.max())
+        elif node.op is IOTA:
+            found = 0, node.size - 1
+        elif node.op is REDUCE and node.data.reducer.op is None:  # an argmax or argmin
+            found = 0, node.args[0].size // node.size - 1
+        elif node.op.name in _RULES:
+            found = _RULES[node.op.name](*map(of, node.args))
+        # What does not fit the type wraps round, to anywhere.
+        fits = found is not None and widest[0] <= found[0] and found[1] <= widest[1]
+        ranges[node] = found if found and fits else widest
+    return ranges[root]
+
+
+def _of_type(value: Any) -> Range:
+    if value.dtype.kind in "iu":
+        info = np.iinfo(value.dtype)
+        return info.min, info.max
+    return (0, 1) if value.dtype.kind == "b" else (-(1 << 65), 1 << 65)
