@@ -24,7 +24,7 @@ def with_fuse(workload: Workload, inputs: Sequence[Any], fusion: bool = True) ->
     arrays = [fuse.asarray(array, device="cpu") for array in inputs]
 
     def run() -> tuple[Any, ...]:
-        with fuse.options(device="cpu", fusion=fusion):
+        with fuse.options(device="cpu", fusion=fusion, wait_for_compiler=True):
             results = _results(workload(fuse, *arrays))
             fuse.evaluate(*results)
             fuse.synchronize()

@@ -50,9 +50,27 @@ def cache_dir() -> Path:
     return Path(os.path.expanduser(os.environ.get("XDG_CACHE_HOME") or usual), "fuse")
 
 
+def entry_name(key_parts: Sequence[str]) -> str:
+    return hashlib.sha256(ascii([prelude_hash(), *key_parts]).encode()).hexdigest() + ".fuse"
+
+
+def lookup(key_parts: Sequence[str], count: bool = True) -> bytes | None:
+    """What is on disk for this key and this prelude, without waiting for anyone to build it."""
+    try:
+        contents = _read(entry_name(key_parts))
+    except OSError:
+        return None
+    counters.disk_hits += count
+    return contents
+
+
+def store(key_parts: Sequence[str], contents: bytes) -> None:
+    _write(entry_name(key_parts), contents)
+
+
 def cached(key_parts: Sequence[str], build: Callable[[], bytes], count: bool = True) -> bytes:
     """What `build` gave for this key and this prelude, calling it only if that is not on disk."""
-    name = hashlib.sha256(ascii([prelude_hash(), *key_parts]).encode()).hexdigest() + ".fuse"
+    name = entry_name(key_parts)
     with _lock:
         building = _building.setdefault(name, threading.RLock())
     with building:

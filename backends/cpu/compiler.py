@@ -5,19 +5,20 @@ import platform
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cache, cached_property, lru_cache, partial
 from importlib.util import find_spec
 from itertools import takewhile
 from pathlib import Path
+from typing import NamedTuple
 
 from fuse.base.errors import CompileError, MissingCompilerError
 
-from ..common.cache import cached
+from ..common.cache import cached, entry_name
 from ..common.headers import prelude_dir
+from . import process
 
 # Never -ffast-math: it breaks the prelude's rounding tricks, and linking with it sets flush-to-zero
 # for the whole process.
@@ -40,6 +41,17 @@ HEAD = '#include "values.h"\n#include "values/reducers.h"\n'
 SCRATCH_BYTES = 4 << 20
 ROOM_FOR_HEAD = 256 << 20  # each compiler at work has a copy, of 8 MB
 INSTALL = "Install g++ or clang++, or run: pip install ziglang."
+
+
+class Recipe(NamedTuple):
+    """How a shared library is built, and its key in the disk cache."""
+
+    key: list[str]
+    build: Callable[[], bytes]
+
+    @property
+    def name(self) -> str:
+        return entry_name(self.key)
 
 
 class Compiler:
@@ -65,7 +77,7 @@ class Compiler:
             raise CompileError(f"{self.command[0]} is not a C++ compiler. Set CXX to one.")
         return found
 
-    @property
+    @cached_property
     def vector_bytes(self) -> int:
         return int(self.macros["FUSE_VECTOR_BYTES"])
 
@@ -83,13 +95,12 @@ class Compiler:
         flags = f"{FLAGS} {GCC_FLAGS if self.is_gcc else CLANG_FLAGS}".split()
         return flags + ["-mprefer-vector-width=512"] * (self.vector_bytes == 64)
 
-    def library(self, source: str, options: Sequence[str]) -> bytes:
-        """A shared library, from the cache if it is there."""
+    def library(self, source: str, options: Sequence[str]) -> Recipe:
         flags = [*self.flags, *options]
-        return cached(self._key(flags, source), lambda: self.run(flags, source), count=False)
+        return Recipe(self._key(flags, source), lambda: self.run(flags, source))
 
-    def kernel(self, source: str, defines: Sequence[str], fast_math: bool, reorder: bool) -> bytes:
-        """The same for a generated kernel."""
+    def kernel(self, source: str, defines: Sequence[str], fast_math: bool, reorder: bool) -> Recipe:
+        """A library of the prelude's functors: a generated kernel, or ready-made loops."""
         common = [*self.flags, f"-ffp-contract={'fast' if fast_math else 'off'}"]
         common += GCC_KERNEL_FLAGS.split() * self.is_gcc
         flags = common + ["-fno-schedule-insns"] * (self.is_gcc and not reorder) + [*defines]
@@ -97,7 +108,7 @@ class Compiler:
         # libraries would take longer than the rest of the link. Options such as -fsanitize need it.
         if sys.platform == "linux" and not any(word[:2] == "-f" for word in self.command):
             flags.append("-nostdlib")
-        return cached(self._key(flags, source), lambda: self.run(flags, source, self._head(common)))
+        return Recipe(self._key(flags, source), lambda: self.run(flags, source, self._head(common)))
 
     def _key(self, flags: Sequence[str], source: str) -> list[str]:
         return [*self.identity, self.version, *flags, source]
@@ -126,10 +137,8 @@ class Compiler:
                     flags = [*flags, "-include", f"{folder}/head.h"]
                 # With -I, the prelude's values.h would hide the C library's.
                 files = ["-iquote", str(prelude_dir()), str(unit), "-o", str(output)]
-                done = subprocess.run(
-                    [*self.command, *flags, *files], stdin=subprocess.DEVNULL, capture_output=True
-                )
-                if done.returncode == 0 and output.exists():
+                status, said = process.run([*self.command, *flags, *files], folder)
+                if status == 0 and output.exists():
                     return output.read_bytes()
         except OSError as error:
             _check_room()
@@ -138,9 +147,9 @@ class Compiler:
                 "and that TMPDIR is a folder with free space."
             ) from error
         _check_room()
-        log = (done.stderr or done.stdout).decode(errors="replace").strip() or "(no output)"
+        log = said.decode(errors="replace").strip() or "(no output)"
         raise CompileError(
-            f"{shlex.join(self.command)} failed with status {done.returncode}:\n{log[:4000]}\n"
+            f"{shlex.join(self.command)} failed with status {status}:\n{log[:4000]}\n"
             "fuse needs GCC 12, Clang 14 or newer. Set CXX to choose a compiler, or set it to "
             "'python -m ziglang c++' after: pip install ziglang."
         )

@@ -4,12 +4,8 @@ import ctypes
 import os
 import platform
 import struct
-import sys
-import threading
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,29 +13,17 @@ import numpy as np
 from fuse.base.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
 from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
+from fuse.base.settings import current
 
 from ..common.planning import Refusal
-from . import blas, modules, products
+from . import blas, loops, modules, paths, products, runtime
+from .background import queue
 from .compiler import find_compiler, processor_facts
+from .cores import usable_cores
 from .library import Library
 from .memory import HostPool
-from .plan import Blueprint, Routine, pack, shuffled_sizes
+from .plan import Blueprint, pack, pack_head, shuffled_sizes
 from .routines import choose
-
-QUOTA = Path("/sys/fs/cgroup/cpu.max")
-
-# These keep the GIL, which the runtime releases itself, and raise what a signal handler raised.
-_Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
-_Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
-
-
-def usable_cores() -> int:
-    cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-    # Threads beyond a container's quota would only get all of them paused.
-    with suppress(OSError, ValueError):
-        quota, period = map(int, QUOTA.read_text().split())
-        cores = min(cores, -(-quota // period))
-    return cores
 
 
 class Cpu:
@@ -62,39 +46,34 @@ class Cpu:
         ctypes.memmove(host.ctypes.data, pointer, host.nbytes)
 
     def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
-        needs = [_needs(code, problem) for code, problem in kernels if code.family != "product"]
-        return modules.load([module for *_, each in needs for module in each], usable_cores)
+        needs = [_Needs(code, problem) for code, problem in kernels if code.family != "product"]
+        waits = [each for each in needs if current().wait_for_compiler or each.obstacle()[0]]
+        return modules.load([module for each in waits for module in each.all()])
 
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         if code.family == "product":
             return self.prepare_product(code, problem)
-        routine, sizes, needed = _needs(code, problem)
-        runtime, library, *others = modules.load(needed, usable_cores)
-        run = _entry(runtime, "fuse_launch")
-        shufflers = {size: other.address("fuse_shuffler") for size, other in zip(sizes, others)}
-        plan = pack(code, problem, routine, library.address(ENTRY_POINT), shufflers)
-        pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
-
-        def launch(
-            addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
-        ) -> None:
-            counters.launches += 1
-            if run(plan, pack_addresses(*addresses) + scalars, threads):
-                raise MemoryError(
-                    "Unable to allocate a kernel's working buffers. Free some arrays."
-                )
-
-        return launch
+        needs = _Needs(code, problem)
+        if current().wait_for_compiler:
+            return needs.compiled_launcher()
+        obstacle, lacking = needs.obstacle()
+        if obstacle:
+            launcher = needs.compiled_launcher()
+            paths.build_later(lacking)
+            return launcher
+        kernel = needs.kernel()
+        paths.finish_if_abandoned(kernel.module, kernel.record)
+        return needs.compiled_launcher() if kernel.compiled() else needs.interim_launcher()
 
     def prepare_product(self, code: Code, problem: Problem) -> Launcher:
         if not isinstance(matrices := blas.blas(code, problem), Refusal):
             return blas.launcher(self, code, *matrices)
         blocking, kernel = _product_kernel(code, problem)
         needed = [modules.runtime(find_compiler()), kernel]
-        runtime, library = modules.load(needed, usable_cores)
-        run = _entry(runtime, "fuse_launch_items")
+        shared_runtime, library = modules.load(needed)
+        run = runtime.entry(shared_runtime, "fuse_launch_items")
         stages = products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
-        pack_addresses = struct.Struct(f"={len(code.operands) + code.tables}q").pack
+        pack_addresses = _address_packer(len(code.operands) + code.tables)
         most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes
         own = products.workspace_bytes(code)
 
@@ -111,7 +90,67 @@ class Cpu:
         return launch
 
     def synchronize(self) -> None:
-        """A launch has finished when it returns."""
+        """A launch has finished when it returns, so only compiles are left to wait for."""
+        queue.wait()
+
+
+class _Needs:
+    """The routine for a launch that is no product, and the libraries that it takes."""
+
+    def __init__(self, code: Code, problem: Problem) -> None:
+        self.code, self.problem = code, problem
+        self.compiler = compiler = find_compiler()
+        self.routine = choose(code, problem, compiler.vector_bytes)
+        self.sizes = shuffled_sizes(code, problem, self.routine)
+        self.shared = [modules.runtime(compiler)]
+        self.shared += [modules.shuffler(compiler, size) for size in self.sizes]
+
+    def all(self) -> list[modules.Module]:
+        return [modules.kernel(self.compiler, self.code, self.routine.blueprint), *self.shared]
+
+    def kernel(self) -> paths.Kernel:
+        return paths.kernel_for(self.compiler, self.code, self.routine.blueprint)
+
+    def obstacle(self) -> tuple[str, list[modules.Module]]:
+        """Why a launch must wait for the compiler, if it must, and what the plain path lacks."""
+        kernel = self.kernel()
+        return ("", []) if kernel.compiled() else kernel.obstacle(self.shared)
+
+    def _bound(
+        self, shared: Sequence[Library]
+    ) -> tuple[bytes, runtime.Entry, Callable[..., bytes]]:
+        """The plan less its head, the function that runs it, and one that packs addresses."""
+        code = self.code
+        shufflers = {
+            size: each.address("fuse_shuffler") for size, each in zip(self.sizes, shared[1:])
+        }
+        return (
+            pack(code, self.problem, self.routine, shufflers.__getitem__),
+            runtime.entry(shared[0], "fuse_launch"),
+            _address_packer(len(code.operands) + code.tables),
+        )
+
+    def interim_launcher(self) -> Launcher:
+        return paths.Interim(self.kernel(), self.routine, *self._bound(modules.load(self.shared)))
+
+    def compiled_launcher(self) -> Launcher:
+        library, *shared = modules.load(self.all())
+        plan, run, pack_addresses = self._bound(shared)
+        plan = pack_head(self.code, self.routine.nanoseconds, library.address(ENTRY_POINT)) + plan
+
+        def launch(
+            addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
+        ) -> None:
+            counters.launches += 1
+            if run(plan, pack_addresses(*addresses) + scalars, threads):
+                raise MemoryError(runtime.NO_BUFFERS)
+
+        return launch
+
+
+@cache
+def _address_packer(count: int) -> Callable[..., bytes]:
+    return struct.Struct(f"={count}q").pack
 
 
 def device_count() -> int:
@@ -131,7 +170,7 @@ def compiler_version() -> str:
 
 def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     if code.family != "product":
-        _, kernel, *_ = _needs(code, problem)[2]
+        kernel = _Needs(code, problem).all()[0]
     elif isinstance(matrices := blas.blas(code, problem), Refusal):
         kernel = _product_kernel(code, problem)[1]
     else:
@@ -139,7 +178,40 @@ def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     return Compiled(kernel.build(), "", "")
 
 
+def build_loops() -> None:
+    compiler = find_compiler()
+    wanted = [modules.runtime(compiler), modules.plain(compiler)]
+    wanted += [modules.shuffler(compiler, size) for size in (1, 2, 4, 8)]
+    modules.load(
+        wanted + [modules.ready_made(compiler, g) for g in loops.GROUPS if loops.members(g)]
+    )
+
+
+def path_of(code: Code, problem: Problem) -> tuple[str, str]:
+    if code.family == "product":
+        if isinstance(matrices := blas.blas(code, problem), Refusal):
+            return "compiled", "a product has no ready-made loops"
+        if code.plain:
+            return "BLAS", "it needs no kernel"
+        code, problem = blas.epilogue(code, matrices[1])
+    if current().wait_for_compiler:
+        return "compiled", "wait_for_compiler is set"
+    needs = _Needs(code, problem)
+    kernel = needs.kernel()
+    if not kernel.stand_in and modules.is_cached(kernel.module):
+        return "compiled", "its kernel is ready"
+    if kernel.stand_in and kernel.compiled():
+        return "compiled", f"its kernel is ready; launches on the plain path: {kernel.launches:,}"
+    obstacle, _ = kernel.obstacle(needs.shared)
+    return ("compiled", obstacle) if obstacle else ("plain", kernel.status())
+
+
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
+    path, why = path_of(code, problem)
+    return _routine_settings(code, problem) | {"path": f"{path} ({why})"}
+
+
+def _routine_settings(code: Code, problem: Problem) -> dict[str, object]:
     if code.family == "product":
         if not isinstance(blas.blas(code, problem), Refusal):
             return {"routine": "BLAS" if code.plain else "BLAS, then the epilogue"}
@@ -156,35 +228,8 @@ def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, obje
     }
 
 
-def _needs(code: Code, problem: Problem) -> tuple[Routine, list[int], list[modules.Module]]:
-    """A routine and the sizes that it shuffles; then the runtime, its kernel and its shufflers."""
-    compiler = find_compiler()
-    routine = choose(code, problem, compiler.vector_bytes)
-    sizes = shuffled_sizes(code, problem, routine)
-    needed = [modules.runtime(compiler), modules.kernel(compiler, code, routine.blueprint)]
-    return routine, sizes, needed + [modules.shuffler(compiler, size) for size in sizes]
-
-
 def _product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:
     compiler = find_compiler()
     blocking = products.packed(code, problem, compiler.vector_bytes)
     options = products.options(code, problem, blocking)
     return blocking, modules.kernel(compiler, code, Blueprint(blocking.tile.lanes), *options)
-
-
-def _entry(runtime: Library, name: str) -> Callable[[bytes, bytes, int], int]:
-    _configure(runtime)
-    return _Launch(runtime.address(name))
-
-
-@cache
-def _configure(runtime: Library) -> None:
-    calls = ("PyEval_SaveThread", "PyEval_RestoreThread", "PyErr_CheckSignals")
-    addresses = [ctypes.cast(ctypes.pythonapi[call], ctypes.c_void_p).value for call in calls]
-
-    def configure() -> None:
-        facts = struct.pack("=5Q", *addresses, threading.main_thread().ident, usable_cores())
-        _Configure(runtime.address("fuse_configure"))(facts)
-
-    configure()
-    os.register_at_fork(after_in_child=configure)

@@ -1,10 +1,9 @@
 """A routine's choices, and the forms in which the compiler and the CPU's runtime are given them."""
 
 import re
+import struct
 from array import array
-from collections.abc import Iterable
-from dataclasses import dataclass
-from math import prod
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from fuse.base.backend import Code, Operand, Problem
@@ -12,6 +11,9 @@ from fuse.base.ops import MATH, OPS
 
 MAX_INLINE_CALLS = 10  # of transcendental functions
 THREAD_WORTH = 6_000  # nanoseconds of work for each thread
+
+_HEAD = struct.Struct("=5Q")
+_ROLES = {"in": 0, "out": 1, "index": 2}
 
 
 class Direction(NamedTuple):
@@ -32,8 +34,7 @@ class Blueprint(NamedTuple):
     keeps: bool = False  # costly values wait in a buffer for later passes
 
 
-@dataclass(frozen=True)
-class Routine:
+class Routine(NamedTuple):
     name: str
     blueprint: Blueprint
     lane_axes: range
@@ -49,7 +50,7 @@ class Routine:
 
     @property
     def threads(self) -> int:
-        return max(1, int(self.nanoseconds // THREAD_WORTH))
+        return threads_for(self.nanoseconds)
 
 
 def defines(code: Code, blueprint: Blueprint) -> list[str]:
@@ -69,30 +70,40 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
     return [f"-DFUSE_{name}={value}" for name, value in values.items()]
 
 
-def pack(
-    code: Code, problem: Problem, routine: Routine, kernel: int, shufflers: dict[int, int]
+def threads_for(nanoseconds: float) -> int:
+    return max(1, int(nanoseconds // THREAD_WORTH))
+
+
+def pack_head(
+    code: Code, nanoseconds: float, kernel: int, program: int = 0, workspace_bytes: int = 0
 ) -> bytes:
-    """The `Plan` of prelude/cpu/launch.h. `shufflers` has the address of each, by its size."""
+    """The start of the `Plan` of prelude/cpu/launch.h: what depends on the path that is taken."""
+    # A kernel that only scatters must write in order, so that the last of equal indices wins.
+    threads = threads_for(nanoseconds) if code.operands and code.operands[-1].role == "out" else 1
+    time = int(min(nanoseconds, 1e18))
+    return _HEAD.pack(kernel, program, workspace_bytes, time, min(threads, 1 << 16))
+
+
+def pack(code: Code, problem: Problem, routine: Routine, shuffler: Callable[[int], int]) -> bytes:
+    """The rest of the `Plan`. `shuffler` gives the address of the one for a size of element."""
     lanes, across, uniform, keeps = routine.blueprint
-    words = [kernel, *routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
+    words = [*routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
     words += [code.accumulators, code.kept * keeps]
     words += [routine.stepped, routine.overlap, routine.skews, routine.stream, routine.ahead]
-    # A kernel that only scatters must write in order, so that the last of equal indices wins.
-    threads = routine.threads if any(operand.role == "out" for operand in code.operands) else 1
-    words += [not problem.in_place, int(min(routine.nanoseconds, 1e18)), min(threads, 1 << 16)]
-    words.append(len(code.operands))
+    words += [not problem.in_place, len(code.operands)]
     axes: list[tuple[int, int]] = []
+    shape = problem.shape
     for slot, (operand, strides) in enumerate(zip(code.operands, problem.strides)):
         size = operand.dtype.itemsize
         unit = 1 if operand.role == "index" else size
-        on_lanes = merged_axes((problem.shape[i], strides[i] * unit) for i in routine.lane_axes)
-        on_lines = merged_axes((problem.shape[i], strides[i] * unit) for i in routine.line_axes)
-        words += [("in", "out", "index").index(operand.role), size, operand.per_row]
-        words += [uniform >> slot & 1, len(axes), len(on_lanes), len(on_lines)]
-        words.append(shufflers[size] if _is_shuffled(operand, on_lanes) else 0)
+        on_lanes = merged_axes(shape, strides, routine.lane_axes, unit)
+        on_lines = merged_axes(shape, strides, routine.line_axes, unit)
+        words += _ROLES[operand.role], size, operand.per_row
+        words += uniform >> slot & 1, len(axes), len(on_lanes), len(on_lines)
+        words.append(shuffler(size) if _is_shuffled(operand, on_lanes) else 0)
         axes += on_lanes + on_lines
-    words += [word for axis in axes for word in axis]
-    return array("Q", [word % (1 << 64) for word in words]).tobytes()
+    # An index's strides may pass 64 bits, and wrap as its values do.
+    return array("Q", words + [word % (1 << 64) for axis in axes for word in axis]).tobytes()
 
 
 def shuffled_sizes(code: Code, problem: Problem, routine: Routine) -> list[int]:
@@ -100,8 +111,7 @@ def shuffled_sizes(code: Code, problem: Problem, routine: Routine) -> list[int]:
     sizes = set()
     for operand, strides in zip(code.operands, problem.strides):
         size = operand.dtype.itemsize
-        on_lanes = merged_axes((problem.shape[i], strides[i] * size) for i in routine.lane_axes)
-        if _is_shuffled(operand, on_lanes):
+        if _is_shuffled(operand, merged_axes(problem.shape, strides, routine.lane_axes, size)):
             sizes.add(size)
     return sorted(sizes)
 
@@ -113,13 +123,16 @@ def _is_shuffled(operand: Operand, on_lanes: list[tuple[int, int]]) -> bool:
     return stride not in (0, size) or (not stride and extent <= 4 and len(on_lanes) > 1)
 
 
-def merged_axes(axes: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
-    """The fewest axes that give one operand's offsets, fastest first."""
+def merged_axes(
+    shape: Sequence[int], strides: Sequence[int], axes: range, unit: int = 1
+) -> list[tuple[int, int]]:
+    """The fewest axes that give one operand's offsets, fastest first, with strides times `unit`."""
     result: list[tuple[int, int]] = []
-    for extent, stride in reversed(list(axes)):
+    for axis in reversed(axes):
+        extent, stride = shape[axis], strides[axis] * unit
         if extent <= 1:
             continue
-        if result and stride == prod(result[-1]):
+        if result and stride == result[-1][0] * result[-1][1]:
             result[-1] = (result[-1][0] * extent, result[-1][1])
         else:
             result.append((extent, stride))

@@ -101,7 +101,7 @@ class Tiling:
         ]
 
     def merges(self, field: Field, axes: range) -> bool:
-        return len(merged_axes((self.shape[i], field.strides[i]) for i in axes)) == 1
+        return len(merged_axes(self.shape, field.strides, axes)) == 1
 
     def lane_tile(self, axes: range, lines: int = 1) -> int:
         staged = sum(field.size for field in self.staged(axes))

@@ -29,6 +29,31 @@ class Operand(NamedTuple):
     per_row: bool  # accessed through `row`, outside the passes
 
 
+class Field(NamedTuple):
+    """A field of `Args`."""
+
+    name: str
+    type: str  # in the prelude: of its elements, or a scalar's own
+    offset: int
+
+
+class Statement(NamedTuple):
+    """A line of a kernel's body, for a backend that runs it without compiling it.
+
+    Names are those of the source. `args` name fields, accumulators and the results of earlier
+    statements. "alias" gives its argument a second name. A "pass" lasts until its "end".
+    """
+
+    kind: Literal[
+        "load", "apply", "alias", "report", "store", "start", "pass", "end", "add", "scan", "result"
+    ]
+    args: tuple[str, ...] = ()
+    result: str = ""
+    type: str = ""  # of the result; for "start", of the elements that the accumulator takes
+    function: str = ""  # the functor that is applied, or the reducer that is started
+    by_value: bool = False  # the functor takes its last argument as one scalar, and not as lanes
+
+
 @dataclass(frozen=True, eq=False)
 class Code:
     """A generated translation unit, and what a routine needs to know about it.
@@ -50,6 +75,8 @@ class Code:
     fast_math: bool
     plain: bool = False  # a product that is stored as it is
     kept: int = 0  # float values that one pass marks for later ones to recall
+    fields: tuple[Field, ...] = ()
+    statements: tuple[Statement, ...] = ()  # the body again; a product's is its epilogue
 
 
 class Window(NamedTuple):
@@ -124,7 +151,8 @@ class Device(Protocol):
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         """Choose how to launch. Plans keep the result, so all that can be done once is."""
 
-    def synchronize(self) -> None: ...
+    def synchronize(self) -> None:
+        """Wait for the work launched so far, and for compiles that have been started."""
 
 
 class Backend(Protocol):
@@ -143,6 +171,14 @@ class Backend(Protocol):
 
     def launch_settings(self, code: Code, problem: Problem, target: str) -> dict[str, object]:
         """The routine, blueprint and grid that `compile_for` assumes, for people to read."""
+
+
+class CpuBackend(Backend, Protocol):
+    def build_loops(self) -> None:
+        """Build what lets an expression run before its kernel is compiled, if it is not cached."""
+
+    def path_of(self, code: Code, problem: Problem) -> tuple[str, str]:
+        """Whether a launch would now be "plain" or "compiled", and why."""
 
 
 class GpuBackend(Backend, Protocol):

@@ -3,9 +3,10 @@
 import hashlib
 from collections.abc import Container, Iterable, Sequence
 from functools import lru_cache
+from itertools import accumulate
 from typing import Any, NamedTuple, TypeAlias
 
-from fuse.base.backend import ENTRY_POINT, Code, Operand
+from fuse.base.backend import ENTRY_POINT, Code, Field, Operand, Statement
 from fuse.base.elements import C_NAMES, FLOAT32, FLOAT64, INT32, DType, real_of
 from fuse.base.ops import COSTLY, OPS, SLOW, Op
 from fuse.base.primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
@@ -53,6 +54,7 @@ def generate(
     family = "scan" if space.scan else "reduce" if space.reduced else "elementwise"
     if product:
         writer.names |= dict(zip((*product.args, product), ("left", "right", "total")))
+        writer.statements.append(Statement("load", ("left",), "total", C_NAMES[product.dtype]))
         family = "product"
         form = {
             "include": '#include "product.h"\n',
@@ -83,6 +85,8 @@ def generate(
         body="\n".join(writer.lines),
         **form,
     )
+    sizes = [8] * (len(accesses) + len(tables)) + [scalar.size for scalar in scalars]
+    places = zip([*accesses, *tables, *scalars], accumulate(sizes, initial=0))
     dtypes = [*writer.dtypes, *(access.dtype for access in accesses)]
     code = _code(
         source=source,
@@ -97,6 +101,8 @@ def generate(
         fast_math=fast_math,
         plain=[value for _, value in results] == [product],
         kept=len(writer.kept),
+        fields=tuple(Field(writer.names[f], _element_type(f), offset) for f, offset in places),
+        statements=tuple(writer.statements),
     )
     return Unit(code, accesses, tables, scalars)
 
@@ -108,13 +114,20 @@ def _code(**fields: Any) -> Code:
     return Code(key=hashlib.sha256(text.encode()).hexdigest()[:32], **fields)
 
 
-def _field_type(field: Access | Table | Scalar, slot: int) -> str:
+def _element_type(field: Access | Table | Scalar) -> str:
     if isinstance(field, Table):
-        return f"Table<{C_NAMES[INT32 if field.term.op is CHECK else field.term.dtype]}>"
+        return C_NAMES[INT32 if field.term.op is CHECK else field.term.dtype]
     name = C_NAMES[field.dtype]
-    if isinstance(field, Scalar):
-        return f"Divisor<{name}>" if field.divisor else name
-    return f"Index<{slot}>" if field.role == "index" else f"{field.role.title()}<{name}, {slot}>"
+    return f"Divisor<{name}>" if isinstance(field, Scalar) and field.divisor else name
+
+
+def _field_type(field: Access | Table | Scalar, slot: int) -> str:
+    name = _element_type(field)
+    if isinstance(field, Access):
+        return (
+            f"Index<{slot}>" if field.role == "index" else f"{field.role.title()}<{name}, {slot}>"
+        )
+    return f"Table<{name}>" if isinstance(field, Table) else name
 
 
 def _in_order(roots: Iterable[Any], known: Container[Value] = ()) -> list[Value]:
@@ -175,6 +188,7 @@ class _Writer:
     def __init__(self, space: Space) -> None:
         self.space = space
         self.lines: list[str] = []
+        self.statements: list[Statement] = []  # what `lines` say, as data
         self.names: dict[Any, str] = {}  # of fields, and of the values that are in scope
         self.counts: dict[str, int] = {}
         self.accumulators: dict[Value, str] = {}
@@ -214,14 +228,23 @@ class _Writer:
     def define(self, value: Value) -> None:
         op = value.op
         args = [] if _is_total(value) else [self.name(arg) for arg in value.args]
+        names = tuple([self.names[arg] for arg in value.args]) if args else ()
+        result = "" if op is SCATTER else self.fresh("v")
+        made = result, C_NAMES[value.dtype]
         if isinstance(op, Reducer):
             state = self.accumulators[value]
             text = f"at.scan({state}, {args[0]})" if args else f"{state}.result()"
+            self.statements.append(Statement("scan" if args else "result", (state, *names), *made))
         elif op is LOAD:
             text = f"{self.cursor}.load({args[0]})"
+            self.statements.append(Statement("load", names, *made))
         elif op is CHECK:
             self.emit(f"report({args[0]}, {args[2]}, 1);")
             text = args[1]
+            self.statements += (
+                Statement("report", names[::2]),
+                Statement("alias", names[1:2], *made),
+            )
         else:
             if op is OPS["power"] and value.dtype in (FLOAT32, FLOAT64):
                 exponent = value.args[1]
@@ -229,6 +252,8 @@ class _Writer:
                     args[1] = f"a.{self.names[exponent]}"
             typed = f"<{C_NAMES[value.dtype]}>" if isinstance(op, Primitive) and op.typed else ""
             text = f"{op.name}{typed}({', '.join(args)})"
+            by_value = args[-1] == f"a.{names[-1]}"
+            self.statements.append(Statement("apply", names, *made, op.name, by_value))
         if not isinstance(op, Reducer) and self.cursor == "at":
             prepared = any(isinstance(arg, Scalar) and arg.divisor for arg in value.args)
             self.cost += SLOW if prepared else op.cost
@@ -242,8 +267,8 @@ class _Writer:
         if op is SCATTER:
             self.emit(f"{text};")
         else:
-            self.names[value] = self.fresh("v")
-            self.emit(f"auto {self.names[value]} = {text};")
+            self.names[value] = result
+            self.emit(f"auto {result} = {text};")
 
     def block(self, results: Sequence[Result], totals: Sequence[Value]) -> None:
         """Straight-line code that feeds `totals` and stores `results`."""
@@ -254,10 +279,13 @@ class _Writer:
             self.emit(
                 f"at.add({self.accumulators[total]}, {', '.join(map(self.name, total.args))});"
             )
+            names = (self.names[arg] for arg in total.args)
+            self.statements.append(Statement("add", (self.accumulators[total], *names)))
             self.cost += 1
         for access, result in results:
             if access is not None:
                 self.emit(f"{self.cursor}.store({self.name(access)}, {self.name(result)});")
+                self.statements.append(Statement("store", (self.names[access], self.names[result])))
 
     def rows(self, results: Sequence[Result]) -> None:
         along = [result for result in results if result[0] and self.space.along_row(result[0].view)]
@@ -290,6 +318,9 @@ class _Writer:
             assert isinstance(value.op, Reducer) and not isinstance(first, Table)
             state = self.accumulators[value] = self.fresh("r")
             self.emit(f"auto {state} = start<{value.op.name}, {C_NAMES[first.dtype]}>(row);")
+            self.statements.append(
+                Statement("start", (), state, C_NAMES[first.dtype], value.op.name)
+            )
 
         self.cursor = "at"
         inner = [value for value in values if value.per_element]
@@ -300,7 +331,9 @@ class _Writer:
         call = "scan" if self.space.scan else "pass"
         self.emit(f"row.{call}(uses({uses}), into({into}), [&](auto& at) FUSE_INLINE {{")
         self.indent += 2
+        self.statements.append(Statement("pass"))
         self.block(results, totals)
+        self.statements.append(Statement("end"))
         self.indent -= 2
         self.emit("});")
         self.cursor = "row"

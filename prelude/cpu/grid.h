@@ -15,8 +15,8 @@ constexpr int many_operands = 8;
 // How the runtime combines saved accumulators, whose types only the kernel knows.
 struct Accumulator {
   i64 offset;  // within a saved state
-  void (*merge)(char* state, const char* later);
-  void (*fold)(char* state);  // gathers all lanes into the first
+  void (*merge)(char* state, const char* later, i64 lanes);
+  void (*fold)(char* state, i64 lanes);  // gathers all lanes into the first
 };
 
 // A kernel's account of one of its passes.
@@ -53,6 +53,10 @@ struct Grid {
   i64 fetch[max_operands];   // bytes from an element to what an elementwise kernel prefetches
   i64 along[max_operands];   // all ones; zero where one vector of an input serves its whole line
   i64 origin[max_operands];  // what an index's values are counted from
+
+  // For the plain kernel: its instructions, and memory of this thread's own.
+  const void* program;
+  char* workspace;
 };
 
 }  // namespace fuse

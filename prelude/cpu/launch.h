@@ -21,14 +21,17 @@ struct Direction {
 // As packed by backends/cpu/plan.py. The operands follow, and then their axes.
 struct Plan {
   void (*kernel)(const void* args, const Grid& grid);
+  const void* program;  // null, unless the kernel is the plain one
+  i64 workspace_bytes;
+  i64 nanoseconds;  // a guess at how long one thread would take
+  i64 threads;
   Direction lanes, lines;
   i64 width, across, scan, accumulators, kept;
   i64 stepped;  // rows are run pass by pass, in more than one tile
   i64 overlap;  // elements may be run twice
   i64 skews;    // lines that start at any alignment may be streamed
   i64 stream, ahead, interruptible;
-  i64 nanoseconds;  // a guess at how long one thread would take
-  i64 threads, operand_count;
+  i64 operand_count;
 
   const Operand* operands() const { return (const Operand*)(this + 1); }
   const Axis* axes() const { return (const Axis*)(operands() + operand_count); }

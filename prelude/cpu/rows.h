@@ -1,75 +1,14 @@
 // Reductions and scans on the CPU. With lanes along rows, a line of the tile is a row. With lanes
-// across rows, a line holds one element of each row.
+// across rows, a line holds one element of each row. cpu/plain.cpp must add in the same order.
 #pragma once
 
-#include "values/reducers.h"
 #include "cpu/elementwise.h"
+#include "cpu/lanes.h"
 
 namespace fuse {
 namespace cpu {
 
 constexpr bool across = FUSE_ACROSS;
-
-// Lane i of the result is lane i + Shift of `x` followed by `y`.
-template <int Shift, int Part, class V, int... I>
-FUSE_FN typename V::Part slid_part(const V& x, const V& y, Indices<I...>) {
-  constexpr int low = Part + Shift / V::width, high = low + 1;
-  return __builtin_shufflevector((low < V::parts ? x : y).part[low % V::parts],
-                                 (high < V::parts ? x : y).part[high % V::parts],
-                                 (I + Shift % V::width)...);
-}
-
-template <int Shift, class V, int... Part>
-FUSE_FN V slid_parts(const V& x, const V& y, Indices<Part...>) {
-  return {{slid_part<Shift, Part>(x, y, Count<V::width>{})...}};
-}
-
-template <int Shift, class R>
-FUSE_FN R slid(const R& x, const R& y) {
-  auto slide = [](const auto& a, const auto& b) FUSE_INLINE {
-    return slid_parts<Shift>(a, b, Count<sizeof(a.part) / sizeof(a.part[0])>{});
-  };
-  return R::zip(slide, x, y);
-}
-
-template <int Lane, class R>
-FUSE_FN R spread(const R& r) {
-  return R::zip([](const auto& a, const auto&) FUSE_INLINE { return splat<N>(a[Lane]); }, r, r);
-}
-
-// Lanes `low` up to `high` of `x`, and the others of `y`.
-template <class R>
-FUSE_FN R within(int low, int high, const R& x, const R& y) {
-  auto select = [&](const auto& a, const auto& b) FUSE_INLINE {
-    auto lane = iota<Int<sizeof(a[0])>, N>();
-    return where((lane >= low) & (lane < high), a, b);
-  };
-  return R::zip(select, x, y);
-}
-
-template <int Shift, class P, int... I>
-FUSE_FN P swapped_part(P x, Indices<I...>) {
-  return __builtin_shufflevector(x, x, (I ^ Shift)...);
-}
-
-// Lane i of the result is lane i ^ Shift. Unlike a slide, this mostly stays within 16 bytes.
-template <int Shift, class V, int... Part>
-FUSE_FN V swapped(const V& x, Indices<Part...>) {
-  if constexpr (Shift >= V::width) {
-    return {{x.part[Part ^ Shift / V::width]...}};
-  } else {
-    return {{swapped_part<Shift>(x.part[Part], Count<V::width>{})...}};
-  }
-}
-
-template <int Shift, class R>
-FUSE_FN void fold_lanes(R& r) {
-  auto swap = [](const auto& a, const auto&) FUSE_INLINE {
-    return swapped<Shift>(a, Count<sizeof(a.part) / sizeof(a.part[0])>{});
-  };
-  r.merge(R::zip(swap, r, r));
-  if constexpr (Shift > 1) fold_lanes<Shift / 2>(r);
-}
 
 template <int Shift, class R>
 FUSE_FN void scan_lanes(R& r) {
@@ -90,14 +29,14 @@ FUSE_FN void save(char* state, const R& r) {
 }
 
 template <class R>
-void fold_state(char* state) {
+void fold_state(char* state, i64) {
   R r = *(R*)state;
   fold_lanes<N / 2>(r);
-  save(state, spread<0>(r));
+  save(state, spread<N, 0>(r));
 }
 
 template <class R>
-void merge_states(char* state, const char* later) {
+void merge_states(char* state, const char* later, i64) {
   ((R*)state)->merge(*(const R*)later);
 }
 
@@ -169,11 +108,11 @@ struct PassCursor : Cursor {
     } else {
       R own{};
       own.add(x);
-      if (first + N > length) own = within(0, length - first, own, R{});
+      if (first + N > length) own = within<N>(0, length - first, own, R{});
       scan_lanes<1>(own);
       r.merge(own);
       auto running = r.result();
-      r = spread<N - 1>(r);
+      r = spread<N, N - 1>(r);
       return running;
     }
   }
@@ -238,7 +177,7 @@ struct Row : Cursor {
       close(used, into);
     }
     // Seeing that all lanes are equal, the compiler computes per-row values once.
-    if constexpr (!across) into([](auto& r) FUSE_INLINE { r = spread<0>(r); });
+    if constexpr (!across) into([](auto& r) FUSE_INLINE { r = spread<N, 0>(r); });
   }
 
   template <class... Operands, class Into, class Body>
@@ -293,7 +232,7 @@ struct Row : Cursor {
   template <class Into>
   FUSE_FN void drop_repeats(Into into, const char* before) const {
     into([&](auto& r) FUSE_INLINE {
-      r = within((grid.length & -N) - grid.last, grid.length - grid.last, r, restore(before, r));
+      r = within<N>((grid.length & -N) - grid.last, grid.length - grid.last, r, restore(before, r));
       before += saved_bytes(r);
     });
   }

@@ -54,7 +54,8 @@ static void run_split(Launch& launch) {
       if (plan.scan) memcpy(spare.data, total, bytes);
       for (int k = 0; k < pass.count; ++k) {
         const Accumulator& accumulator = pass.accumulators[k];
-        accumulator.merge(total + accumulator.offset, states.at(i) + accumulator.offset);
+        accumulator.merge(total + accumulator.offset, states.at(i) + accumulator.offset,
+                          plan.width);
       }
       if (plan.scan) memcpy(states.at(i), spare.data, bytes);  // all that comes before the piece
     }

@@ -29,6 +29,8 @@ class Walker {
       grid.pointer[i] = nullptr, grid.step[i] = grid.fetch[i] = grid.along[i] = 0;
     }
     grid.ahead = plan.ahead, grid.kept = nullptr, grid.kept_step = 0;
+    if (plan.program && !workspace.reserve(plan.workspace_bytes)) launch.outcome.set(out_of_memory);
+    grid.program = plan.program, grid.workspace = workspace.data;
   }
 
   ~Walker() {
@@ -79,7 +81,7 @@ class Walker {
   void fold(const Pass& about, States states, i64 count) const {
     for (i64 i = 0; i < count && !plan.across; ++i) {
       for (int k = 0; k < about.count; ++k) {
-        about.accumulators[k].fold(states.at(i) + about.accumulators[k].offset);
+        about.accumulators[k].fold(states.at(i) + about.accumulators[k].offset, plan.width);
       }
     }
   }
@@ -189,7 +191,7 @@ class Walker {
   const bool is_caller;
   i64 unheard = 0;  // elements since signals were last listened for
   Grid grid;
-  Buffer scratch;
+  Buffer scratch, workspace;
   Description pass;
   union {
     Stage stages[max_operands];

@@ -106,8 +106,8 @@ def test_launches_from_several_threads_at_once():
 @on_linux
 @pytest.mark.parametrize(("quota", "most"), [("50000 100000", 1), ("max 100000", math.inf)])
 def test_a_containers_quota_limits_the_threads(tmp_path, monkeypatch, quota, most):
-    monkeypatch.setattr(cpu.device, "QUOTA", tmp_path / "cpu.max")
-    cpu.device.QUOTA.write_text(quota)
+    monkeypatch.setattr(cpu.cores, "QUOTA", tmp_path / "cpu.max")
+    cpu.cores.QUOTA.write_text(quota)
     assert cpu.usable_cores() == min(most, len(os.sched_getaffinity(0)))
 
 

@@ -65,7 +65,7 @@ def test_a_compiler_that_makes_no_precompiled_header(wrap):
 
 
 def test_the_kernels_of_a_program_are_compiled_side_by_side(wrap, tmp_path, monkeypatch):
-    monkeypatch.setattr(cpu.device, "usable_cores", lambda: 2)
+    monkeypatch.setattr(cpu.modules, "usable_cores", lambda: 2)
     wrap("""case "$*" in *FUSE_LANES*)
         touch started.$$
         for i in $(seq 600); do [ $(ls started.* | wc -l) -lt 2 ] || break; sleep 0.1; done

@@ -1,0 +1,86 @@
+"""Running the same launches on the CPU's plain path and on its compiled one."""
+
+from contextlib import contextmanager
+from functools import cache
+
+import numpy as np
+from fuse_backends import cpu
+from fuse_backends.cpu import paths
+from fuse_backends.cpu.device import Cpu, _Needs
+
+import fuse
+
+
+class _NeverCompiled(paths.Kernel):
+    def compiled(self):
+        return None
+
+    def compile_if_hot(self):
+        pass
+
+
+class Switch:
+    """Decides at each launch which path it takes, whatever has been compiled or planned."""
+
+    def __init__(self, monkeypatch):
+        cpu.build_loops()
+        self.plain, self.plain_launches, self.refusals, self.routines = False, 0, set(), set()
+        usual = Cpu.prepare
+
+        def prepare(device, code, problem):
+            if code.family == "product":
+                return usual(device, code, problem)
+            compiled = cache(lambda: usual(device, code, problem))
+            plain = cache(lambda: self._plain_launcher(code, problem))
+            return lambda *args: ((self.plain and plain()) or compiled())(*args)
+
+        monkeypatch.setattr(Cpu, "prepare", prepare)
+        monkeypatch.setattr(Cpu, "compile_ahead", lambda device, kernels: None)
+
+    def _plain_launcher(self, code, problem):
+        needs = _Needs(code, problem)
+        kernel = _NeverCompiled(needs.compiler, code, needs.routine.blueprint)
+        if obstacle := kernel.obstacle(needs.shared)[0]:
+            self.refusals.add(obstacle)
+            return None
+        needs.kernel = lambda: kernel
+        launcher, routine = needs.interim_launcher(), needs.routine
+        along = routine.lines if routine.blueprint.across else routine.lanes
+
+        def launch(*args):
+            self.plain_launches += 1
+            self.routines.add((routine.name, routine.stepped, along.block < along.extent))
+            with fuse.options(min_kernel_size=1, wait_for_compiler=False):
+                launcher(*args)
+
+        return launch
+
+    @contextmanager
+    def on_plain(self):
+        self.plain = True
+        try:
+            yield
+        finally:
+            self.plain = False
+
+    def compare(self, compute, note=None):
+        """`compute()` gives arrays, which must have the same bits on either path."""
+        with self.on_plain():
+            plain = _read(compute())
+        for index, (got, want) in enumerate(zip(plain, _read(compute()), strict=True)):
+            assert (got.shape, got.dtype) == (want.shape, want.dtype)
+            np.testing.assert_array_equal(_bits(got), _bits(want), f"result {index} of {note}")
+
+
+def _read(results):
+    fuse.evaluate([result for result in results if isinstance(result, fuse.ndarray)])
+    return [np.array(result, order="C") for result in results]
+
+
+def _bits(values):
+    """Which NaN an operation gives is up to the compiler, so all count as one."""
+    values = values.ravel()
+    if values.dtype.kind in "fc":
+        values = values.view(values.real.dtype)
+        values = np.where(np.isnan(values), np.nan, values)
+    return values.view(f"u{values.itemsize}")
