@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
-from statistics import geometric_mean
+from statistics import geometric_mean, median
 from typing import Any
 
 import numpy as np
@@ -53,6 +53,8 @@ def timed(run: Callable[[], object]) -> float:
 
 
 def measure(name: str, scale: float) -> dict[str, float]:
+    # What a process loads for its first kernel, whichever that is, is timed apart.
+    start_up = timed(lambda: fuse.evaluate(-fuse.asarray(np.ones(100_000, np.int16), device="cpu")))
     make, workload = (WORKLOADS | LOOPS)[name]
     inputs = make(np.random.default_rng(0), scale)
     arrays = [fuse.asarray(array, device="cpu") for array in inputs]
@@ -60,7 +62,7 @@ def measure(name: str, scale: float) -> dict[str, float]:
     def run() -> None:
         fuse.evaluate(workload(fuse, *arrays))
 
-    row = {"first": timed(run), "compiles": fuse.stats().compiles}
+    row = {"start-up": start_up, "first": timed(run), "compiles": fuse.stats().compiles}
     if name in WORKLOADS:
         row["second"] = timed(run)
         with fuse.options(wait_for_compiler=True):
@@ -108,22 +110,24 @@ def main() -> None:
     print(f"{cpu.open_device(0).description}; {cpu.compiler_version()}; milliseconds\n")
     print("| workload | NumPy | first call | over NumPy | compiles | second call | compiled |")
     print("|---|--:|--:|--:|--:|--:|--:|")
-    leads = []
+    leads, start_ups = [], []
     with tempfile.TemporaryDirectory() as template:
         in_new_process(template, "-c", "from fuse_backends import cpu; cpu.build_loops()")
         for name in options.names or WORKLOADS | LOOPS:
             row = best_of(options.repeats, name, options.scale, template)
             lead = row["numpy"] / row["first"]
             leads += [lead] * (name in WORKLOADS)
+            start_ups.append(row["start-up"])
             times = ("numpy", "first", "second", "compiled")
             numpy, first, *later = (
                 f"{1e3 * row[each]:.1f}" if each in row else "-" for each in times
             )
             cells = [name, numpy, first, f"{lead:.2f}x", str(row["compiles"]), *later]
             print(f"| {' | '.join(cells)} |", flush=True)
+    print(f"\nOnce in each process, before these: {1e3 * median(start_ups):.1f} ms of loading")
     if leads:
         print(
-            f"\nFirst calls over NumPy: mean {geometric_mean(leads):.2f}x, lowest {min(leads):.2f}x"
+            f"First calls over NumPy: mean {geometric_mean(leads):.2f}x, lowest {min(leads):.2f}x"
         )
 
 

@@ -1,6 +1,7 @@
 """The text of the prelude, for compilers and for cache keys."""
 
 import hashlib
+import os
 from functools import cache
 from pathlib import Path
 
@@ -14,9 +15,14 @@ def prelude_dir() -> Path:
 @cache
 def headers() -> dict[str, str]:
     """Every source file of the prelude, by the name that includes it."""
-    root = prelude_dir()
-    paths = sorted(path for path in root.rglob("*") if path.suffix in (".h", ".cpp"))
-    return {path.relative_to(root).as_posix(): path.read_text(encoding="utf-8") for path in paths}
+    root, found = str(prelude_dir()), {}
+    for folder, _, names in os.walk(root):  # every process pays for this, and pathlib is slower
+        for name in names:
+            if name.endswith((".h", ".cpp")):
+                path = f"{folder}/{name}"
+                with open(path, "rb", buffering=0) as file:
+                    found[path[len(root) + 1 :]] = file.read().decode()
+    return dict(sorted(found.items()))
 
 
 @cache

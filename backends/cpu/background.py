@@ -7,6 +7,7 @@ import time
 import warnings
 from collections import deque
 from contextlib import suppress
+from functools import cache
 
 from . import history, modules, process
 from .cores import usable_cores
@@ -14,6 +15,11 @@ from .library import Library
 
 MAX_THREADS = 4
 STOP_SECONDS = 2.0  # the longest that an exit or a fork waits for the threads to end
+
+
+@cache
+def _most_threads() -> int:
+    return min(max(1, usable_cores() // 2), MAX_THREADS)
 
 
 class Job:
@@ -49,11 +55,11 @@ class _Queue:
 
     def resume(self) -> None:
         """See that what is waiting has threads, as after a fork it has not."""
-        if not self.waiting or len(self._threads) >= MAX_THREADS:
+        if not self.waiting:
             return
         with self._lock:
             self._threads = {t: each for t, each in self._threads.items() if t.is_alive()}
-            if self.closed or len(self._threads) >= max(1, usable_cores() // 2):
+            if self.closed or len(self._threads) >= _most_threads():
                 return
             supervisor = process.Supervisor()
             thread = threading.Thread(

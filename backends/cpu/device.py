@@ -62,7 +62,7 @@ class Cpu:
             paths.build_later(lacking)
             return launcher
         kernel = needs.kernel()
-        paths.finish_if_abandoned(kernel.module, kernel.record)
+        kernel.compile_if_overdue()
         return needs.compiled_launcher() if kernel.compiled() else needs.interim_launcher()
 
     def prepare_product(self, code: Code, problem: Problem) -> Launcher:

@@ -28,6 +28,8 @@ class Elementwise(Tiling):
     def lines(self) -> Routine | None:
         """For slices and broadcasts, whose rows `flat` would copy, or take one at a time."""
         inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
+        if length < 2 * self.width:
+            return None
         spared = sum(
             field.is_contiguous(inner) and field.moves(outer) and not self.merges(field, self.kept)
             for field in self.fields
@@ -44,7 +46,7 @@ class Elementwise(Tiling):
                 each_line += field.size * length
             elif not field.is_contiguous(inner):
                 once += field.size * length
-        worthwhile = spared >= 3 and length >= 2 * self.width
+        worthwhile = spared >= 3
         worthwhile |= spared >= 1 and length >= (4 if streams else 8) * self.width
         worthwhile |= length >= LONG_RUN and bool(outer)
         if (
@@ -71,7 +73,8 @@ class Elementwise(Tiling):
 
     def tiled(self) -> Routine | None:
         """For operands that lie across the others, and would give little of each cache line."""
-        for least, field in product((8, 2), self.fields):
+        apart = [f for f in self.fields if abs(f.strides[-1]) != 1 or self.shape[-1] < 8]
+        for least, field in product((8, 2), apart):
             moving = [a for a in self.kept if self.shape[a] >= least and field.strides[a]]
             if field.is_index or not moving:
                 continue

@@ -61,9 +61,9 @@ def compile_seconds(effort: float) -> float:
 
 
 def note_compile(effort: float, seconds: float) -> None:
-    # A compile at low priority is often held up, so the pace falls at once and rises slowly.
+    # A compile at low priority is often held up, so the pace falls more readily than it rises.
     history = _earlier()
-    history.pace = min(seconds / effort, 1.25 * history.pace)
+    history.pace = min(max(seconds / effort, history.pace / 2), 1.25 * history.pace)
 
 
 def save() -> None:

@@ -12,7 +12,7 @@ import numpy as np
 
 from fuse.base import primitives
 from fuse.base.elements import C_NAMES, NARROW
-from fuse.base.ops import MATH, OPS, Op
+from fuse.base.ops import MATH, OPS
 
 SIZES = {name: dtype.itemsize for dtype, name in C_NAMES.items() if dtype not in NARROW}
 REDUCERS = {r.name: r for r in vars(primitives).values() if isinstance(r, primitives.Reducer)}
@@ -77,8 +77,8 @@ def members(group: Group) -> dict[Loop, None]:
         return dict.fromkeys(Loop(reducer, (name,)) for reducer in REDUCERS)
     if group.kind == "scans":
         return dict.fromkeys(Loop(r.name, (name,), scans=True) for r in REDUCERS.values() if r.op)
-    found = _op_loops().get(name, []) + list(_other_loops(name))
-    return dict.fromkeys(loop for loop in found if loop.group == group)
+    others = [loop for loop in _other_loops(name) if loop.group == group]
+    return dict.fromkeys([*_op_loops(name, group.kind == "math"), *others])
 
 
 def source(group: Group) -> str:
@@ -86,21 +86,17 @@ def source(group: Group) -> str:
     return _UNIT.format(header=header, lines="\n".join(loop.text for loop in members(group)))
 
 
-@cache
-def _op_loops() -> dict[str, list[Loop]]:
-    """The loops of the op table, by the type of their first argument."""
-    found: dict[str, list[Loop]] = {}
+def _op_loops(name: str, costly: bool) -> Iterator[Loop]:
+    """The loops of the op table whose first argument is of one type."""
     for op in OPS.values():
-        for types in _signatures(op):
-            found.setdefault(types[1], []).append(Loop(op.name, types))
-    return found
-
-
-def _signatures(op: Op) -> Iterator[tuple[str, ...]]:
-    for signature in ["f->f", "d->d"] if op.function else op.ufunc.types:
-        args, results = signature.split("->")
-        if not (args + results).strip("".join(_TYPES)):
-            yield tuple(map(_TYPES.__getitem__, results[op.output] + args))
+        if (op.cost >= MATH) != costly:
+            continue
+        for signature in ["f->f", "d->d"] if op.function else op.ufunc.types:
+            if _TYPES.get(signature[0]) == name:
+                args, results = signature.split("->")
+                types = tuple([_TYPES.get(char, "") for char in results[op.output] + args])
+                if all(types):
+                    yield Loop(op.name, types)
 
 
 def _other_loops(name: str) -> Iterator[Loop]:

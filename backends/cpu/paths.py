@@ -25,6 +25,7 @@ HOT_SHARE = 1 / 8
 # If this many processes have exited during a compile, the next one waits for it, until it has
 # waited for PATIENCE seconds in all.
 MAX_ABANDONED, PATIENCE = 2, 1.0
+LONGEST_WAIT = 5.0  # seconds, for one compile
 SLOWDOWN = 2  # a guess at the plain path's time over a kernel's, for the number of threads
 MAX_KERNELS = 512
 
@@ -90,6 +91,11 @@ class Kernel:
         elif self.job or self.record.seconds >= self.threshold:
             self.job = queue.submit(self.module, self.record, self.effort)
 
+    def compile_if_overdue(self) -> None:
+        if not self.job and not self.library and _is_overdue(self.record):
+            self.job = queue.submit(self.module, self.record, self.effort)
+            _wait_for(self.job)
+
     def status(self) -> str:
         """Why it is on the plain path."""
         if self.job:
@@ -111,19 +117,24 @@ def kernel_for(compiler: Compiler, code: Code, blueprint: Blueprint) -> Kernel:
 
 def build_later(lacking: Sequence[modules.Module]) -> None:
     for module in lacking:
-        finish_if_abandoned(module, history.record(module.recipe().name))
-        if not modules.loaded(module):
-            queue.submit(module, history.record(module.recipe().name))
+        record = history.record(module.recipe().name)
+        job = queue.submit(module, record)
+        if _is_overdue(record):
+            _wait_for(job)
     queue.report()
 
 
-def finish_if_abandoned(module: modules.Module, record: history.Record) -> None:
-    """A script that is shorter than a compile would otherwise never get what it needs."""
+def _is_overdue(record: history.Record) -> bool:
+    """A script that is shorter than a compile would never get what it needs without waiting."""
+    return record.abandoned >= MAX_ABANDONED and _waited < PATIENCE
+
+
+def _wait_for(job: Job) -> None:
     global _waited
-    if record.abandoned >= MAX_ABANDONED and _waited < PATIENCE:
-        start = perf_counter()
-        queue.submit(module, record).done.wait(10 * PATIENCE)  # the compiler may hang
-        _waited += perf_counter() - start
+    start = perf_counter()
+    if not job.done.wait(LONGEST_WAIT):
+        job.record.abandoned = -100  # a compiler that hangs must not hold up every run
+    _waited += perf_counter() - start
 
 
 class Interim:

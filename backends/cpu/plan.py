@@ -108,8 +108,10 @@ def pack(code: Code, problem: Problem, routine: Routine, shuffler: Callable[[int
 
 def shuffled_sizes(code: Code, problem: Problem, routine: Routine) -> list[int]:
     """The sizes of element for which `pack` needs a shuffler."""
-    sizes = set()
+    sizes, fastest = set(), routine.lane_axes[-1]
     for operand, strides in zip(code.operands, problem.strides):
+        if strides[fastest] == 1 and problem.shape[fastest] > 1:
+            continue
         size = operand.dtype.itemsize
         if _is_shuffled(operand, merged_axes(problem.shape, strides, routine.lane_axes, size)):
             sizes.add(size)

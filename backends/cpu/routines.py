@@ -13,7 +13,9 @@ from .rows import Rows
 def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
     if code.family == "elementwise":
         each = Elementwise(code, problem, vector_bytes)
-        return each.tiled() or each.lines() or each.flat()
+        return (
+            each.flat() if len(problem.shape) == 1 else each.tiled() or each.lines() or each.flat()
+        )
     rows = Rows(code, problem, vector_bytes)
     costs = {
         rows.along: rows.along_cost(),

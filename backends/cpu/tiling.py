@@ -25,7 +25,7 @@ class Field(NamedTuple):
     strides: Sequence[int]
 
     def moves(self, axes: range) -> bool:
-        return any(self.strides[axis] for axis in axes)
+        return any(self.strides[axes.start : axes.stop])
 
     def is_contiguous(self, axes: range) -> bool:
         return not self.is_index and self.strides[axes[-1]] == 1
@@ -71,15 +71,18 @@ class Tiling:
         self.each = self.compute + self.bytes / 60
         self.nanoseconds = self.rows * (self.length * self.each + bool(problem.reduced))
         self.block_time = min(max(self.nanoseconds / 64, BLOCK_LEAST), BLOCK_MOST)
-        moved = sum(
+        most = self.rows * max(self.length, 1) * self.bytes
+        self.stream = most >= STREAM_BYTES and self.moved() >= STREAM_BYTES
+
+    def moved(self) -> int:
+        return sum(
             field.size * prod(n for n, stride in zip(self.shape, field.strides) if stride)
             for field in self.fields
             if not field.is_index
         )
-        self.stream = moved >= STREAM_BYTES
 
     def count(self, axes: range) -> int:
-        return prod(self.shape[axis] for axis in axes)
+        return prod(self.shape[axes.start : axes.stop])
 
     def run(self, axes: range, weight: int = 1) -> int:
         """Tiles stop at the end of the fastest axis if that leaves them large enough."""

@@ -178,7 +178,7 @@ class CpuBackend(Backend, Protocol):
         """Build what lets an expression run before its kernel is compiled, if it is not cached."""
 
     def path_of(self, code: Code, problem: Problem) -> tuple[str, str]:
-        """Whether a launch would now be "plain" or "compiled", and why."""
+        """Whether a launch would now be "plain", "compiled" or only "BLAS", and why."""
 
 
 class GpuBackend(Backend, Protocol):

@@ -4,12 +4,15 @@ import inspect
 import math
 import os
 import sys
+from contextlib import suppress
 from textwrap import indent
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 import fuse
+from fuse.base.backend import CpuBackend, load_backend
+from fuse.base.errors import MissingCompilerError
 from fuse.base.settings import current
 from fuse.tools.comparison import compare
 from fuse.tools.highlight import as_ansi
@@ -41,6 +44,13 @@ def _heading(text: str) -> None:
 
 def _show(text: str) -> None:
     print(indent(text.rstrip(), "    "), flush=True)
+
+
+def _build_loops() -> None:
+    print("Building the ready-made loops, which run a new expression before it is compiled.")
+    print("That takes some seconds, once for this machine.\n", flush=True)
+    with suppress(MissingCompilerError):  # of which the steps before have warned
+        cast(CpuBackend, load_backend("cpu")).build_loops()
 
 
 def run(size: int, device_name: str | None) -> bool:
@@ -76,7 +86,8 @@ def run(size: int, device_name: str | None) -> bool:
     del prices, got, want, hosts
 
     _heading(f"4. Timings on {place}")
-    result = compare(black_scholes, *arrays, seconds=0.5)
+    with fuse.options(wait_for_compiler=True):
+        result = compare(black_scholes, *arrays, seconds=0.5)
     fused, unfused = result.timing(FUSED), result.timing(UNFUSED)
     table = result.table()
     # The fused kernel was compiled in step 3, so the last column would say nothing.
@@ -95,5 +106,7 @@ def run(size: int, device_name: str | None) -> bool:
         f"{amount(fused.bytes_moved)} instead of {amount(unfused.bytes_moved)}, because "
         "intermediate values never go to memory."
     )
+    if device.name == "cpu":
+        _build_loops()
     print("Try it on your own function: print(fuse.compare(function, *arrays))")
     return True

@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from time import perf_counter
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
-from fuse.base.backend import Device, Launcher
+from fuse.base.backend import CpuBackend, Device, Launcher, load_backend
 from fuse.base.counters import Stats, stats
 from fuse.compiler.planner import Step
 from fuse.engine import program
@@ -34,11 +34,13 @@ class KernelRecord:
     compile_seconds: float = 0.0  # compiling it or reading it from disk, and loading it
     compiles: int = 0
     disk_hits: int = 0
+    plain_calls: int = 0  # those of `calls` that ran on the CPU's ready-made loops
+    why_plain: str = ""  # the last time
 
     @property
     def memory_hits(self) -> int:
         """Calls that found the kernel already loaded."""
-        return max(self.calls - self.compiles - self.disk_hits, 0)
+        return max(self.calls - self.plain_calls - self.compiles - self.disk_hits, 0)
 
     @property
     def gb_per_second(self) -> float:
@@ -94,6 +96,8 @@ class Profile(Report):
             header = ["kernel", "calls", "time", "moved", "GB/s"]
             header += ["compile time", "compiles", "disk hits", "memory hits"]
             parts.append(Table(header, [_row(k, len(devices) > 1) for k in kernels]))
+        if plain := [[k.name, f"{k.plain_calls:,}", k.why_plain] for k in kernels if k.plain_calls]:
+            parts.append(Table(["run by ready-made loops", "calls", "not compiled because"], plain))
         if others := [record for record in (*self.fallbacks, self.small) if record.calls]:
             rows = [[r.name, f"{r.calls:,}", duration(r.seconds)] for r in others]
             parts.append(Table(["run by NumPy", "calls", "time"], rows))
@@ -154,18 +158,29 @@ class _Profiler:
 
     def launcher(self, step: Step, device: Device, plain: Launcher) -> Launcher:
         def launch(addresses: Sequence[int], scalars: bytes, threads: int) -> None:
-            device.synchronize()
-            before = stats()
-            _, issuing = _timed(plain, addresses, scalars, threads)
-            _, waiting = _timed(device.synchronize)
-            # A GPU compiles for the alignment that it finds, and then returns before the run.
-            compiled = self.note_compiles(step, device, before, issuing)
+            if device.name == "cpu":  # where `synchronize` would wait for compiles
+                path, why = cast(CpuBackend, load_backend("cpu")).path_of(
+                    step.unit.code, step.problem
+                )
+                _, seconds = _timed(plain, addresses, scalars, threads)
+            else:
+                path = why = ""
+                device.synchronize()
+                before = stats()
+                _, issuing = _timed(plain, addresses, scalars, threads)
+                _, waiting = _timed(device.synchronize)
+                # A GPU compiles for the alignment that it finds, and then returns before the run.
+                compiled = self.note_compiles(step, device, before, issuing)
+                seconds = waiting if compiled else issuing + waiting
             moved = bytes_moved(step, addresses)
             for profile in self.profiles:
                 record = profile._kernel(step, device)
                 record.calls += 1
-                record.seconds += waiting if compiled else issuing + waiting
+                record.seconds += seconds
                 record.bytes_moved += moved
+                if path == "plain":
+                    record.plain_calls += 1
+                    record.why_plain = why
 
         return launch
 
