@@ -11,6 +11,8 @@ from math import prod
 from typing import Any, NamedTuple, Self
 from weakref import ref
 
+import numpy as np
+
 from fuse.base.backend import Device
 from fuse.base.callers import user_line
 from fuse.base.elements import NARROW, DType, Host, real_of

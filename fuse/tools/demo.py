@@ -90,7 +90,7 @@ def run(size: int, device_name: str | None) -> bool:
     del prices, got, want, hosts
 
     _heading(f"4. Timings on {place}")
-    with fuse.options(wait_for_compiler=True):
+    with options(wait_for_compiler=True):
         result = compare(black_scholes, *arrays, seconds=0.5)
     fused, unfused = result.timing(FUSED), result.timing(UNFUSED)
     table = result.table()
