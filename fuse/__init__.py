@@ -22,6 +22,7 @@ from fuse.base.placement import devices, synchronize
 from fuse.base.settings import options, set_options
 from fuse.frontend import mirror as _mirror
 from fuse.frontend.arrays import Array
+from fuse.frontend.either_array import ndarray
 from fuse.functions import methods as _methods
 from fuse.functions import namespace as _namespace
 from fuse.functions.queries import NamespaceInfo as _NamespaceInfo
@@ -47,8 +48,6 @@ if _TYPE_CHECKING:
 __version__ = "0.1.0"
 __array_api_version__ = "2024.12"
 __array_namespace_info__ = _NamespaceInfo
-
-ndarray = Array
 
 # NumPy's own objects: types, constants, and functions that never look at values.
 _NUMPY_NAMES = """
@@ -102,8 +101,18 @@ _LAZY_NAMES = {
     "trailing_zeros": "functions.integers",
 }
 __all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
+__all__ += sorted({name for name in _np.__all__ if name[0] != "_"} - set(__all__))
 
 _from_numpy, __dir__ = _mirror.mirror(globals())
+
+
+def load_ipython_extension(shell: _Any) -> None:
+    """`%load_ext fuse`: a notebook's own `import numpy` gives `fuse.numpy`."""
+    _import(".tools.magics", __name__).load(shell)
+
+
+def unload_ipython_extension(shell: _Any) -> None:
+    _import(".tools.magics", __name__).unload(shell)
 
 
 def __getattr__(name: str) -> _Any:

@@ -1,6 +1,9 @@
 """Pickles. They name only `fuse`, its public modules and this one, so the rest is free to move."""
 
 import sys
+from collections.abc import Callable
+from contextvars import ContextVar
+from functools import update_wrapper
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from types import ModuleType
@@ -10,6 +13,7 @@ import numpy as np
 
 from fuse.base.errors import DeviceError
 from fuse.frontend.conversion import asarray
+from fuse.interop import redirection
 
 VERSION = 1
 
@@ -23,6 +27,7 @@ _HOMES = {
     "Parameter": "fuse.base.raw_source",
     "run_fused": "fuse.interop.decorator",
     "_run": "fuse.interop.decorator",
+    "redirect_imports": "fuse.interop.redirection",
 }
 
 # The modules that the first release's pickles name.
@@ -34,9 +39,29 @@ _FORMER_MODULES = """
 """.split()  # noqa: SIM905
 
 
-def reduced(array: Any) -> tuple[Any, ...]:
+_plain = ContextVar("fuse.plain_pickles", default=False)
+
+
+class WithPlainPickles:
+    """A function during which arrays are pickled as NumPy's, so that its files open without fuse."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        self.__wrapped__ = function
+        update_wrapper(self, function, updated=())
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        token = _plain.set(True)
+        try:
+            return self.__wrapped__(*args, **kwargs)
+        finally:
+            _plain.reset(token)
+
+
+def reduced(array: Any) -> Any:
     # NumPy pickles the values: as a scalar for a value, and out of band where that is offered.
     values = array._value() if array._is_value else array._laid_out().copy("K")
+    if _plain.get() or redirection.is_active():
+        return values.__reduce__()
     return restore, (VERSION, values, array.device)
 
 

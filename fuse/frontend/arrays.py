@@ -21,6 +21,7 @@ from fuse.base.primitives import BITCAST, IMAG, REAL
 from fuse.base.settings import current
 from fuse.engine.runtime import bound_memory
 from fuse.frontend import attributes, shuffling
+from fuse.frontend.buffers import give_buffer_protocol
 from fuse.ir.graph import load, view_of
 from fuse.ir.storage import LARGE_BYTES, adopt
 from fuse.recording.at_once import HELD, Operators
@@ -38,6 +39,9 @@ class Array(Operators):
     __slots__ = ()
     __module__ = "fuse"
     __class_getitem__: Any = classmethod(GenericAlias)
+    # pandas takes only its own arrays and NumPy's as masks, labels and so on. By this mark it knows
+    # a wrapper of a NumPy array, which it opens with `to_numpy`.
+    _typ = "npy_extension"
 
     if TYPE_CHECKING:
 
@@ -175,6 +179,10 @@ class Array(Operators):
         if on_cpu and not copy:
             return np.asarray(self._on_host(), dtype, copy=copy)
         return np.asarray(self._value(), dtype, copy=on_cpu or None)
+
+    def to_numpy(self, dtype: Any = None, copy: bool = False) -> Host:
+        """`numpy.asarray` of this array, by the name that pandas and matplotlib look for."""
+        return self.__array__(dtype, copy or None)
 
     def _needs_host(self, name: str) -> None:
         if self._cell is not None and (self.device != "cpu" or self._is_value):
@@ -355,6 +363,9 @@ class Array(Operators):
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
             raise ValueError(f"fuse follows the Array API up to 2024.12, not {api_version!r}")
         return sys.modules["fuse"]
+
+
+give_buffer_protocol(Array)
 
 
 def can_hold(value: Any) -> bool:

@@ -44,7 +44,8 @@ class Routed:
 def routed(value: Any) -> Any:
     """The counterpart of any of NumPy's objects."""
     if isinstance(value, ModuleType) and value.__name__.startswith("numpy."):
-        return import_module("fuse" + value.__name__.removeprefix("numpy"))
+        is_private = "._" in value.__name__
+        return value if is_private else import_module("fuse" + value.__name__.removeprefix("numpy"))
     is_type = isinstance(value, type) or type(value).__module__ in ("typing", "types")
     if is_type or not callable(value):
         return value
@@ -54,7 +55,7 @@ def routed(value: Any) -> Any:
 def mirror(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
     """The `__getattr__` and `__dir__` that complete a module with NumPy's of the same name."""
     ours = namespace["__name__"]
-    theirs = "numpy" + ours.removeprefix("fuse")
+    theirs = _numpy_name(ours)
 
     def attribute(name: str) -> Any:
         source = import_module(theirs)
@@ -69,16 +70,53 @@ def mirror(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[]
     return attribute, names
 
 
+def numpy_names(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callable[[], list[str]]]:
+    """Likewise for `fuse.numpy` and its submodules, which have no names but NumPy's."""
+    theirs = _numpy_name(namespace["__name__"])
+    source = import_module(theirs)
+
+    def attribute(name: str) -> Any:
+        value = getattr(source, name)
+        if name.startswith("_"):
+            return value
+        if isinstance(value, ModuleType):
+            is_mirrored = value.__name__.startswith("numpy.") and "._" not in value.__name__
+            value = import_module("fuse." + value.__name__) if is_mirrored else value
+        else:
+            value = getattr(import_module("fuse" + theirs.removeprefix("numpy")), name)
+        return namespace.setdefault(name, value)
+
+    return attribute, lambda: dir(source)
+
+
+def _numpy_name(module: str) -> str:
+    """The name of the NumPy module that one of fuse's stands for."""
+    return "numpy" + module.removeprefix("fuse").removeprefix(".numpy")
+
+
+def original(value: Any) -> Any:
+    """The NumPy module or function that `value` stands for, or else `value` itself."""
+    if isinstance(value, Routed):
+        return value.__wrapped__
+    is_module = isinstance(value, ModuleType)
+    module = value.__name__ if is_module else getattr(value, "__module__", None)
+    if not isinstance(module, str) or module.partition(".")[0] != "fuse":
+        return value
+    source = sys.modules.get(_numpy_name(module))
+    if is_module:
+        return source or value
+    return getattr(source, getattr(value, "__qualname__", ""), value)
+
+
 class _Importer:
-    """Makes `import fuse.polynomial` and the like work. Python asks it last."""
+    """Makes `import fuse.polynomial`, `import fuse.numpy.fft` and so on work. Python asks it last."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        package, _, rest = name.partition(".")
-        if package != "fuse" or not rest or "._" in name:
+        if not name.startswith("fuse.") or "._" in name:
             return None
-        theirs = f"numpy.{rest}"
+        theirs = _numpy_name(name)
         parent = import_module(theirs.rpartition(".")[0])
-        if not (hasattr(parent, "__path__") and find_spec(theirs)):
+        if not (theirs in sys.modules or (hasattr(parent, "__path__") and find_spec(theirs))):
             return None
         return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
 
@@ -86,10 +124,11 @@ class _Importer:
         return None
 
     def exec_module(self, module: ModuleType) -> None:
-        namespace = vars(module)
-        namespace["__getattr__"], namespace["__dir__"] = mirror(namespace)
-        source = import_module("numpy" + module.__name__.removeprefix("fuse"))
-        namespace["__all__"] = list(getattr(source, "__all__", ()))
+        namespace, source = vars(module), import_module(_numpy_name(module.__name__))
+        complete = numpy_names if module.__name__.startswith("fuse.numpy.") else mirror
+        namespace["__getattr__"], namespace["__dir__"] = complete(namespace)
+        public = [name for name in vars(source) if not name.startswith("_")]
+        namespace["__all__"] = list(getattr(source, "__all__", public))
 
 
 sys.meta_path.append(_Importer())

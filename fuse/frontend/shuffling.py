@@ -13,6 +13,8 @@ _several_axes = False
 class _AboutRows:
     """In place of a filter's regular expression."""
 
+    pattern = "(?!)"  # for libraries that copy the filters to their workers: it matches nothing
+
     def match(self, text: str) -> bool:
         return _several_axes and text.startswith("you are shuffling a 'Array'")
 

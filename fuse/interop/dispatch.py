@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from fuse.base.elements import FLOAT32, FLOAT64
-from fuse.base.nesting import found
+from fuse.base.nesting import found, mapped
 from fuse.base.settings import current
 from fuse.frontend.arrays import Array
 from fuse.frontend.fallback import fallback
 from fuse.frontend.mirror import routed
+from fuse.functions import queries
 from fuse.functions.ufuncs import BY_UFUNC
+from fuse.interop import redirection
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft")
+# Libraries pass their inputs through these, as through `asarray`, and then take them for NumPy's.
+_CONVERSIONS = {np.atleast_1d, np.atleast_2d, np.atleast_3d}
+_QUERIES = {getattr(np, name) for name in queries.__all__}  # which evaluate nothing
 _UNSET = np._NoValue  # type: ignore[attr-defined]
 
 
@@ -37,11 +42,21 @@ def array_function(
 ) -> Any:
     if not all(issubclass(kind, Array | np.ndarray) for kind in types):
         return NotImplemented
+    # Where the user's own NumPy is fuse's, only libraries call the real one.
+    if (function in _CONVERSIONS or redirection.is_active()) and function not in _QUERIES:
+        arrays = found((args, kwargs), Array)
+        if arrays and not current().lazy and all(map(_is_on_host, arrays)):
+            args, kwargs = mapped(Array.__array__, (args, kwargs), Array)
+            return getattr(function, "_implementation", function)(*args, **kwargs)
     if not (args and args[0] is self) and not found((args, kwargs), Array):
         # Past NumPy's dispatch, which would come back here for an array in an unusual container.
         if hasattr(function, "_implementation"):
             return fallback(function._implementation, *args, **kwargs)
     return counterpart(function)(*args, **{k: v for k, v in kwargs.items() if v is not _UNSET})
+
+
+def _is_on_host(array: Array) -> bool:
+    return array._cell is None or (array.device == "cpu" and not array._is_traced)
 
 
 def array_ufunc(self: Array, ufunc: Any, method: str, inputs: Any, kwargs: dict[str, Any]) -> Any:

@@ -9,6 +9,7 @@ import sympy
 from fuse.engine import policy
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array
+from fuse.frontend.mirror import original
 from fuse.frontend.routing import Route
 from fuse.functions import namespace as xp
 from fuse.recording.evaluation import evaluate
@@ -190,11 +191,20 @@ class _Results:
         return result.reshape(*matrix.shape, *shape).copy()
 
 
-def lambdify(symbols: Any, expr: Any) -> Lambdified:
+def lambdify(symbols: Any, expr: Any, modules: Any = None, **options: Any) -> Any:
     """Turn a SymPy expression into a function of arrays, one for each of `symbols`.
 
     The function records, like any other array code, so the whole formula fuses with what is
     around it. Lists, tuples and dicts of expressions give the same of arrays; a matrix gives one
     array, with the matrix's axes first.
+
+    The other arguments are those of SymPy's `lambdify`. With `modules` other than NumPy and SciPy,
+    or with a `printer`, the function is SymPy's own.
     """
+    listed = modules if isinstance(modules, list | tuple) else [modules]
+    names = [getattr(original(module), "__name__", module) for module in listed]
+    # These say how SymPy writes its code, and change no result.
+    is_plain = set(options) <= {"cse", "dummify", "docstring_limit"}
+    if not (is_plain and all(name in (None, "numpy", "scipy") for name in names)):
+        return sympy.lambdify(symbols, expr, modules, **options)
     return Lambdified(symbols, expr)
