@@ -30,7 +30,8 @@ from fuse.base.primitives import (
 )
 from fuse.base.segments import Padding
 from fuse.ir.storage import strided
-from fuse.ir.terms import Term, Trace
+from fuse.ir.terms import Term
+from fuse.ir.tracing import Trace
 
 
 class Interpreter:

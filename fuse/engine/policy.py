@@ -31,7 +31,7 @@ from fuse.engine.costs import KERNEL_WORK, MOST_WORK, SPARE_BYTES, STORE
 from fuse.engine.periods import find_loop
 from fuse.ir.graph import SEEN, Node, behind_views, is_named, is_wanted, reachable, sources
 from fuse.ir.storage import Buffer, large_buffers
-from fuse.ir.terms import Trace
+from fuse.ir.tracing import Trace
 
 PATIENCE = 3  # lengths of one loop that get a kernel of their own
 MAX_LOOPS = 256

@@ -30,7 +30,8 @@ from fuse.base.primitives import (
 from fuse.engine.interpreter import Interpreter
 from fuse.ir.graph import SEEN, Node
 from fuse.ir.storage import Flag, Stored, adopt, allocate, new_flag
-from fuse.ir.terms import Slot, Term, Trace, build_terms, in_order
+from fuse.ir.terms import Slot, Term, build_terms, in_order
+from fuse.ir.tracing import Trace
 
 if TYPE_CHECKING:
     from fuse.compiler.body import Scalar

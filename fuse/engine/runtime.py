@@ -20,7 +20,7 @@ from fuse.engine.paths import is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, program_for
 from fuse.ir.graph import LOCK, Node, copy_of, load
 from fuse.ir.storage import Stored, adopt, allocate, download, upload
-from fuse.ir.terms import Trace, trace
+from fuse.ir.tracing import Trace, trace
 
 
 def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """The recorded graph. A node is a value that never changes; evaluation turns it into a load.
 
 Ownership is explicit. Each node lists, weakly, whatever uses it: other nodes, the cells of arrays,
@@ -80,19 +81,20 @@ class Node:
         if op is LOAD:
             self.time, self.oldest = _clock, NEVER
             return
-        oldest = _clock
+        # All pending work behind the node was recorded since `oldest`, so `time - oldest` bounds it.
+        self.oldest = _clock
         self.time = _clock = _clock + (op.cost or 1)
         me = ref(self)
         for arg in args:
             if type(arg) is Node:
-                source: Node = arg
-                source.add_user(me)
-                if source.oldest < oldest:
-                    oldest = source.oldest
-                if source.marks:
-                    self.inherit(source.marks)
-        # All pending work behind the node was recorded since, so `time - oldest` bounds it.
-        self.oldest = oldest
+                self._follow(arg, me)
+
+    def _follow(self, source: "Node", me: "ref[Node]") -> None:
+        source.add_user(me)
+        if source.oldest < self.oldest:
+            self.oldest = source.oldest
+        if source.marks is not None:
+            self.inherit(source.marks)
 
     @property
     def size(self) -> int:

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """The short cut for small operands in host memory: NumPy's own call, in a thin wrapper.
 
 This is where a program of small arrays spends its time, so the code is flat, and is compiled where
@@ -29,6 +30,8 @@ _BASIC = frozenset(
 )
 # Arguments that hold no array, and that NumPy takes as they are.
 INERT = NUMBERS | _BASIC | {str, type, *map(type, HELD)}
+# Under private names, which compile to C variables.
+_HELD, _INERT, _NUMBERS, _current = HELD, INERT, NUMBERS, current
 _REFUSED = object()
 LONGEST_LIST = 64  # of those that the journal keeps
 
@@ -53,9 +56,9 @@ def _partner(x: Any, size: int, other: Any, limit: int) -> Any:
         y = array._host
         if y is None:
             return None
-    elif type(other) in NUMBERS:
+    elif type(other) in _NUMBERS:
         return other
-    elif type(other) is ndarray and other.dtype in HELD:
+    elif type(other) is ndarray and other.dtype in _HELD:
         y = other
     else:
         return None
@@ -77,7 +80,7 @@ def _token(value: Any) -> Any:
 def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> Any:
     x = array._host
     if x is not None:
-        limit: int = current().quick
+        limit: int = _current().quick
         size: int = x.size
         y = _partner(x, size, other, limit) if size < limit else None
         if y is not None:
@@ -94,7 +97,7 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
 
 def unary(operator: Operator, array: Handle) -> Any:
     x = array._host
-    if x is not None and x.size < current().quick:
+    if x is not None and x.size < _current().quick:
         result = operator.call(x)
         if type(result) is not ndarray:
             return result
@@ -122,7 +125,7 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
 
 def _updated(operator: Operator, array: Handle, other: Any) -> bool:
     x = array._host
-    limit: int = current().quick
+    limit: int = _current().quick
     size: int = limit if x is None else x.size
     y = _partner(x, size, other, limit) if size < limit else None
     if y is None:
@@ -137,7 +140,8 @@ def _updated(operator: Operator, array: Handle, other: Any) -> bool:
 def _is_basic(key: Any) -> bool:
     if type(key) is not tuple:
         return type(key) in _BASIC
-    for item in key:  # noqa: SIM110, as a generator would take longer than the indexing
+    items: tuple[Any, ...] = key
+    for item in items:  # noqa: SIM110, as a generator would take longer than the indexing
         if type(item) not in _BASIC:
             return False
     return True
@@ -146,7 +150,7 @@ def _is_basic(key: Any) -> bool:
 def _small(value: Any, limit: int, writes: bool) -> Any:
     """An argument for NumPy, or _REFUSED. What NumPy `writes` to must have no cell to tell."""
     kind = type(value)
-    if kind in INERT:
+    if kind in _INERT:
         return value
     if isinstance(value, Handle):
         array: Handle = value
@@ -155,12 +159,12 @@ def _small(value: Any, limit: int, writes: bool) -> Any:
             return _REFUSED
         return host
     if kind is ndarray:
-        return value if value.size < limit and value.dtype in HELD else _REFUSED
+        return value if value.size < limit and value.dtype in _HELD else _REFUSED
     if kind is not tuple and kind is not list:
         return _REFUSED
     items = []
     for item in value:
-        host = item if type(item) in INERT else _small(item, limit, writes)
+        host = item if type(item) in _INERT else _small(item, limit, writes)
         if host is _REFUSED:
             return _REFUSED
         items.append(host)
@@ -188,7 +192,7 @@ def view_in(array: Handle, host: Any) -> Any:
 
 def getitem(array: Handle, key: Any) -> Any:
     host = array._host
-    limit: int = current().quick
+    limit: int = _current().quick
     if host is None or not limit:
         return array._get(key)
     if not _is_basic(key):
@@ -223,10 +227,10 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
 
 
 def setitem(array: Handle, key: Any, value: Any) -> None:
-    limit: int = current().quick
+    limit: int = _current().quick
     if array._host is not None and limit:
         index = key if _is_basic(key) else _small(key, limit, False)
-        plain = value if type(value) in NUMBERS else _small(value, limit, False)
+        plain = value if type(value) in _NUMBERS else _small(value, limit, False)
         if index is not _REFUSED and plain is not _REFUSED:
             cell = array._cell
             array._note_write()
@@ -246,12 +250,13 @@ def setitem(array: Handle, key: Any, value: Any) -> None:
 class Function:
     """A public function, as far as the short cut must know it. `frontend.routing` has the rest."""
 
-    __slots__ = ("cls", "out", "plain", "public", "size", "writes")
+    __slots__ = ("cls", "out", "plain", "public", "size", "views", "writes")
 
     cls: Any  # of arrays
     public: Any  # what users call
     plain: Callable[..., Any]  # NumPy's
     size: Any  # gives the elements that a call goes over, if that can be more than an operand's
+    views: bool  # the result may be a view of the first argument
     writes: bool  # it may write to any argument
     out: int  # the position of its argument `out`
 
@@ -264,7 +269,7 @@ class Function:
 
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    scope = current()
+    scope = _current()
     limit: int = scope.quick
     if not (limit and scope.on_cpu):
         return function.route(args, kwargs)
@@ -290,7 +295,7 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         counters.fallbacks += 1
     kind = type(result)
     if kind is ndarray:
-        if result.base is not None or result.size >= limit or result.dtype not in HELD:
+        if result.base is not None or result.size >= limit or result.dtype not in _HELD:
             return function.finish(result, args, kwargs)
         for host in hosts:
             if host is result:
@@ -300,9 +305,9 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
         if function.public is None:
             return make(function.cls, result, None, None)
         return _made(function.cls, result, function.public, tokens(args), _named(kwargs))
-    if kind not in INERT:
+    if kind not in _INERT:
         return function.finish(result, args, kwargs)
-    if function.public is not None and kind in NUMBERS:
+    if function.public is not None and kind in _NUMBERS:
         _remember((result, (function.public, tokens(args), _named(kwargs))))
     return result
 
@@ -311,7 +316,7 @@ def journalled(
     result: Any, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
 ) -> Any:
     """Note how NumPy made `result`."""
-    if type(result) in NUMBERS:
+    if type(result) in _NUMBERS:
         _remember((result, (function.public, tokens(args), _named(kwargs))))
     elif isinstance(result, Handle) and not any([result is arg for arg in args]):
         array: Handle = result
@@ -354,8 +359,8 @@ class Ufunc:
                 )
             if isinstance(last, Handle):
                 return binary(operator, last, first, True)
-            if type(first) in NUMBERS and type(last) in NUMBERS:
-                scope = current()
+            if type(first) in _NUMBERS and type(last) in _NUMBERS:
+                scope = _current()
                 if scope.quick and scope.on_cpu:
                     return operator.call(*args)
         return call(self._function, args, kwargs)
@@ -397,7 +402,7 @@ class Operators(Handle):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # A NumPy scalar on the left of an operator comes this way.
-        if method == "__call__" and not kwargs and len(inputs) == 2 and type(inputs[0]) in NUMBERS:
+        if method == "__call__" and not kwargs and len(inputs) == 2 and type(inputs[0]) in _NUMBERS:
             operator = BY_UFUNC.get(ufunc)
             if operator is not None:
                 return binary(operator, self, inputs[0], True)
@@ -405,7 +410,7 @@ class Operators(Handle):
 
     def __pow__(self, other: Any) -> Any:
         # NumPy's arrays do the same, which shows in that the square of a mask is int8.
-        if type(other) is int and other == 2 and self.dtype in HELD and not self._is_value:
+        if type(other) is int and other == 2 and self.dtype in _HELD and not self._is_value:
             return unary(SQUARE, self)
         return binary(POWER, self, other, False)
 

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """What an array and its views have in common: a value that writes replace, and maybe a home."""
 
 from math import prod

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """What an array is. There are two kinds.
 
 A *host* array is a thin wrapper of a NumPy array, `_host`, which anything may reach. Small arrays
@@ -249,6 +250,7 @@ class Handle:
                 cell.write(view, value)
 
     def _note_write(self) -> None:
+        """The journal no longer tells this array's value."""
         self._entry = None
         if self._parent is not None:
             parent: Handle = self._parent
@@ -313,7 +315,7 @@ class Handle:
 
 
 def make(cls: Any, host: Any, cell: Cell | None, parent: Any) -> Any:
-    handle: Handle = Handle.__new__(cls)
+    handle: Handle = cls.__new__(cls)
     handle._host = host
     handle._cell = cell
     handle._parent = parent

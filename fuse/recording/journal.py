@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """A short memory of what ran at once, so that `explain` and `to_sympy` can record it after all.
 
 An entry names a call and the entries of its operands. It holds no array, and only the latest
@@ -7,9 +8,9 @@ entries keep their calls, so a long loop costs no memory.
 from collections import deque
 from typing import Any
 
-LENGTH = 1024
+_LENGTH = 1024
 
-_entries: list[Any] = [None] * LENGTH
+_entries: list[Any] = [None] * _LENGTH
 _count = 0
 
 # Scalars have no room for an entry. These are the latest, each with its entry or its plan.
@@ -44,7 +45,7 @@ def explained(host: Any, function: Any, args: Any, kwargs: Any) -> Entry:
     entry.function = function
     entry.args = args
     entry.kwargs = kwargs
-    _count = (_count + 1) % LENGTH
+    _count = (_count + 1) % _LENGTH
     oldest: Entry | None = _entries[_count]
     _entries[_count] = entry
     if oldest is not None:

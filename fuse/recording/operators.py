@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Recording a ufunc or an operator. The common case has a short route, as its cost is the latency."""
 
 from collections.abc import Callable
@@ -55,7 +56,7 @@ def _plain(value: Any, limit: int) -> Any:
     return None if array._is_shared() and array.size >= limit > 0 else array._read()
 
 
-def recorded(operator: Operator, a: Any, b: Any = None, unary: bool = False) -> Node | None:
+def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     """The node for large or pending arrays and plain numbers; None for all other operands."""
     scope = current()
     limit = scope.at_once

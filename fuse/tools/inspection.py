@@ -15,7 +15,7 @@ from fuse.frontend.replay import Replay
 from fuse.ir.graph import LOCK, Node, load
 from fuse.ir.names import op_name, type_name
 from fuse.ir.storage import Stored
-from fuse.ir.terms import Trace
+from fuse.ir.tracing import Trace
 from fuse.recording.evaluation import by_device, flatten, wanted_node
 from fuse.tools.kernel_facts import bytes_moved, bytes_unfused, kernel_name, operations
 

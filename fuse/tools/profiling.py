@@ -14,7 +14,7 @@ from fuse.compiler.planner import Step
 from fuse.engine import program
 from fuse.engine.interpreter import Interpreter
 from fuse.frontend import fallback
-from fuse.ir.terms import Trace
+from fuse.ir.tracing import Trace
 from fuse.tools.kernel_facts import bytes_moved, kernel_name
 from fuse.tools.tables import Report, Table, amount, duration, number, plural
 

@@ -1,0 +1,17 @@
+cimport cython
+
+from fuse.ir.graph cimport Node
+from fuse.recording.cell cimport Cell
+
+
+cdef class Handle:
+    cdef object __weakref__
+    cdef public object _host, _link, _parent, _entry
+    cdef public Cell _cell
+
+    @cython.locals(parent=Handle)
+    cpdef _note_write(self)
+
+
+@cython.locals(handle=Handle)
+cpdef make(type cls, host, Cell cell, parent)
