@@ -53,8 +53,16 @@ def _delegating(cls: Any) -> Any:
     return cls
 
 
+class _OrNumpys(type):
+    """NumPy's own generators count as instances, as libraries hand those out."""
+
+    def __instancecheck__(cls, value: Any) -> bool:
+        is_ours = cls.__module__ == __name__
+        return issubclass(type(value), cls.__bases__[0] if is_ours else cls)
+
+
 @_delegating
-class Generator(np.random.Generator):
+class Generator(np.random.Generator, metaclass=_OrNumpys):
     """NumPy's `Generator`, giving fuse arrays."""
 
     def __init__(self, bit_generator: np.random.BitGenerator) -> None:
@@ -70,7 +78,7 @@ class Generator(np.random.Generator):
 
 
 @_delegating
-class RandomState(np.random.RandomState):
+class RandomState(np.random.RandomState, metaclass=_OrNumpys):
     """NumPy's legacy `RandomState`, giving fuse arrays."""
 
     def __init__(self, seed: Any = None) -> None:
@@ -92,7 +100,7 @@ def _on_host(seed: Any) -> Any:
 
 def default_rng(seed: Any = None) -> Any:
     """A `Generator` with the stream of NumPy's `default_rng(seed)`."""
-    if isinstance(seed, Generator):
+    if issubclass(type(seed), Generator):
         return seed
     return Generator(np.random.default_rng(_on_host(seed)).bit_generator)
 

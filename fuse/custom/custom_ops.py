@@ -148,6 +148,6 @@ def _partials(name: str, derivative: Callable[..., Any], xp: Any, y: Any, *args:
             "return one partial derivative for each"
         )
     return tuple(
-        0 if p is None else xp.asarray(p, device=y.device) if isinstance(p, np.ndarray) else p
+        0 if p is None else xp.asarray(p, device=y.device) if type(p) is np.ndarray else p
         for p in partials
     )

@@ -39,8 +39,7 @@ class Array(Operators):
     __slots__ = ()
     __module__ = "fuse"
     __class_getitem__: Any = classmethod(GenericAlias)
-    # pandas takes only its own arrays and NumPy's as masks, labels and so on. By this mark it knows
-    # a wrapper of a NumPy array, which it opens with `to_numpy`.
+    # By this mark pandas knows a wrapper of a NumPy array, which it opens with `to_numpy`.
     _typ = "npy_extension"
 
     if TYPE_CHECKING:
@@ -50,6 +49,12 @@ class Array(Operators):
 
     else:
         shape = property(Operators.shape.__get__, attributes.set_shape)
+        # Libraries tell an array from a list by `isinstance(a, numpy.ndarray)`, which this makes
+        # true. Their C code checks the real type. To tell the two kinds apart, ask for Array first.
+        __class__ = np.ndarray
+
+    def __dir__(self) -> list[str]:
+        return dir(type(self))
 
     def __init__(
         self,

@@ -191,7 +191,8 @@ def array(
     **options: Any,
 ) -> Any:
     """Like `asarray`, but copies by default."""
-    if options or (subok and isinstance(object, np.ndarray) and type(object) is not np.ndarray):
+    is_subclass = subok and isinstance(object, np.ndarray)
+    if options or (is_subclass and type(object) not in (np.ndarray, Array)):
         host = np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)  # type: ignore[call-overload]
         return asarray(host, device=device) if can_hold(host) else host
     result = converted(object, dtype, order, device, copy, shares=True)

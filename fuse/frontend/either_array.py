@@ -14,7 +14,6 @@ _METHODS = frozenset(
     name
     for name, value in vars(np.ndarray).items()
     if type(value) in (type(np.ndarray.sum), type(np.ndarray.__add__))
-    and hasattr(Array, name)
     and name not in vars(object)
 )
 
@@ -46,7 +45,7 @@ class _EitherType(type):
         return hash(Array)
 
     def __getattribute__(cls, name: str) -> Any:
-        if name not in _METHODS:
+        if name not in _METHODS or not hasattr(Array, name):
             return super().__getattribute__(name)
 
         def method(self: Any, /, *args: Any, **kwargs: Any) -> Any:

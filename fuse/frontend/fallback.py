@@ -54,7 +54,7 @@ class Call:
         self.args, self.kwargs, self.name = args, kwargs, name
         leaves = found((args, kwargs), _Given)
         self.arrays: list[Array] = [item for item in leaves if isinstance(item, Array)]
-        self.hosts: list[Host] = [item for item in leaves if isinstance(item, np.ndarray)]
+        self.hosts: list[Host] = [item for item in leaves if issubclass(type(item), np.ndarray)]
         # Any other object may own, or keep, the memory of a result.
         self.is_closed = len(leaves) == len(self.arrays) + len(self.hosts)
         self.seen: list[tuple[Array, Host]] = []

@@ -9,6 +9,8 @@ from importlib.util import find_spec
 from types import ModuleType
 from typing import Any
 
+import numpy as np
+
 from fuse.frontend.routing import Route
 from fuse.recording.at_once import call
 
@@ -25,6 +27,11 @@ class Routed:
         self.__wrapped__ = function
         self._route = Route(None, function)
         update_wrapper(self, function, updated=())
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        """For `isinstance`, as in `Array`."""
+        return np.ufunc if isinstance(self.__wrapped__, np.ufunc) else Routed
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call(self._route, args, kwargs)

@@ -21,6 +21,7 @@ class Ufunc(at_once.Ufunc):
     """An elementwise function with the arguments and methods of NumPy's ufunc of its name."""
 
     __module__ = "fuse"
+    __class__ = np.ufunc  # type: ignore[assignment]  # for `isinstance`, as in `Array`
 
     def __init__(self, ufunc: np.ufunc, ops: list[Op]) -> None:
         self.__name__ = self.__qualname__ = ufunc.__name__

@@ -39,7 +39,7 @@ def on_host(function: Callable[..., Any], args: Sequence[Any]) -> Any:
     if function in _CAN_OVERFLOW and all(type(arg) is int for arg in args):
         rough = float(function(*map(float, args)))
         return int(rough) if rough.is_integer() and abs(rough) < 2**53 else rough
-    if isinstance(function, np.ufunc):
+    if type(function) is np.ufunc:
         result = function(*args)
     else:
         with options(device="cpu", min_kernel_size=2):
