@@ -1,9 +1,11 @@
-"""The command line: `python -m fuse {info,demo,cache}`."""
+"""The command line: `python -m fuse {run,info,demo,cache}`."""
 
 import argparse
+import os
 import platform
 import sys
 from collections.abc import Sequence
+from functools import partial
 from importlib import import_module
 from textwrap import fill
 from typing import Any
@@ -15,7 +17,7 @@ from fuse.base.backend import MODULES, load_backend
 from fuse.base.errors import CompileError, DeviceError
 from fuse.base.placement import get_device
 from fuse.base.settings import current
-from fuse.tools import demo
+from fuse.tools import runner
 from fuse.tools.tables import amount, plural
 
 
@@ -78,6 +80,39 @@ def clear_cache() -> None:
     print(f"Removed {plural(entries, 'file')} ({amount(nbytes)}) from {_cache().cache_dir()}")
 
 
+def run(args: argparse.Namespace) -> int:
+    """Each tool is imported only if it is asked for, so that a script starts sooner."""
+    program = args.program[args.program[:1] == ["--"] :]
+    if not program:
+        args.parser.error("give a script, or -m and a module")
+    if not (args.module or os.path.exists(program[0])):
+        args.parser.exit(2, f"can't open file {program[0]!r}: there is no such file\n")
+    trace = args.trace and os.path.abspath(args.trace)  # the program may change folder
+    if trace and (os.path.isdir(trace) or not os.access(os.path.dirname(trace), os.W_OK)):
+        args.parser.error(f"cannot write a trace to {args.trace!r}")
+    if args.compare:
+        options = ["--profile"] * args.profile + ["--trace", trace] * bool(trace)
+        race = import_module("fuse.tools.side_by_side").race
+        return int(race(["-m"] * args.module + program, options))
+
+    start = partial(runner.run, program[0], program[1:], args.module)
+    if not (args.profile or trace):
+        start()
+        return 0
+    process, result = os.getpid(), None
+    try:
+        with import_module("fuse.tools.profiling").profile() as result:
+            start()
+    finally:
+        if result and os.getpid() == process:  # and not a child that the program forked
+            if trace:
+                result.save_trace(trace)
+            if args.profile:
+                sys.stdout.flush()
+                print(f"\n{result}", file=sys.stderr)
+    return 0
+
+
 def _size(text: str) -> int:
     try:
         value = float(text.replace(",", ""))
@@ -95,6 +130,18 @@ def _parser() -> argparse.ArgumentParser:
         "python -m fuse", description="Lazy arrays that run each chain as one generated kernel."
     )
     commands = parser.add_subparsers(dest="command", title="commands")
+    start = commands.add_parser(
+        "run",
+        help="run a script or module, with its own `import numpy` giving fuse.numpy",
+        usage="python -m fuse run [--profile] [--trace FILE] [--compare] (SCRIPT | -m MODULE) ...",
+        allow_abbrev=False,
+    )
+    start.add_argument("--profile", action="store_true", help="show where its time goes")
+    start.add_argument("--trace", metavar="FILE", help="write a timeline that Perfetto opens")
+    start.add_argument("--compare", action="store_true", help="run it with NumPy too, and compare")
+    start.add_argument("-m", dest="module", action="store_true", help="it is a module's name")
+    start.add_argument("program", nargs=argparse.REMAINDER, help="the script and its arguments")
+    start.set_defaults(parser=start)
     commands.add_parser("info", help="list devices, compilers, the cache and what is missing")
     show = commands.add_parser("demo", help="price options in one kernel, and time it")
     show.add_argument("--size", type=_size, default=10**7, help="how many options (default: 1e7)")
@@ -109,9 +156,11 @@ def _parser() -> argparse.ArgumentParser:
 def main(argv: Sequence[str] | None = None) -> int:
     parser = _parser()
     args = parser.parse_args(argv)
+    if args.command == "run":  # whose errors are the program's own
+        return run(args)
     try:
         if args.command == "demo":
-            return 0 if demo.run(args.size, args.device) else 1
+            return 0 if import_module("fuse.tools.demo").run(args.size, args.device) else 1
         if args.command == "cache":
             (clear_cache if args.action == "clear" else _describe_cache)()
         else:

@@ -43,7 +43,7 @@ _plain = ContextVar("fuse.plain_pickles", default=False)
 
 
 class WithPlainPickles:
-    """A function during which arrays are pickled as NumPy's, so that its files open without fuse."""
+    """A function that pickles arrays as NumPy's, so that its files open without fuse."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         self.__wrapped__ = function

@@ -1,6 +1,6 @@
 """The name `ndarray`, which must stand for NumPy's arrays and fuse's alike.
 
-A program that says `np.ndarray` gets arrays of both kinds: its own, and those that libraries return.
+A program has arrays of both kinds: its own, and those that libraries return.
 """
 
 from typing import Any
@@ -13,8 +13,7 @@ from fuse.frontend.arrays import Array
 _METHODS = frozenset(
     name
     for name, value in vars(np.ndarray).items()
-    if type(value) in (type(np.ndarray.sum), type(np.ndarray.__add__))
-    and name not in vars(object)
+    if type(value) in (type(np.ndarray.sum), type(np.ndarray.__add__)) and name not in vars(object)
 )
 
 

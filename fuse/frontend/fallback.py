@@ -7,7 +7,6 @@ behaves as it would without fuse. From a GPU it gets copies, and those that chan
 import warnings
 from collections import Counter
 from collections.abc import Callable
-from time import perf_counter
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,6 @@ from fuse.ir.storage import upload
 from fuse.recording.at_once import INERT
 from fuse.recording.evaluation import evaluate
 from fuse.recording.transfer import from_host, layout_of
-
-# Each is called with the name and the seconds of every call, without the kernels of its inputs.
-# The name is None for a call that ran at once for being small.
-watchers: list[Callable[[str | None, float], None]] = []
 
 _warned = False
 
@@ -66,15 +61,12 @@ class Call:
         """Unless it `writes`, `function` only reads its arguments, and keeps none."""
         evaluate(self.arrays)  # together, so that they share kernels
         args, kwargs = mapped(lambda a: self._lend(a, writes), (self.args, self.kwargs), Array)
-        start = perf_counter()
         try:
             result = function(*args, **kwargs)
         finally:
             for array, host, before in self.copies:
                 if host.tobytes() != before:
                     array._write(self._node(host, array._device))
-        for watcher in watchers:
-            watcher(self.name, perf_counter() - start)
         if self.name and any([array.device != "cpu" for array in self.arrays]):
             _warn_of_round_trips(self.name)
         return self.finish(result)

@@ -116,7 +116,7 @@ def original(value: Any) -> Any:
 
 
 class _Importer:
-    """Makes `import fuse.polynomial`, `import fuse.numpy.fft` and so on work. Python asks it last."""
+    """Makes `fuse.polynomial`, `fuse.numpy.fft` and the like importable. Python asks it last."""
 
     def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
         if not name.startswith("fuse.") or "._" in name:

@@ -23,14 +23,22 @@ class Replay:
     def __call__(self, value: Any) -> Any:
         """A stand-in, or the plan that made a scalar; `value` itself if it needs neither."""
         origin = value._entry if isinstance(value, Array) else origin_of(value)
+        is_input = isinstance(origin, Entry) and origin.function is None and value._cell is not None
+        return value if origin is None or is_input else self.of_origin(origin)
+
+    def of_origin(self, origin: Any) -> Any:
+        """Likewise, for what the journal has on an array or a scalar."""
         if isinstance(origin, Entry):
-            is_input = origin.function is None and value._cell is not None
-            return value if is_input else self._array(origin)
+            return self._array(origin)
         if isinstance(origin, tuple):
             for entry in found(origin[1:], Entry):
                 self._array(entry)
             return self._call(*origin)
-        return value if origin is None else origin
+        return origin
+
+    def take_as_inputs(self, entries: list[Entry]) -> None:
+        """From now on, leave out the work that made these."""
+        self.arrays.update({entry: _blank(entry) for entry in entries})
 
     def _array(self, root: Entry) -> Array:
         def behind(entry: Entry) -> list[Entry]:
@@ -40,8 +48,7 @@ class Replay:
             if entry not in self.arrays:
                 made = entry.function and self._call(entry.function, entry.args, entry.kwargs)
                 if getattr(made, "shape", None) != entry.shape or not isinstance(made, Array):
-                    blank = np.zeros(entry.shape or 1, entry.dtype).reshape(entry.shape)
-                    made = Array._array(load(adopt(get_device("cpu"), blank)))
+                    made = _blank(entry)
                 self.arrays[entry] = made
         return self.arrays[root]
 
@@ -53,3 +60,8 @@ class Replay:
                 return function(*args, **kwargs)
             except (ArithmeticError, IndexError, TypeError, ValueError):
                 return None
+
+
+def _blank(entry: Entry) -> Array:
+    zeros = np.zeros(entry.shape or 1, entry.dtype).reshape(entry.shape)
+    return Array._array(load(adopt(get_device("cpu"), zeros)))

@@ -4,7 +4,8 @@ Every import statement calls `__import__` with its module's globals, which say w
 """
 
 import builtins
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -32,6 +33,16 @@ def redirect_imports(package: str = "") -> None:
 def restore_imports() -> None:
     global _active
     _active = False
+
+
+@contextmanager
+def paused() -> Iterator[None]:
+    global _active
+    was_active, _active = _active, False
+    try:
+        yield
+    finally:
+        _active = was_active
 
 
 def is_users_module(namespace: Mapping[str, Any]) -> bool:

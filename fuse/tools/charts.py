@@ -10,13 +10,13 @@ from fuse.tools.tables import duration, number
 if TYPE_CHECKING:
     from fuse.tools.timings import Comparison
 
-COLOURS = {"fused": "#1f77d0", "unfused": "#e8890c", "NumPy": "#7a8290"}
+COLOURS = {"fused": "#1f77d0", "forced kernel": "#8fc0ee", "unfused": "#e8890c", "NumPy": "#7a8290"}
 
 
 def plot(comparison: "Comparison", ax: Any) -> Any:
     sweep = len(comparison.sizes) > 1
     if ax is None:
-        _, ax = pyplot.subplots(figsize=(7.5, 4 if sweep else 2.4), layout="constrained")
+        _, ax = pyplot.subplots(figsize=(7.5, 4 if sweep else 2.8), layout="constrained")
     (_lines if sweep else _bars)(comparison, ax)
     ax.spines[["top", "right"]].set_visible(False)
     size = "" if sweep else f", size {comparison.sizes[0]:,}"
@@ -52,7 +52,8 @@ def _lines(comparison: "Comparison", ax: Any) -> None:
     sizes = sorted(comparison.sizes)
     for variant, colour in COLOURS.items():
         rows = [comparison.timing(variant, size) for size in sizes]
-        ax.plot(sizes, [r.size / r.median for r in rows], "o-", color=colour, ms=4, label=variant)
+        style = "--" if variant == "forced kernel" else "o-"
+        ax.plot(sizes, [r.size / r.median for r in rows], style, color=colour, ms=4, label=variant)
         fast, slow = ([r.size / r.quartiles[side] for r in rows] for side in (0, 1))
         ax.fill_between(sizes, slow, fast, color=colour, alpha=0.15, linewidth=0)
     ax.set(xscale="log", yscale="log", xlabel="size", ylabel="size per second (higher is faster)")

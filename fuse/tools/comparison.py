@@ -1,10 +1,10 @@
-"""Timing one function fused, unfused and in NumPy, and checking that the three agree."""
+"""Timing one function as fuse runs it, as kernels and in NumPy, and checking that all agree."""
 
 import gc
 import operator
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from math import ceil, inf
 from time import perf_counter
@@ -13,43 +13,20 @@ from typing import Any
 import numpy as np
 
 from fuse.base.backend import Device
-from fuse.base.elements import Host, category, float_info
+from fuse.base.elements import Host
 from fuse.base.settings import current, options
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import asarray
 from fuse.recording.evaluation import evaluate
-from fuse.tools.profiling import profile
-from fuse.tools.timings import FUSED, NUMPY, UNFUSED, Comparison, Timing, notebook_extra
+from fuse.tools import probes
+from fuse.tools.agreement import difference, tolerance
+from fuse.tools.baseline import real_numpy
+from fuse.tools.profiling import Profile, profile
+from fuse.tools.timings import FORCED, FUSED, NUMPY, UNFUSED, Comparison, Timing, notebook_extra
 
 # Quick calls are timed in batches of about this long, so that the clock's own cost is lost.
 BATCH_SECONDS = 1e-3
 ROUNDS = 5
-
-
-def difference(got: Host, want: Host) -> float:
-    """The largest `|got - want| / (|want| + typical)`, where `typical` is the median magnitude.
-
-    That is a relative error, except near zero, where cancellation would make one meaningless.
-    """
-    if got.shape != want.shape:
-        return inf
-    differ = (got != want) & ((got == got) | (want == want))
-    if not differ.any():
-        return 0.0
-    wide = np.result_type(got, want, np.float64)
-    a, b = got[differ].astype(wide), want[differ].astype(wide)
-    if not (np.isfinite(a).all() and np.isfinite(b).all()):
-        return inf
-    sample = np.abs(want.flat[:: want.size // 10_007 + 1].astype(wide))
-    sample = sample[np.isfinite(sample) & (sample > 0)]
-    typical = np.median(sample) if sample.size else 1.0
-    # Large integers may differ by less than a float shows.
-    return max(float(np.max(np.abs(a - b) / (np.abs(b) + typical))), 2.0**-64)
-
-
-def _tolerance(dtype: np.dtype[Any]) -> float:
-    """Half of the type's digits."""
-    return float(float_info(dtype).eps) ** 0.5 if category(dtype) in "fc" else 0.0
 
 
 def _leaves(result: Any) -> list[Any]:
@@ -65,10 +42,18 @@ def _is_array(value: Any) -> bool:
 
 
 _WAYS: dict[str, dict[str, Any]] = {
-    FUSED: {"fusion": True, "min_kernel_size": 0},
+    FUSED: {},  # first, so that its first call finds nothing that the others have prepared
+    FORCED: {"fusion": True, "min_kernel_size": 0},
     UNFUSED: {"fusion": False, "min_kernel_size": 0},
 }
 _THROUGH_NUMPY: dict[str, Any] = {"fusion": True, "min_kernel_size": 2**62}
+_PATHS = {
+    probes.KERNELS: "compiled",
+    probes.PLAIN: "plain",
+    probes.AT_ONCE: "at once",
+    probes.REPLAYED: "replayed",
+    probes.FALLBACKS: "fallback",
+}
 
 
 class _Runner:
@@ -98,16 +83,20 @@ class _Runner:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        with options(**self.settings), np.errstate(all="ignore"):
+        names = getattr(self.fn, "__globals__", {})
+        namespace = nullcontext() if self.device else real_numpy(names)
+        with options(**self.settings), np.errstate(all="ignore"), namespace:
             yield
 
     def restore(self) -> None:
+        evaluate([arg for arg in self.args if type(arg) is Array])
         for place in self.written:
             self.args[place] = self.copy(self.hosts[place])
         self.wait()
 
     def wait(self) -> None:
-        if self.device:
+        """For a GPU. On the CPU a program does not wait for the compiles that it has started."""
+        if self.device and self.device.name != "cpu":
             self.device.synchronize()
 
     def call(self) -> list[Any]:
@@ -115,8 +104,17 @@ class _Runner:
         results += [self.args[place] for place in self.written]
         if self.device:
             evaluate(*[result for result in results if type(result) is Array])
-            self.device.synchronize()
+            self.wait()
         return results
+
+    def watched_call(self) -> tuple[list[Any], float, Profile]:
+        """A call's results and seconds, and what it ran."""
+        self.restore()
+        with profile() as seen:
+            own, start = seen.parts[probes.PROFILING], perf_counter()
+            results = self.call()
+            seconds = perf_counter() - start - (seen.parts[probes.PROFILING] - own)
+        return results, seconds, seen
 
     def find_writes(self) -> list[int]:
         """After one call, the arguments that are not what they were."""
@@ -147,21 +145,30 @@ class _Runner:
 
 def _baseline(
     fn: Callable[..., Any], hosts: Sequence[Any], device: Device | None = None
-) -> tuple[_Runner, list[Host]]:
-    """A runner for NumPy, and its results.
+) -> tuple[_Runner, list[Host], float]:
+    """A runner for NumPy, its results, and the seconds of its first call.
 
-    A function that calls fuse makes fuse arrays even from NumPy's. It gets fuse arrays on the CPU
-    instead, with every expression counted as small, so that NumPy runs each operation.
+    A function that calls fuse by name makes fuse arrays even from NumPy's. It gets fuse arrays on
+    the CPU instead, with every expression counted as small, so that NumPy runs each operation.
     """
     runner = _Runner(fn, hosts, device, _THROUGH_NUMPY)
     with runner.active():
-        with profile() as seen:
-            results = runner.call()
-        if not device and (seen.small.calls or any(type(result) is Array for result in results)):
-            return _baseline(fn, hosts, current().target("cpu"))
-        runner.written = runner.find_writes()
-        results += [runner.args[place] for place in runner.written]
-        return runner, [np.array(result) for result in results]
+        results, seconds, seen = runner.watched_call()
+        calls_fuse = seen.small.calls or any(type(result) is Array for result in results)
+        if device or not calls_fuse:
+            runner.written = runner.find_writes()
+            results += [runner.args[place] for place in runner.written]
+            return runner, [np.array(result) for result in results], seconds
+    return _baseline(fn, hosts, current().target("cpu"))
+
+
+def _path(seen: Profile) -> str:
+    """The ways in which a call's work ran, those that took longest first."""
+    parts = {name: seen.parts[part] for part, name in _PATHS.items() if seen.parts[part]}
+    # A few small calls, such as those that make views, are no path to speak of.
+    if seen.kernels and parts.get("at once", 0.0) < 0.1 * sum(parts.values()):
+        parts.pop("at once", None)
+    return ", ".join(sorted(parts, key=lambda name: -parts[name])) or "nothing ran"
 
 
 def _measure(
@@ -173,25 +180,23 @@ def _measure(
     seconds: float,
     rtol: float | None,
 ) -> tuple[list[Timing], bool]:
-    numpy, expected = _baseline(reference, hosts)
+    numpy, expected, first_seconds = _baseline(reference, hosts)
     if not expected:
         raise ValueError("the function returns nothing and changes no argument: return its results")
 
     runners = {name: _Runner(fn, hosts, device, way) for name, way in _WAYS.items()}
     rows = {name: Timing(name, size) for name in (*runners, NUMPY)}
+    rows[NUMPY].first_seconds = first_seconds
     for name, runner in runners.items():
         runner.written, row = numpy.written, rows[name]
         with runner.active():
-            runner.restore()
-            with profile() as first:
-                results = runner.call()
+            results, row.first_seconds, first = runner.watched_call()
             errors = [difference(np.asarray(a), b) for a, b in zip(results, expected)]
-        limits = [_tolerance(want.dtype) if rtol is None else rtol for want in expected]
+        limits = [tolerance(want.dtype) if rtol is None else rtol for want in expected]
         row.error = max(errors) if len(results) == len(expected) else inf
         row.agrees = row.error < inf and all(map(operator.le, errors, limits))
         row.compile_seconds = sum(kernel.compile_seconds for kernel in first.kernels)
-        row.launches = sum(kernel.calls for kernel in first.kernels)
-        row.bytes_moved = sum(kernel.bytes_moved for kernel in first.kernels)
+        row.first_path = _path(first)
         del results
     del expected
 
@@ -199,10 +204,17 @@ def _measure(
     for runner in runners.values():
         (warm,) = runner.samples(0)
         runner.batch = 1 if runner.written else ceil(BATCH_SECONDS / max(warm, 1e-6))
-    # Taking turns spreads a busy moment of the machine over all three.
+    device.synchronize()  # a compile in the background would slow every variant
+    # Taking turns spreads a busy moment of the machine over them all.
     for _ in range(ROUNDS):
         for name, runner in runners.items():
             rows[name].samples += runner.samples(seconds / ROUNDS)
+    for name in _WAYS:
+        with runners[name].active():
+            last = runners[name].watched_call()[2]
+        rows[name].path = _path(last)
+        rows[name].launches = sum(kernel.calls for kernel in last.kernels)
+        rows[name].bytes_moved = sum(kernel.bytes_moved for kernel in last.kernels)
     return list(rows.values()), numpy.device is not None
 
 
@@ -230,10 +242,12 @@ def compare(
     rtol: float | None = None,
     progress: bool = True,
 ) -> Comparison:
-    """Time `fn(*arrays)` fused, unfused and in NumPy, and check that the results agree.
+    """Time `fn(*arrays)` in fuse and in NumPy, and check that the results agree.
 
-    Each timed call records, evaluates and waits for the device; compiling and copying the
-    arguments are left out. `fn` works on copies, so it may write to its arguments.
+    The row "fused" is what a program gets with the options in force. "forced kernel" compiles
+    whatever the size, and "unfused" has one kernel for each operation. Each timed call records,
+    evaluates and waits for the device, and the first is shown apart. Copying the arguments is left
+    out: `fn` works on copies, so it may write to them.
 
     `sizes` sweeps the length of the first axis, or the argument of `make(size)`, which gives the
     arguments for one size. `reference` replaces `fn` for NumPy. Each variant is timed for about

@@ -94,21 +94,25 @@ def run(size: int, device_name: str | None) -> bool:
         result = compare(black_scholes, *arrays, seconds=0.5)
     fused, unfused = result.timing(FUSED), result.timing(UNFUSED)
     table = result.table()
-    # The fused kernel was compiled in step 3, so the last column would say nothing.
-    _show(table._replace(header=table.header[:-1], rows=[row[:-1] for row in table.rows]).text())
+    # The fused kernel was compiled in step 3, so the columns on the first call would say nothing.
+    _show(table._replace(header=table.header[:-2], rows=[row[:-2] for row in table.rows]).text())
     _show(
         "\nEach call records, runs and waits; compiling happens once, and is left out.\n"
+        "Fused is what a program gets; the forced kernel is compiled however small the arrays.\n"
         "Unfused is the same device with one kernel for each operation. NumPy is on the CPU."
     )
     if not result.agrees:
         _heading(result.verdict())
         return False
+    saving = (
+        f"It moves {amount(fused.bytes_moved)} instead of {amount(unfused.bytes_moved)}, because "
+        "intermediate values never go to memory."
+    )
     _heading(
         f"On {device.description}, fused takes {duration(fused.median)}:\n"
         f"{number(result.speedup())}x the speed of NumPy, "
-        f"and {number(result.speedup(UNFUSED))}x that of unfused.\nIt moves "
-        f"{amount(fused.bytes_moved)} instead of {amount(unfused.bytes_moved)}, because "
-        "intermediate values never go to memory."
+        f"and {number(result.speedup(UNFUSED))}x that of unfused.\n"
+        + (saving if fused.launches else "Arrays this small go to NumPy: try a larger --size.")
     )
     if device.name == "cpu":
         _build_loops()

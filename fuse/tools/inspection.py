@@ -2,12 +2,16 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
-from fuse.base.backend import Code, Compiled, Device, GpuBackend, Problem, load_backend
+from fuse.base.backend import Code, Compiled, CpuBackend, Device, GpuBackend, Problem, load_backend
+from fuse.base.errors import MissingCompilerError
 from fuse.base.placement import backend_for, get_device
+from fuse.base.settings import current
 from fuse.compiler.planner import ASKED, Step
+from fuse.engine.paths import why_replayed
 from fuse.engine.program import Program, program_for
 from fuse.engine.runtime import trace_with_reuse
 from fuse.frontend.arrays import Array
@@ -23,6 +27,22 @@ if TYPE_CHECKING:
     from fuse.tools.picture import Picture
 
 GREW = "the pending graph had grown too large, so it was evaluated while recording"
+AT_ONCE, REPLAYED = "at once", "replayed through NumPy"
+
+
+class Way(NamedTuple):
+    path: str
+    why: str
+
+
+class NumpyCall(NamedTuple):
+    """Calls in a row that NumPy answered, and that no kernel stands for."""
+
+    name: str
+    path: str  # "at once" or "fallback"
+    why: str
+    line: str
+    calls: int = 1
 
 
 class Resources(NamedTuple):
@@ -55,8 +75,15 @@ def _amd_resources(binary: bytes) -> Resources:
 class Kernel:
     """One launch of a plan."""
 
-    def __init__(self, step: Step, device: Device, program: Program, walk: Trace | None) -> None:
-        """Only a pending graph has a `walk`, which tells its scalars and which inputs overlap."""
+    def __init__(
+        self, step: Step, device: Device, program: Program, walk: Trace | None, way: Way | None
+    ) -> None:
+        """Only a pending graph has a `walk`, which tells its scalars and which inputs overlap.
+
+        `way` is how NumPy does the work, if it does so in the kernel's place.
+        """
+        self._way = way
+        self.line = ""  # the user's file and line that ran it, in the plan of a function
         self.step = step
         self.code: Code = step.unit.code
         self.problem: Problem = step.problem
@@ -72,6 +99,25 @@ class Kernel:
             for a in step.unit.accesses
         ]
         self.bytes_moved = bytes_moved(step, addresses)
+
+    @cached_property
+    def way(self) -> Way:
+        if self._way or self.device.name != "cpu":
+            return self._way or Way("compiled", "a GPU runs nothing but kernels")
+        try:
+            return Way(*cast(CpuBackend, load_backend("cpu")).path_of(self.code, self.problem))
+        except MissingCompilerError:
+            return Way(REPLAYED, "there is no C++ compiler")
+
+    @property
+    def path(self) -> str:
+        """ "at once", "replayed through NumPy", "plain", "compiled" or "BLAS"."""
+        return self.way.path
+
+    @property
+    def why(self) -> str:
+        """The reason for that path."""
+        return self.way.why
 
     @property
     def source(self) -> str:
@@ -130,11 +176,15 @@ class Cut(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Plan:
-    """The kernels that compute some arrays, in order."""
+    """The kernels that compute some arrays, or all that a function runs, in order."""
 
-    kernels: list[Kernel]
-    cuts: list[Cut]
+    steps: list[Kernel | NumpyCall] = field(default_factory=list)
+    cuts: list[Cut] = field(default_factory=list)
     target: str | None = None  # to describe the kernels for, if not the arrays' device
+
+    @property
+    def kernels(self) -> list[Kernel]:
+        return [step for step in self.steps if isinstance(step, Kernel)]
 
     @property
     def operations(self) -> int:
@@ -191,27 +241,58 @@ def _early_cuts(items: list[Any]) -> list[Cut]:
     return [Cut(type_name(load(stored)), GREW, stored.cut_at, None) for stored in cut]
 
 
+def at_once_way() -> Way:
+    limit = current().min_kernel_size
+    why = f"its operands are below min_kernel_size ({limit:,}), or NumPy is the quicker on them"
+    return Way(AT_ONCE, why)
+
+
+def replayed_way(program: Program, device: Device) -> Way:
+    return Way(REPLAYED, why_replayed(program, device) or "no kernel was used for it")
+
+
+def add_program(
+    plan: Plan, program: Program, device: Device, walk: Trace | None, way: Way | None
+) -> None:
+    schedule, count = program.schedule(device), len(plan.kernels)
+    plan.cuts.extend(_early_cuts([node.data for node in walk.nodes]) if walk else [])
+    for index, step in enumerate(schedule.steps, count):
+        plan.cuts.extend(
+            Cut(f"{op_name(t)} {type_name(t)}", schedule.reasons[t], t.line, index)
+            for t in step.outputs
+            if schedule.reasons.get(t, ASKED) != ASKED
+        )
+        plan.steps.append(Kernel(step, device, program, walk, way))
+
+
+def add_values(plan: Plan, values: list[Any], way: Way | None = None) -> None:
+    """Add what computes some arrays together, or did. With a `way`, that was how it ran."""
+    items = list(dict.fromkeys(map(_subject, values)))
+    plan.cuts.extend(_early_cuts(items))
+    for program, device, walk in _programs(items):
+        replayed = why_replayed(program, device) if walk else device not in program.launches
+        found = way or (replayed_way(program, device) if replayed else None)
+        add_program(plan, program, device, walk, found)
+
+
 def _plan(arrays: tuple[Any, ...], caller: str) -> Plan:
-    kernels: list[Kernel] = []
+    if arrays and callable(arrays[0]):
+        from fuse.tools.walkthrough import walk_through
+
+        return walk_through(arrays[0], arrays[1:])
+    plan, replay = Plan(), Replay()
     with LOCK:
-        nodes = list(dict.fromkeys(map(_subject, map(Replay(), flatten(arrays, caller)))))
-        cuts = _early_cuts(nodes)
-        for program, device, walk in _programs(nodes):
-            cuts += _early_cuts([node.data for node in walk.nodes]) if walk else []
-            reasons = program.schedule(device).reasons
-            for step in program.schedule(device).steps:
-                cuts += [
-                    Cut(f"{op_name(t)} {type_name(t)}", reasons[t], t.line, len(kernels))
-                    for t in step.outputs
-                    if reasons.get(t, ASKED) != ASKED
-                ]
-                kernels.append(Kernel(step, device, program, walk))
-    return Plan(kernels, cuts)
+        pairs = [(value, replay(value)) for value in flatten(arrays, caller)]
+        ran = [new for old, new in pairs if new is not old and isinstance(new, Array)]
+        add_values(plan, ran, at_once_way())
+        add_values(plan, [new for old, new in pairs if new is old or not isinstance(new, Array)])
+    return plan
 
 
 def explain(*arrays: Any, target: str | None = None) -> Plan:
     """The plan that computes these arrays together, or the one that did. Nothing is run.
 
+    `explain(fn, *args)` calls `fn` on copies of `args`, and gives all that it runs, in order.
     With a GPU `target` such as "sm_90", showing the plan compiles it, for registers and spills.
     """
     if target is not None:
@@ -220,6 +301,9 @@ def explain(*arrays: Any, target: str | None = None) -> Plan:
 
 
 def source(*arrays: Any) -> str:
-    """The generated source of the kernels that compute these arrays."""
-    kernels = _plan(arrays, "source").kernels
-    return "\n".join(k.source for k in kernels) or "// No kernel: there is nothing to compute.\n"
+    """The generated source of the kernels that compute these arrays, or that `fn(*args)` runs."""
+    texts = [
+        step.source if isinstance(step, Kernel) else f"// NumPy runs {step.name!r}: {step.why}.\n"
+        for step in _plan(arrays, "source").steps
+    ]
+    return "\n".join(texts) or "// No kernel: there is nothing to compute.\n"

@@ -1,24 +1,28 @@
-"""Where the time goes: each kernel, and each call that NumPy answered."""
+"""Where the time goes: all of a block's wall time, by part and by the user's line."""
 
+import json
+import os
+import sys
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 from time import perf_counter
-from typing import Any, TypeVar, cast
+from typing import Any
 
-from fuse.base.backend import CpuBackend, Device, Launcher, load_backend
-from fuse.base.counters import Stats, stats
-from fuse.base.settings import change_defaults
+from fuse.base.backend import Device
+from fuse.base.counters import Stats
 from fuse.compiler.planner import Step
-from fuse.engine import program
-from fuse.engine.interpreter import Interpreter
-from fuse.frontend import fallback
-from fuse.ir.tracing import Trace
-from fuse.tools.kernel_facts import bytes_moved, kernel_name
-from fuse.tools.tables import Report, Table, amount, duration, number, plural
+from fuse.tools import launches, probes, profile_report
+from fuse.tools.kernel_facts import kernel_name
+from fuse.tools.probes import AT_ONCE, FALLBACKS, PROFILING, REPLAYED, REST, Line, Visit
+from fuse.tools.tables import Report, Table, place
 
-_T = TypeVar("_T")
+SAMPLE_SECONDS = 0.002
+# A trace leaves out shorter calls, and stops growing at this many.
+SHORTEST_EVENT, MAX_EVENTS = 20e-6, 200_000
 
 
 @dataclass
@@ -57,13 +61,37 @@ class NumpyRecord:
     seconds: float = 0.0
 
 
+@dataclass
+class LineRecord:
+    """One line of the program. Pending work counts on the line that needed its result."""
+
+    file: str
+    number: int
+    calls: int = 0  # into fuse
+    parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    fallbacks: dict[str, float] = field(default_factory=lambda: defaultdict(float))
+    gpu_seconds: float = 0.0  # of its kernels, during which the host goes on
+
+    @property
+    def seconds(self) -> float:
+        """Without the profiler's own."""
+        return sum(seconds for part, seconds in self.parts.items() if part != PROFILING)
+
+
 class Profile(Report):
     """What ran inside a `with fuse.profile()` block."""
 
     def __init__(self) -> None:
+        self.seconds = 0.0  # the block's wall time, once it has ended
+        # These add up to `seconds`. They are of the thread that ran the block.
+        self.parts = dict.fromkeys(profile_report.PARTS, 0.0)
+        self.other_threads = dict.fromkeys(profile_report.PARTS, 0.0)
+        self.small = NumpyRecord("at once, or replayed")
+        self.devices: dict[str, str] = {}  # the description of each that ran a kernel
+        self._lines: dict[Line, LineRecord] = {}
         self._kernels: dict[tuple[str, Device], KernelRecord] = {}
         self._fallbacks: dict[str, NumpyRecord] = {}
-        self.small = NumpyRecord("expressions below min_kernel_size")
+        self._events: list[tuple[Any, str, str, Line | None, float, float]] = []
 
     @property
     def kernels(self) -> list[KernelRecord]:
@@ -75,153 +103,158 @@ class Profile(Report):
         """The functions that have no kernel, slowest first."""
         return sorted(self._fallbacks.values(), key=lambda record: -record.seconds)
 
-    def _kernel(self, step: Step, device: Device) -> KernelRecord:
-        code = step.unit.code
-        if (code.key, device) not in self._kernels:
-            record = KernelRecord(kernel_name(step), code.key, code.source, device.name)
-            self._kernels[code.key, device] = record
-        return self._kernels[code.key, device]
+    @property
+    def lines(self) -> list[LineRecord]:
+        """The program's lines, slowest first."""
+        return sorted(self._lines.values(), key=lambda line: -max(line.seconds, line.gpu_seconds))
+
+    @property
+    def advice(self) -> str:
+        """What would help most."""
+        return profile_report.advice(self)
+
+    def save_trace(self, path: str | os.PathLike[str]) -> None:
+        """Write a timeline in the Trace Event format, which Perfetto and Chrome open."""
+        tracks = {track: n for n, track in enumerate(dict.fromkeys(e[0] for e in self._events), 1)}
+        events: list[dict[str, Any]] = []
+        for track, n in tracks.items():
+            name = track if isinstance(track, str) else f"thread {n}"
+            events.append({"ph": "M", "name": "thread_name", "tid": n, "args": {"name": name}})
+        for track, part, name, line, start, end in sorted(
+            self._events, key=lambda e: (e[4], -e[5])
+        ):
+            span = {"ph": "X", "name": name, "cat": part, "tid": tracks[track]}
+            span |= {"ts": round(start * 1e6, 3), "dur": round((end - start) * 1e6, 3)}
+            events.append(span | {"args": {"part": part, "line": place(*line) if line else ""}})
+        trace = {"traceEvents": [event | {"pid": 1} for event in events], "displayTimeUnit": "ms"}
+        Path(path).write_text(json.dumps(trace), encoding="utf-8")
 
     def _parts(self) -> list[str | Table]:
-        kernels = self.kernels
-        devices = dict.fromkeys(device for _, device in self._kernels)
-        calls = sum(k.calls for k in kernels)
-        lines = [
-            f"{plural(calls, 'call')} of {plural(len(kernels), 'kernel')}: "
-            f"{duration(sum(k.seconds for k in kernels))} running, "
-            f"{duration(sum(k.compile_seconds for k in kernels))} compiling and loading",
-            *(f"on {device.name}: {device.description}" for device in devices),
-        ]
-        parts: list[str | Table] = ["\n".join(lines) if kernels else "No kernel ran."]
-        if kernels:
-            header = ["kernel", "calls", "time", "moved", "GB/s"]
-            header += ["compile time", "compiles", "disk hits", "memory hits"]
-            parts.append(Table(header, [_row(k, len(devices) > 1) for k in kernels]))
-        if plain := [[k.name, f"{k.plain_calls:,}", k.why_plain] for k in kernels if k.plain_calls]:
-            parts.append(Table(["run by ready-made loops", "calls", "not compiled because"], plain))
-        if others := [record for record in (*self.fallbacks, self.small) if record.calls]:
-            rows = [[r.name, f"{r.calls:,}", duration(r.seconds)] for r in others]
-            parts.append(Table(["run by NumPy", "calls", "time"], rows))
-        return parts
+        return profile_report.sections(self)
 
 
-def _row(kernel: KernelRecord, name_device: bool) -> list[str]:
-    return [
-        f"{kernel.name} ({kernel.device})" if name_device else kernel.name,
-        f"{kernel.calls:,}",
-        duration(kernel.seconds),
-        amount(kernel.bytes_moved),
-        number(kernel.gb_per_second),
-        duration(kernel.compile_seconds) if kernel.compile_seconds else "-",
-        *(f"{count:,}" for count in (kernel.compiles, kernel.disk_hits, kernel.memory_hits)),
-    ]
+class _Recorder(probes.Listener):
+    """Fills in a profile."""
 
+    def __init__(self, profile: Profile) -> None:
+        self.profile, self.visit = profile, probes.current_visit()
+        self.start = perf_counter()
+        self.sampled = ("", 0)  # the line of the last sample
+        self.ended = threading.Event()
 
-class _Profiler:
-    """Measures once, for every profile that is open."""
+    def line(self, line: Any) -> LineRecord:
+        lines = self.profile._lines
+        return lines.get(line) or lines.setdefault(line, LineRecord(*line))
 
-    def __init__(self) -> None:
-        self.profiles: tuple[Profile, ...] = ()
-        self.lock = threading.Lock()
+    def event(self, track: Any, part: str, name: str, line: Any, start: float, end: float) -> None:
+        if len(self.profile._events) < MAX_EVENTS:
+            start, end = max(start - self.start, 0.0), end - self.start
+            self.profile._events.append((track, part, name, line, start, end))
 
-    def add(self, profile: Profile) -> None:
-        with self.lock:
-            if not self.profiles:
-                program.profiler = self
-                fallback.watchers.append(self.fell_back)
-                change_defaults(profiled=True)
-            self.profiles += (profile,)
+    def entered(
+        self, visit: Visit, part: str, name: str, start: float, end: float, own: float, result: Any
+    ) -> None:
+        self.worked(visit, part, name, start, end, own).calls += 1
 
-    def remove(self, profile: Profile) -> None:
-        with self.lock:
-            self.profiles = tuple(other for other in self.profiles if other is not profile)
-            if not self.profiles:
-                program.profiler = None
-                fallback.watchers.remove(self.fell_back)
-                change_defaults(profiled=False)
-
-    def note_compiles(self, step: Step, device: Device, before: Stats, seconds: float) -> bool:
-        """Put `seconds` down to compiling, if anything was compiled or read since `before`."""
-        after = stats()
-        compiles, disk_hits = after.compiles - before.compiles, after.disk_hits - before.disk_hits
-        if not (compiles or disk_hits):
-            return False
-        for profile in self.profiles:
-            record = profile._kernel(step, device)
-            record.compile_seconds += seconds
-            record.compiles += compiles
-            record.disk_hits += disk_hits
-        return True
-
-    def prepare(self, step: Step, device: Device) -> list[Launcher]:
-        before = stats()
-        launcher, seconds = _timed(program.prepare_pieces, step, device)
-        self.note_compiles(step, device, before, seconds)
-        return launcher
-
-    def launcher(self, step: Step, device: Device, plain: Launcher) -> Launcher:
-        def launch(addresses: Sequence[int], scalars: bytes, threads: int) -> None:
-            if device.name == "cpu":  # where `synchronize` would wait for compiles
-                path, why = cast(CpuBackend, load_backend("cpu")).path_of(
-                    step.unit.code, step.problem
-                )
-                _, seconds = _timed(plain, addresses, scalars, threads)
-            else:
-                path = why = ""
-                device.synchronize()
-                before = stats()
-                _, issuing = _timed(plain, addresses, scalars, threads)
-                _, waiting = _timed(device.synchronize)
-                # A GPU compiles for the alignment that it finds, and then returns before the run.
-                compiled = self.note_compiles(step, device, before, issuing)
-                seconds = waiting if compiled else issuing + waiting
-            moved = bytes_moved(step, addresses)
-            for profile in self.profiles:
-                record = profile._kernel(step, device)
-                record.calls += 1
-                record.seconds += seconds
-                record.bytes_moved += moved
-                if path == "plain":
-                    record.plain_calls += 1
-                    record.why_plain = why
-
-        return launch
-
-    def interpret(self, interpreter: Interpreter, walk: Trace) -> list[Any]:
-        values, seconds = _timed(interpreter.run, walk)
-        for profile in self.profiles:
+    def worked(
+        self, visit: Visit, part: str, name: str, start: float, end: float, own: float
+    ) -> Any:
+        profile, line = self.profile, self.line(visit.line)
+        line.parts[part] += own
+        (profile.parts if visit is self.visit else profile.other_threads)[part] += own
+        if part in (AT_ONCE, REPLAYED):
             profile.small.calls += 1
-            profile.small.seconds += seconds
-        return values
+            profile.small.seconds += own
+        elif part == FALLBACKS:
+            record = profile._fallbacks.setdefault(name, NumpyRecord(name))
+            record.calls += 1
+            record.seconds += own
+            line.fallbacks[name] += own
+        if end - start >= SHORTEST_EVENT or part in (probes.KERNELS, probes.PLAIN):
+            if part != PROFILING:
+                self.event(visit.thread, part, name, visit.line, start, end)
+        return line
 
-    def fell_back(self, name: str | None, seconds: float) -> None:
-        with self.lock:
-            for profile in self.profiles:
-                record = profile.small
-                if name is not None:
-                    record = profile._fallbacks.setdefault(name, NumpyRecord(name))
-                record.calls += 1
-                record.seconds += seconds
+    def downloading(self) -> None:
+        launches.wait_for_launches()  # so that their time does not count as the copy's
 
+    def delayed(self, visit: Visit, seconds: float) -> None:
+        profile = self.profile
+        (profile.parts if visit is self.visit else profile.other_threads)[PROFILING] += seconds
 
-def _timed(function: Callable[..., _T], *args: Any) -> tuple[_T, float]:
-    start = perf_counter()
-    return function(*args), perf_counter() - start
+    def kernel(self, step: Step, device: Device) -> KernelRecord:
+        code, kernels = step.unit.code, self.profile._kernels
+        if (code.key, device) not in kernels:
+            record = KernelRecord(kernel_name(step), code.key, code.source, device.name)
+            kernels[code.key, device] = record
+            if device.name not in self.profile.devices:
+                self.profile.devices[device.name] = device.description
+        return kernels[code.key, device]
 
+    def compiled(self, step: Step, device: Device, seconds: float, counts: Stats) -> None:
+        record = self.kernel(step, device)
+        record.compile_seconds += seconds
+        record.compiles += counts.compiles
+        record.disk_hits += counts.disk_hits
 
-_profiler = _Profiler()
+    def ran(self, run: launches.Run) -> None:
+        record = self.kernel(run.step, run.device)
+        record.calls += 1
+        record.seconds += run.seconds
+        record.bytes_moved += run.bytes_moved
+        if run.why_plain:
+            record.plain_calls += 1
+            record.why_plain = run.why_plain
+        if record.device != "cpu":
+            self.line(run.line).gpu_seconds += run.seconds
+            end = run.start + run.seconds
+            self.event(record.device, probes.KERNELS, record.name, run.line, run.start, end)
+
+    def outside(self) -> float:
+        """The seconds so far that the block has spent outside fuse."""
+        return perf_counter() - self.start - sum(self.profile.parts.values()) + self.rest
+
+    @property
+    def rest(self) -> float:
+        return self.profile.parts[REST]
+
+    def put_down(self, line: Line) -> None:
+        """Give `line` the time outside fuse that no line has yet."""
+        if (seconds := self.outside() - self.rest) > 0:
+            self.line(line).parts[REST] += seconds
+            self.profile.parts[REST] += seconds
+
+    def sample(self) -> None:
+        """No wrapper sees what the program does between its calls, so a thread looks now and then."""
+        while not self.ended.wait(SAMPLE_SECONDS):
+            frame = sys._current_frames().get(self.visit.thread)
+            if frame is not None and self.visit.line is None:
+                self.sampled = probes.line_of(frame)
+                self.put_down(self.sampled)
+            del frame  # it would keep the program's variables alive
 
 
 @contextmanager
 def profile() -> Iterator[Profile]:
-    """Measure every kernel and NumPy fallback, from any thread, until the block ends.
+    """Measure where the block's time goes, with the work that other threads give fuse meanwhile.
 
-    Arrays are lazy, so only what is evaluated inside the block counts. On a GPU each launch is
-    waited for, so the block as a whole runs slower than usual.
+    Arrays are lazy, so only what is evaluated inside the block counts. A GPU's launches are timed
+    by events, and the block ends by waiting for them.
     """
-    result = Profile()
-    _profiler.add(result)
-    try:
-        yield result
-    finally:
-        _profiler.remove(result)
+    recorder = _Recorder(result := Profile())
+    sampler = threading.Thread(target=recorder.sample, name="fuse profile", daemon=True)
+    recorder.sampled = probes.line_of(sys._getframe())
+    with probes.listening(recorder), launches.watching(recorder):
+        sampler.start()
+        result.parts[PROFILING] += perf_counter() - recorder.start
+        try:
+            yield result
+        finally:
+            try:
+                launches.wait_for_launches()
+            finally:
+                recorder.ended.set()
+                sampler.join()
+                recorder.put_down(recorder.sampled)
+                result.seconds = perf_counter() - recorder.start
+                recorder.event(recorder.visit.thread, REST, "the block", None, 0, perf_counter())

@@ -1,8 +1,5 @@
 """A plan in words, for a terminal and for a notebook."""
 
-import linecache
-import os
-import re
 from collections import Counter
 from collections.abc import Iterable
 from html import escape
@@ -11,13 +8,13 @@ from textwrap import fill
 from fuse.base.errors import CompileError, DeviceError
 from fuse.ir.names import op_name, type_name
 from fuse.tools.highlight import as_html
-from fuse.tools.inspection import Cut, Kernel, Plan
+from fuse.tools.inspection import AT_ONCE, REPLAYED, Cut, Kernel, NumpyCall, Plan
 from fuse.tools.kernel_facts import operations
 from fuse.tools.picture import MONOSPACE
-from fuse.tools.tables import amount, number, paragraph, plural
+from fuse.tools.tables import amount, number, paragraph, place, plural
 
-# Longer plans, which mostly come from `fusion=False`, are shown in part.
-MAX_KERNELS = 24
+# Longer plans, which mostly come from loops or `fusion=False`, are shown in part.
+MAX_STEPS = 24
 
 _NOTHING = "No kernel: there is nothing to compute."
 _SCROLL = "overflow:auto;max-height:64em"
@@ -28,8 +25,9 @@ def _counted(items: Iterable[str]) -> str:
 
 
 def _headline(plan: Plan) -> str:
+    calls = sum(step.calls for step in plan.steps if isinstance(step, NumpyCall))
     if not plan.kernels:
-        return _NOTHING
+        return f"No kernel: NumPy answers {plural(calls, 'call')}." if calls else _NOTHING
     devices = ", ".join(dict.fromkeys(kernel.device.name for kernel in plan.kernels))
     text = (
         f"{plural(len(plan.kernels), 'kernel')} for {plural(plan.operations, 'operation')} on "
@@ -37,6 +35,10 @@ def _headline(plan: Plan) -> str:
     )
     if (ratio := plan.bytes_unfused / plan.bytes_moved) > 1.05:
         text += f" (unfused: {amount(plan.bytes_unfused)}, {number(round(ratio, 1))}x as much)"
+    text += f", and {plural(calls, 'call')} of NumPy" * bool(calls)
+    if unused := sum(kernel.path in (AT_ONCE, REPLAYED) for kernel in plan.kernels):
+        which = "all of this" if unused == len(plan.kernels) else f"{unused:,} of these kernels"
+        text += f"\nHere NumPy does the work of {which}, an operation at a time."
     return text
 
 
@@ -54,10 +56,7 @@ def _space(kernel: Kernel) -> str:
 def _place(line: str) -> str:
     """A short name for a file and line, and the code there."""
     file, _, row = line.rpartition(":")
-    code = linecache.getline(file, int(row)).strip()
-    in_cell = re.search(r"ipykernel_\d+|<ipython-input|<cell", file)
-    name = f"line {row} of a cell" if in_cell else f"{os.path.basename(file)}:{row}"
-    return f"{name}: {code}" if code else name
+    return place(file, int(row))
 
 
 def _why(cut: Cut) -> list[tuple[str, str]]:
@@ -70,7 +69,7 @@ def _on_target(kernel: Kernel, target: str | None) -> list[tuple[str, str]]:
     facts = []
     try:
         settings = kernel.launch_settings(target)
-        text = ", ".join(f"{name}={value}" for name, value in settings.items())
+        text = ", ".join(f"{name}={value}" for name, value in settings.items() if name != "path")
         facts.append(("launch", f"{target or kernel.target}: {text}"))
         if target not in (None, "cpu"):
             registers, spilled, shared = kernel.resources(target)
@@ -83,10 +82,16 @@ def _on_target(kernel: Kernel, target: str | None) -> list[tuple[str, str]]:
     return facts
 
 
+def _path_facts(step: Kernel | NumpyCall) -> list[tuple[str, str]]:
+    where = [("run by", _place(step.line))] if step.line else []
+    return [("path", f"{step.path}: {step.why}"), *where]
+
+
 def _facts(plan: Plan, index: int) -> list[tuple[str, str]]:
     kernel = plan.kernels[index]
     step = kernel.step
     return [
+        *_path_facts(kernel),
         ("reads", _counted(map(type_name, step.loads)) or "nothing"),
         ("computes", _counted(map(op_name, operations(step))) or "a copy"),
         ("writes", _counted(map(type_name, step.outputs))),
@@ -101,12 +106,18 @@ def _sections(plan: Plan) -> list[tuple[str, list[tuple[str, str]], Kernel | Non
     sections: list[tuple[str, list[tuple[str, str]], Kernel | None]] = []
     if early := [cut for cut in dict.fromkeys(plan.cuts) if cut.kernel is None]:
         sections.append(("Already run", [fact for cut in early for fact in _why(cut)], None))
-    for index, kernel in enumerate(plan.kernels[:MAX_KERNELS]):
-        title = f"Kernel {index + 1}, {kernel.name}: {_space(kernel)}"
-        sections.append((title, _facts(plan, index), kernel))
-    if len(plan.kernels) > MAX_KERNELS:
-        rest = plural(len(plan.kernels) - MAX_KERNELS, "more kernel")
-        sections.append((f"... and {rest}: see .kernels and .cuts", [], None))
+    index = 0
+    for step in plan.steps[:MAX_STEPS]:
+        if isinstance(step, NumpyCall):
+            times = f", {step.calls:,} times" * (step.calls > 1)
+            sections.append((f"NumPy: {step.name}{times}", _path_facts(step), None))
+        else:
+            title = f"Kernel {index + 1}, {step.name}: {_space(step)}"
+            sections.append((title, _facts(plan, index), step))
+            index += 1
+    if rest := plan.steps[MAX_STEPS:]:
+        noun = "more kernel" if all(isinstance(step, Kernel) for step in rest) else "more step"
+        sections.append((f"... and {plural(len(rest), noun)}: see .steps and .cuts", [], None))
     return sections
 
 

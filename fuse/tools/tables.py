@@ -1,5 +1,8 @@
 """Numbers and tables for people to read, as text and as HTML."""
 
+import linecache
+import os
+import re
 from collections.abc import Sequence
 from html import escape
 from typing import NamedTuple
@@ -27,6 +30,20 @@ def amount(nbytes: float) -> str:
 
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def line_name(file: str, row: int) -> str:
+    in_cell = re.search(r"ipykernel_\d+|<ipython-input|<cell", file)
+    return f"line {row} of a cell" if in_cell else f"{os.path.basename(file)}:{row}"
+
+
+def code_at(file: str, row: int) -> str:
+    return linecache.getline(file, row).strip()
+
+
+def place(file: str, row: int) -> str:
+    """A short name for a line, and the code there."""
+    return ": ".join(filter(None, [line_name(file, row), code_at(file, row)]))
 
 
 class Table(NamedTuple):

@@ -9,7 +9,7 @@ import numpy as np
 
 from fuse.tools.tables import Report, Table, amount, duration, number
 
-FUSED, UNFUSED, NUMPY = "fused", "unfused", "NumPy"
+FUSED, FORCED, UNFUSED, NUMPY = VARIANTS = "fused", "forced kernel", "unfused", "NumPy"
 
 
 @dataclass
@@ -19,7 +19,10 @@ class Timing:
     variant: str
     size: int
     samples: list[float] = field(default_factory=list, repr=False)
-    compile_seconds: float = 0.0  # in the first call, which is not a sample
+    path: str = ""  # how the samples ran: "compiled", "plain", "at once" and so on
+    first_seconds: float = 0.0  # the first call, which is not a sample
+    first_path: str = ""
+    compile_seconds: float = 0.0  # of the first call
     launches: int = 0
     bytes_moved: int = 0
     error: float = 0.0  # the largest difference from NumPy; see `comparison.difference`
@@ -59,14 +62,13 @@ class Comparison(Report):
         return list(dict.fromkeys(row.size for row in self.rows))
 
     def timing(self, variant: str, size: int | None = None) -> Timing:
-        """The row for "fused", "unfused" or "NumPy", at the last size unless one is given."""
+        """The row for "fused", "forced kernel", "unfused" or "NumPy"; by default the last size's."""
         size = self.sizes[-1] if size is None else size
         for row in self.rows:
             if row.variant.lower() == variant.lower() and row.size == size:
                 return row
         raise KeyError(
-            f"no timing of {variant!r} at size {size}: there are {FUSED!r}, {UNFUSED!r} and "
-            f"{NUMPY!r}, at sizes {self.sizes}"
+            f"no timing of {variant!r} at size {size}: there are {VARIANTS}, at sizes {self.sizes}"
         )
 
     def speedup(self, over: str = NUMPY, size: int | None = None) -> float:
@@ -82,27 +84,25 @@ class Comparison(Report):
 
     def table(self) -> Table:
         if len(self.sizes) > 1:
-            header = ["size", FUSED, UNFUSED, NUMPY, "vs unfused", "vs NumPy", "fused GB/s"]
-            return Table(header, [self._sweep_row(size) for size in self.sizes], labels=0)
-        header = ["", "median", "spread", "vs NumPy", "launches", "moved", "GB/s", "compile"]
-        return Table(header, [self._row(row) for row in self.rows])
+            header = ["size", "path", FUSED, "first call", NUMPY, "vs NumPy", FORCED, UNFUSED]
+            return Table(header, [self._sweep_row(size) for size in self.sizes], labels=2)
+        header = ["", "path", "median", "spread", "vs NumPy", "launches", "moved", "GB/s"]
+        header += ["first call", "compile"]
+        return Table(header, [self._row(row) for row in self.rows], labels=2)
 
     def _row(self, row: Timing) -> list[str]:
         ratio = self.timing(NUMPY).median / row.median
-        cells = [row.variant, duration(row.median), _spread(row), f"{number(ratio)}x"]
-        if row.variant == NUMPY:
-            return cells + [""] * 4
-        cells += [f"{row.launches:,}", amount(row.bytes_moved), number(row.gb_per_second)]
-        return [*cells, duration(row.compile_seconds) if row.compile_seconds else "cached"]
+        cells = [row.variant, row.path, duration(row.median), _spread(row), f"{number(ratio)}x"]
+        traffic = [f"{row.launches:,}", amount(row.bytes_moved), number(row.gb_per_second)]
+        cells += traffic if row.launches else [""] * 3
+        compiling = duration(row.compile_seconds) if row.compile_seconds else ""
+        return [*cells, duration(row.first_seconds), compiling]
 
     def _sweep_row(self, size: int) -> list[str]:
-        rows = [self.timing(variant, size) for variant in (FUSED, UNFUSED, NUMPY)]
-        return [
-            f"{size:,}",
-            *(f"{duration(row.median)} {_spread(row):>4}" for row in rows),
-            *(f"{number(self.speedup(over, size))}x" for over in (UNFUSED, NUMPY)),
-            number(rows[0].gb_per_second),
-        ]
+        rows = [self.timing(variant, size) for variant in VARIANTS]
+        fused, forced, unfused, numpy = (f"{duration(r.median)} {_spread(r):>4}" for r in rows)
+        first, ratio = duration(rows[0].first_seconds), f"{number(self.speedup(NUMPY, size))}x"
+        return [f"{size:,}", rows[0].path, fused, first, numpy, ratio, forced, unfused]
 
     def verdict(self) -> str:
         worst = max(self.rows, key=lambda row: (not row.agrees, row.error))
@@ -116,13 +116,19 @@ class Comparison(Report):
         return f"The results agree with NumPy's, to a relative difference of {worst.error:.1e}."
 
     def _parts(self) -> list[str | Table]:
-        notes = [self.verdict()]
+        notes = [
+            self.verdict(),
+            f'"{FUSED}" is what a program gets. "{FORCED}" and "{UNFUSED}" compile at any size.',
+        ]
         title = f"{self.name} on {self.device}: {self.hardware}"
         if len(self.sizes) > 1:
             if spent := sum(row.compile_seconds for row in self.rows):
-                notes.append(f"Compiling took {duration(spent)}, and is not in the times.")
+                notes.append(f"Compiling took {duration(spent)}, and is not in the medians.")
         else:
             title = f"{self.name}, size {self.sizes[0]:,}, on {self.device}: {self.hardware}"
+        fused = self.timing(FUSED, self.sizes[0])
+        if fused.first_path != fused.path:
+            notes.append(f"The path of the first call was: {fused.first_path}.")
         if self.replayed:
             notes.append("The function calls fuse, so NumPy ran the operations that it recorded.")
         return [title, self.table(), "\n".join(notes)]
