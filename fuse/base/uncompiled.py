@@ -6,9 +6,12 @@ from typing import TypeVar
 T = TypeVar("T")
 
 
-def no_gc(cls: T) -> T:
+def cclass(cls: T) -> T:
     return cls
 
 
+no_gc = cclass
+
+
 def freelist(count: int) -> Callable[[T], T]:
-    return no_gc
+    return cclass

@@ -42,6 +42,7 @@ NEVER = 1 << 62
 _clock = 0  # the work recorded so far, in additions
 
 
+@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
 class Node:

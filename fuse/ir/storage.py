@@ -168,6 +168,7 @@ class Flag:
         self.is_set = is_set
 
 
+@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
 class Stored:

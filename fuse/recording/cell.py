@@ -29,6 +29,7 @@ WRITE_LOSES_GRADIENT = (
 )
 
 
+@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
 class Cell:

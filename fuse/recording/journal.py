@@ -22,6 +22,7 @@ _count = 0
 SCALARS: deque[tuple[Any, Any]] = deque(maxlen=64)
 
 
+@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
 class Entry:

@@ -113,7 +113,7 @@ class _Timer:
             if self.note_compiles(step, device, before, seconds := perf_counter() - start):
                 compiling = seconds
 
-        def part() -> str:
+        def part(result: None) -> str:
             return COMPILING if compiling else OVERHEAD
 
         def report(offset: float, seconds: float) -> None:

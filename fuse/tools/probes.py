@@ -99,18 +99,20 @@ def line_of(frame: Any) -> Line:
 
 
 def timed(
-    part: str | Callable[[], str], name: str, function: Any, /, *args: Any, **kwargs: Any
+    part: str | Callable[[Any], str], name: str, function: Any, /, *args: Any, **kwargs: Any
 ) -> Any:
-    """Call `function`, and put its time down to `part`, which may be known only afterwards."""
+    """Call `function`, and put its time down to `part`, or to what that gives for the result."""
     visit = _local.visit
     outer_line, outer_inner = visit.line, visit.inner
     visit.line, visit.inner = outer_line or line_of(sys._getframe(1)), 0.0
+    result = None
     start = perf_counter()
     try:
-        return function(*args, **kwargs)
+        result = function(*args, **kwargs)
+        return result
     finally:
         end = perf_counter()
-        part = part if isinstance(part, str) else part()
+        part = part if isinstance(part, str) else part(result)
         for listener in _listeners:
             listener.worked(visit, part, name, start, end, end - start - visit.inner)
         visit.line, visit.inner = outer_line, outer_inner + end - start
@@ -134,10 +136,9 @@ def _entry(function: Any, judge: Callable[[Visit, Any, Any], tuple[str, str]]) -
             end = perf_counter()
             try:
                 part, name = judge(visit, args, result)
+                own = end - start - visit.inner
                 for listener in _listeners:
-                    listener.entered(
-                        visit, part, name, start, end, end - start - visit.inner, result
-                    )
+                    listener.entered(visit, part, name, start, end, own, result)
                     listener.delayed(visit, perf_counter() - end + start - before)
             finally:
                 visit.line = None
@@ -154,12 +155,15 @@ def _by_ufunc(visit: Visit, args: Any, result: Any) -> tuple[str, str]:
     return _by_operands(args[0].__name__, visit, args, result)
 
 
+def _name_of(route: Route) -> str:
+    name: str = getattr(route.theirs or route.ours, "__name__", "a function")
+    owner = getattr(route.theirs, "__self__", None)
+    return f"{owner.__name__}.{name}" if type(owner) is np.ufunc else name
+
+
 def _by_function(visit: Visit, args: Any, result: Any) -> tuple[str, str]:
     route = args[0]
-    name = getattr(route.theirs or route.ours, "__name__", "a function")
-    if isinstance(owner := getattr(route.theirs, "__self__", None), np.ufunc):
-        name = f"{owner.__name__}.{name}"
-    return OVERHEAD if visit.routed else AT_ONCE if route.ours else FALLBACKS, name
+    return OVERHEAD if visit.routed else AT_ONCE if route.ours else FALLBACKS, _name_of(route)
 
 
 def _by_conversion(visit: Visit, args: Any, result: Any) -> tuple[str, str]:
@@ -187,6 +191,18 @@ def _numpy_call(run: Any) -> Any:
         name = call.name or getattr(function, "__name__", "a function")
         inner = _work(FALLBACKS if call.name else AT_ONCE, name, function)
         return timed(OVERHEAD, name, run, call, inner, *args, **kwargs)
+
+    return probe
+
+
+def _attempting(attempt: Any) -> Any:
+    def part(result: Any) -> str:
+        return OVERHEAD if result is at_once.REFUSED else AT_ONCE
+
+    def probe(route: Route, args: Any, kwargs: Any, chosen: bool) -> Any:
+        if not chosen:  # on the short cut, which is timed as a whole
+            return attempt(route, args, kwargs, chosen)
+        return timed(part, _name_of(route), attempt, route, args, kwargs, chosen)
 
     return probe
 
@@ -248,6 +264,7 @@ def _install() -> None:
 
     wrappers: list[tuple[Any, Callable[[Any], Any]]] = [
         (at_once.call, partial(_entry, judge=_by_function)),
+        (at_once.attempt, _attempting),
         (conversion.converted, partial(_entry, judge=_by_conversion)),
         (evaluation.evaluate, partial(_slow_route, name="evaluate")),
         (runtime.compute, partial(_work, OVERHEAD, "evaluate")),

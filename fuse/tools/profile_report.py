@@ -52,9 +52,7 @@ def advice(profile: "Profile") -> str:
     del totals[PROFILING]
     whole = sum(totals.values())
     if not any(line.calls for line in profile.lines) and not profile.kernels:
-        return (
-            "The block never called fuse: use `import fuse.numpy as np`, or `python -m fuse run`."
-        )
+        return "Nothing called fuse: use `import fuse.numpy as np`, or `python -m fuse run`."
     part = max(totals, key=totals.__getitem__)
     line = max(profile.lines, key=lambda each: each.parts.get(part, 0.0))
     most = f"{totals[part] / whole:.0%} of the time"

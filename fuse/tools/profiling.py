@@ -17,7 +17,17 @@ from fuse.base.counters import Stats
 from fuse.compiler.planner import Step
 from fuse.tools import launches, probes, profile_report
 from fuse.tools.kernel_facts import kernel_name
-from fuse.tools.probes import AT_ONCE, FALLBACKS, PROFILING, REPLAYED, REST, Line, Visit
+from fuse.tools.probes import (
+    AT_ONCE,
+    FALLBACKS,
+    KERNELS,
+    PLAIN,
+    PROFILING,
+    REPLAYED,
+    REST,
+    Line,
+    Visit,
+)
 from fuse.tools.tables import Report, Table, place
 
 SAMPLE_SECONDS = 0.002
@@ -170,9 +180,8 @@ class _Recorder(probes.Listener):
             record.calls += 1
             record.seconds += own
             line.fallbacks[name] += own
-        if end - start >= SHORTEST_EVENT or part in (probes.KERNELS, probes.PLAIN):
-            if part != PROFILING:
-                self.event(visit.thread, part, name, visit.line, start, end)
+        if (end - start >= SHORTEST_EVENT and part != PROFILING) or part in (KERNELS, PLAIN):
+            self.event(visit.thread, part, name, visit.line, start, end)
         return line
 
     def downloading(self) -> None:
@@ -208,7 +217,7 @@ class _Recorder(probes.Listener):
         if record.device != "cpu":
             self.line(run.line).gpu_seconds += run.seconds
             end = run.start + run.seconds
-            self.event(record.device, probes.KERNELS, record.name, run.line, run.start, end)
+            self.event(record.device, KERNELS, record.name, run.line, run.start, end)
 
     def outside(self) -> float:
         """The seconds so far that the block has spent outside fuse."""
@@ -225,7 +234,7 @@ class _Recorder(probes.Listener):
             self.profile.parts[REST] += seconds
 
     def sample(self) -> None:
-        """No wrapper sees what the program does between its calls, so a thread looks now and then."""
+        """No wrapper sees what happens between calls, so a thread looks now and then."""
         while not self.ended.wait(SAMPLE_SECONDS):
             frame = sys._current_frames().get(self.visit.thread)
             if frame is not None and self.visit.line is None:

@@ -62,7 +62,7 @@ class Comparison(Report):
         return list(dict.fromkeys(row.size for row in self.rows))
 
     def timing(self, variant: str, size: int | None = None) -> Timing:
-        """The row for "fused", "forced kernel", "unfused" or "NumPy"; by default the last size's."""
+        """The row for one of `VARIANTS`, at the last size unless one is given."""
         size = self.sizes[-1] if size is None else size
         for row in self.rows:
             if row.variant.lower() == variant.lower() and row.size == size:
