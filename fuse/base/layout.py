@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Strided views: pure arithmetic on shapes, strides and offsets, all counted in elements."""
 
 import operator
@@ -20,6 +21,9 @@ class View(NamedTuple):
     shape: Shape
     strides: Shape
     offset: int = 0
+
+
+_new = tuple.__new__  # a third of the time that View() takes
 
 
 @lru_cache(maxsize=1024)
@@ -162,14 +166,18 @@ def unravel(offset: int, extents: Sequence[int]) -> list[int]:
 def is_basic(item: Any) -> bool:
     """Whether one item of an index gives a view, as opposed to a gather or a mask."""
     kind = type(item)
-    return kind in (int, slice) or item is None or item is ... or isinstance(item, np.integer)
+    return (
+        kind is slice or kind is int or item is None or item is ... or isinstance(item, np.integer)
+    )
 
 
 def index(view: View, key: tuple[Any, ...]) -> View:
     """Apply integers, slices, `None` and `...`."""
     extents, steps, offset = view
-    ellipses = key.count(...)
-    indexed = len(key) - key.count(None) - ellipses
+    ellipses = indexed = 0
+    for item in key:
+        ellipses += item is ...
+        indexed += item is not ... and item is not None
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if indexed > len(extents):
@@ -183,7 +191,7 @@ def index(view: View, key: tuple[Any, ...]) -> View:
     for item in key:
         if type(item) is slice:
             start, stop, step = item.indices(extents[axis])
-            length = len(range(start, stop, step))
+            length = max(stop - start, 0) if step == 1 else len(range(start, stop, step))
             shape.append(length)
             strides.append(steps[axis] * (step if length > 1 else 1))
             offset += start * steps[axis]
@@ -204,7 +212,7 @@ def index(view: View, key: tuple[Any, ...]) -> View:
                 )
             offset += position % extent * steps[axis]
             axis += 1
-    return View((*shape, *extents[axis:]), (*strides, *steps[axis:]), offset)
+    return _new(View, ((*shape, *extents[axis:]), (*strides, *steps[axis:]), offset))
 
 
 def surround(box: View, shape: Shape) -> list[View] | None:

@@ -28,6 +28,13 @@ def order_of(shape: Shape, strides: Shape) -> Order:
     return tuple(places.get(axis, axis) for axis in range(len(shape)))
 
 
+@lru_cache(maxsize=1024)
+def is_like_c(shape: Shape, strides: Shape) -> bool:
+    """Whether every function takes this for C's order. Some take a broadcast axis for the fastest."""
+    repeats = any([extent > 1 and not stride for extent, stride in zip(shape, strides)])
+    return not repeats and order_of(shape, strides) is None
+
+
 def inverse(order: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(map(order.index, range(len(order))))
 

@@ -10,7 +10,7 @@ other addresses in each:
     +-+---------+
 """
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
@@ -57,8 +57,13 @@ def tables_of(join: Term) -> list[Term]:
     return [behind_views(source, join)[0] for source in join.sources]
 
 
-def boxes(shape: Shape, places: Sequence[Place], joins: Sequence[int]) -> list[list[Place]]:
-    """The places of the operands in each box, largest first. `joins` says which are joins."""
+def boxes(
+    shape: Shape, places: Sequence[Place], joins: Sequence[int], strided: Container[Term]
+) -> list[list[Place]]:
+    """The places of the operands in each box, largest first.
+
+    `joins` says which places are joins, and `strided` which loads are read in their own layout.
+    """
     found: list[list[Place]] = []
     waiting = [((0,) * len(shape), shape)]
     while waiting and len(found) + len(waiting) <= MAX_BOXES:
@@ -67,7 +72,7 @@ def boxes(shape: Shape, places: Sequence[Place], joins: Sequence[int]) -> list[l
         for number in joins:
             join, view = box[number]
             assert isinstance(join, Term)
-            result = _resolved(join, view)
+            result = _resolved(join, view, strided)
             if result is None:
                 raise CannotSplit([join])
             if isinstance(result, _Cut):
@@ -88,7 +93,7 @@ def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
     return (*shape[:axis], extent, *shape[axis + 1 :])
 
 
-def _resolved(join: Term, view: View) -> Place | _Cut | None:
+def _resolved(join: Term, view: View, strided: Container[Term]) -> Place | _Cut | None:
     """`view` of a join as a place; or where to cut the box first; or None if it cannot be one."""
     corner = unravel(view.offset, join.shape)
     steps = [
@@ -114,7 +119,7 @@ def _resolved(join: Term, view: View) -> Place | _Cut | None:
     if isinstance(arg, Slot):
         return arg, View(view.shape, (0,) * len(view.shape))
     table, inside = behind_views(arg, join)
-    memory = compose(inside, table.data) if table.op is LOAD else inside
+    memory = compose(inside, table.data) if table in strided else inside
     assert memory is not None
     strides = [segment.step * stride for segment, stride in zip(chosen, memory.strides)]
     first = [each.first + (at - each.start) * each.step for each, at in zip(chosen, corner)]

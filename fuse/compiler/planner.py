@@ -217,10 +217,12 @@ def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step
     unit = generate(space, results, modes == {FAST_MATH}, tape.product)
 
     loads = sorted(fusion.loads, key=lambda term: term.order)
-    return Step(unit, _pieces(fusion, unit, target is not None), fusion.roots, computes, loads)
+    return Step(
+        unit, _pieces(fusion, unit, strided, target is not None), fusion.roots, computes, loads
+    )
 
 
-def _pieces(fusion: Fusion, unit: Unit, in_place: bool) -> list[Piece]:
+def _pieces(fusion: Fusion, unit: Unit, strided: list[Term], in_place: bool) -> list[Piece]:
     space, accesses = fusion.space, unit.accesses
     places: list[Place] = [(access.term, access.view) for access in accesses]
     if fusion.product:
@@ -239,7 +241,7 @@ def _pieces(fusion: Fusion, unit: Unit, in_place: bool) -> list[Piece]:
     if not joins:
         return [Piece(arranged(space, [view for _, view in places]), places)]
     pieces = []
-    for box in boxes(space.extents(space.kept), places, joins):
+    for box in boxes(space.extents(space.kept), places, joins, strided):
         extents = box[0][1].shape
         moving = [tuple([s for s, n in zip(view.strides, extents) if n > 1]) for _, view in box]
         shape = squeeze(extents)

@@ -5,31 +5,23 @@ replayed    a recorded graph, one NumPy call for each node: `why_replayed`
 kernels     the rest. The CPU backend runs them plain or compiled, with the same bits
 """
 
-from typing import NamedTuple
-
 from fuse.base.backend import Device
 from fuse.base.settings import current
 from fuse.engine.costs import CACHE_BYTES, STORE
 from fuse.engine.program import Program
 
 SMALL = "every step is below min_kernel_size"
-MOVES = "it only moves data that fits in the cache"
+MOVES = "it only selects, or moves data that fits in the cache"
 
 
-class Work(NamedTuple):
-    """What one call would do."""
+def runs_at_once(size: int, cost: int, copied: int) -> bool:
+    """For a call whose operands are in host memory. `recording.at_once` has a short cut to it.
 
-    size: int  # the elements that NumPy would go over
-    cost: int  # for each of them
-    copied: int  # the elements that recording it must copy first, as another library can reach them
-
-
-def runs_at_once(work: Work) -> bool:
-    """For a call whose operands are in host memory. `recording.at_once` has a short cut to it."""
+    NumPy would spend `cost` on each of `size` elements. Recording would first copy `copied`, which
+    another library can reach.
+    """
     limit = current().at_once
-    if work.size < limit:
-        return True
-    return 0 < limit <= work.copied and work.size * work.cost < work.copied * STORE
+    return size < limit or (0 < limit <= copied and size * cost < copied * STORE)
 
 
 def numpy_may_help(device: Device) -> bool:
@@ -44,6 +36,7 @@ def is_small(size: int, device: Device) -> bool:
 def why_replayed(program: Program, device: Device) -> str | None:
     if is_small(program.size, device):
         return SMALL
-    if program.moved is not None and program.moved < CACHE_BYTES and numpy_may_help(device):
+    only_moves = is_small(program.computed, device) and program.moved < CACHE_BYTES
+    if only_moves or (program.is_selection and numpy_may_help(device)):
         return MOVES
     return None

@@ -4,11 +4,16 @@ A loop records the same operations in the same order in every step. If the graph
 the same point of a step, and after the same number of steps, one kernel serves the whole loop.
 """
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable
 from itertools import accumulate
 from typing import NamedTuple
 
 from fuse.ir.graph import Node, behind_views, is_named, sources
+
+MAX_REMEMBERED = 256
+
+# For the operations of a step, after which of them to cut.
+_turns: dict[Hashable, int] = {}
 
 
 class Loop(NamedTuple):
@@ -17,25 +22,34 @@ class Loop(NamedTuple):
     ends: list[int]  # the times at which to cut: before the first whole step, and after each
 
 
-def find_loop(graph: Sequence[Node]) -> Loop | None:
+def find_loop(graph: list[Node]) -> Loop | None:
     """The loop that makes up most of `graph`, which is pending nodes in the order of their times."""
     # Views are left out, since those of a stored array make no node, and so a first step has none.
     nodes = [node for node in graph if node.op.cost]
+    kinds = [(node.op, node.dtype, node.shape) for node in nodes]
     numbers: dict[Hashable, int] = {}
-    found = _period([numbers.setdefault((n.op, n.dtype, n.shape), len(numbers)) for n in nodes])
+    found = _period([numbers.setdefault(kind, len(numbers)) for kind in kinds])
     if found is None:
         return None
     first, period, last = found
-
-    # Cut where a step hands on the least. Ties go by the operations, so that all graphs agree.
-    handed_on = _live_bytes(nodes)
     start = max(first, (first + last) // 2 - period)
-    names = [(node.op.name, node.dtype.char) for node in nodes[start : start + 2 * period]]
-    turn = min(range(period), key=lambda k: (handed_on[start + k], names[k + 1 : k + 1 + period]))
+    key = tuple(kinds[start : start + period])
+    if key not in _turns:
+        if len(_turns) == MAX_REMEMBERED:
+            _turns.clear()
+        _turns[key] = _cheapest_cut(nodes, start, period)
+    turn = _turns[key]
     end = first - 1 + (start + turn - first + 1) % period
     times = [nodes[k].time if k >= 0 else -1 for k in range(end, last, period)]
     work = sum([node.op.cost for node in nodes[start : start + period]])
-    return Loop(tuple(names[turn + 1 : turn + 1 + period]), work, times)
+    return Loop(key[turn + 1 :] + key[: turn + 1], work, times)
+
+
+def _cheapest_cut(nodes: list[Node], start: int, period: int) -> int:
+    """Where a step hands on the least. Ties go by the operations, so that all graphs agree."""
+    handed_on = _live_bytes(nodes)
+    names = [(node.op.name, node.dtype.char) for node in nodes[start : start + 2 * period]]
+    return min(range(period), key=lambda k: (handed_on[start + k], names[k + 1 : k + 1 + period]))
 
 
 def _period(pattern: list[int]) -> tuple[int, int, int] | None:

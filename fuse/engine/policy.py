@@ -20,7 +20,7 @@ after a few such kernels `stages` runs them as 64, 16, 4 and 1 at a time.
 """
 
 from collections import OrderedDict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from operator import attrgetter
@@ -30,7 +30,7 @@ from fuse.base.traversal import post_order
 from fuse.engine.costs import KERNEL_WORK, MOST_WORK, SPARE_BYTES, STORE
 from fuse.engine.periods import find_loop
 from fuse.ir.graph import SEEN, Node, behind_views, is_named, is_wanted, reachable, sources
-from fuse.ir.storage import Buffer, large_buffers
+from fuse.ir.storage import Buffer, large_buffers, made_bytes
 from fuse.ir.tracing import Trace
 
 PATIENCE = 3  # lengths of one loop that get a kernel of their own
@@ -76,9 +76,9 @@ def overdue(node: Node) -> list[Node]:
 def hoarded() -> list[list[Node]]:
     """Groups of nodes to evaluate, if pending work keeps too much memory alive."""
     global _audited_bytes
-    if Buffer.made_bytes - _audited_bytes < SPARE_BYTES // 4 or _suspended.get():
+    if made_bytes[0] - _audited_bytes < SPARE_BYTES // 4 or _suspended.get():
         return []
-    _audited_bytes = Buffer.made_bytes
+    _audited_bytes = made_bytes[0]
     buffers = [buffer for each in list(large_buffers) if (buffer := each())]
     orphans = [buffer for buffer in buffers if not buffer.pinned and _is_orphan(buffer)]
     kept = sum([buffer.nbytes for buffer in orphans])
@@ -121,29 +121,35 @@ def worth_storing(walk: Trace) -> list[Node]:
     """The values to store beside the roots, because they will be wanted again."""
     if not (walk.seen or walk.continues):
         return []
-    graph, roots = set(walk.nodes), walk.nodes[: walk.key[0]]
-    wanted = {n for n in walk.nodes[len(roots) :] if n.args and is_wanted(n, graph)}
+    nodes: list[Node] = walk.nodes
+    graph, roots = set(nodes), nodes[: walk.key[0]]
+    wanted = {node for node in nodes[len(roots) :] if node.args and is_wanted(node, graph)}
     if not wanted:
         return []
+    found: set[Node] = set()
+    past: list[Node] = []
+    for node in nodes:
+        if node.op is LOAD:
+            if node.data.origin is not None and _is_orphan(node.data.buffer):
+                past.append(node)
+        elif node.flags & SEEN and _has_new_user(node, graph):
+            # A wanted value is stored if it is costly and is being computed again...
+            if node not in wanted:
+                past.append(node)  # it was computed for an array that has since moved on
+            elif _work(reachable([node])) >= STORE:
+                found.add(node)
 
-    def users(node: Node) -> list[Node]:
-        return [user for user in _pending_users(node) if user in graph]
-
-    def is_repeated(node: Node) -> bool:
-        return bool(node.flags & SEEN) and any([not user.flags & SEEN for user in users(node)])
-
-    def is_past_state(node: Node) -> bool:
-        if node.op is not LOAD:  # it was computed for an array that has since moved on
-            return node not in wanted and is_repeated(node)
-        return node.data.origin is not None and _is_orphan(node.data.buffer)
-
-    # A wanted value is stored if it is costly and is being computed again...
-    found = {node for node in wanted if is_repeated(node) and _work(reachable([node])) >= STORE}
     # ...or if it keeps alive a loop's earlier state, whose history would grow for ever.
-    past = [node for node in walk.nodes if is_past_state(node)]
-    found |= wanted.intersection(post_order(past, lambda n: () if n in wanted else users(n)))
-    stored = dict.fromkeys([behind_views(node) for node in walk.nodes if node in found])
+    def onwards(node: Node) -> list[Node]:
+        return [] if node in wanted else [user for user in _pending_users(node) if user in graph]
+
+    found |= wanted.intersection(post_order(past, onwards))
+    stored = dict.fromkeys([behind_views(node) for node in nodes if node in found])
     return [n for n in stored if n.op is not LOAD and n not in roots and not is_inflated(n)]
+
+
+def _has_new_user(node: Node, graph: set[Node]) -> bool:
+    return any([user in graph and not user.flags & SEEN for user in _pending_users(node)])
 
 
 def is_inflated(node: Node) -> bool:
@@ -154,7 +160,7 @@ def is_inflated(node: Node) -> bool:
     return node.size > 4 * max(loads, default=SPARE_BYTES // 8)
 
 
-def _work(nodes: Iterable[Node]) -> int:
+def _work(nodes: list[Node]) -> int:
     return sum([node.op.cost or 1 for node in nodes if node.op is not LOAD])
 
 
@@ -169,11 +175,15 @@ def _pending_users(node: Node) -> list[Node]:
 
 def _connected(node: Node) -> list[Node]:
     """The pending nodes that share work with `node`, oldest first."""
+    return sorted(post_order([node], _neighbours), key=attrgetter("time"))
 
-    def neighbours(node: Node) -> list[Node]:
-        return [n for n in sources(node) if n.op is not LOAD] + _pending_users(node)
 
-    return sorted(post_order([node], neighbours), key=attrgetter("time"))
+def _neighbours(node: Node) -> list[Node]:
+    found = _pending_users(node)
+    for source in sources(node):
+        if source.op is not LOAD:
+            found.append(source)
+    return found
 
 
 def _handed_on(graph: list[Node], end: int, start: int = -1) -> list[Node]:

@@ -67,12 +67,13 @@ class Program:
         pending = [term for term in self.terms if term.op is not LOAD]
         self.placed = [term for term in pending if term.line]
         self.size = max(map(_size, pending))
-        # The bytes that it makes, if it does nothing but move data.
-        moves = all([term.op in _MOVES for term in pending])
-        self.moved = max([term.nbytes for term in pending]) if moves else None
+        # The most elements that a step computes, and the most bytes that one only moves.
+        self.computed = max([_size(term) for term in pending if term.op not in _MOVES], default=0)
+        self.moved = max([term.nbytes for term in pending if term.op in _MOVES], default=0)
         self.selections = _selections(self.terms, self.roots)
-        if len(pending) == 1 and self.selections:
-            self.moved, self.selections = 0, []
+        self.is_selection = len(pending) == 1 and bool(self.selections)
+        if self.is_selection:
+            self.selections = []
         self.launches: dict[Device, list[_Launch]] = {}
         self._schedules: dict[bool, Schedule] = {}
 
@@ -121,7 +122,8 @@ class Program:
         _mark_seen(nodes)
         # Plain loops: before Python 3.12, a comprehension costs as much as a call.
         for launch in launches:
-            bases, outputs, pointers, fills = [0], [], [], []
+            bases: list[Any] = [0]
+            outputs, pointers, fills = [], [], []
             for term in launch.loads:
                 bases.append(data[term].pointer)
             for term in launch.outputs:
@@ -175,7 +177,8 @@ class Program:
         if flags:
             stored.buffer.flags = flags[term]
         for position in term.positions:
-            nodes[position].become(stored)
+            node: Node = nodes[position]
+            node.become(stored)
 
 
 def _selections(terms: list[Term], roots: list[Term]) -> list[int]:
@@ -215,7 +218,7 @@ def _size(term: Term) -> int:
     return term.sources[0].size if term.op in (REDUCE, SCATTER, SELECT) else term.size
 
 
-def _mark_seen(nodes: Sequence[Node]) -> None:
+def _mark_seen(nodes: list[Node]) -> None:
     for node in nodes:
         if node.args:
             node.flags |= SEEN

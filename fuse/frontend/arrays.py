@@ -42,7 +42,6 @@ class Array(Operators):
     if TYPE_CHECKING:
 
         def __getattr__(self, name: str) -> Any: ...
-        def __matmul__(self, other: Any) -> Any: ...
 
     else:
         shape = property(Operators.shape.__get__, attributes.set_shape)

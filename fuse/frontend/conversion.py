@@ -17,8 +17,9 @@ from fuse.frontend.exchange import imported, is_on_gpu, is_shareable
 from fuse.frontend.routing import miniature_of
 from fuse.ir.graph import Node, load, remember
 from fuse.ir.storage import upload
-from fuse.recording.at_once import HELD, NUMBERS, journalled_copy
+from fuse.recording.at_once import HELD, NUMBERS, REFUSED, hosts_of, journalled_copy
 from fuse.recording.evaluation import evaluate
+from fuse.recording.handle import make
 from fuse.recording.indexing import unsafe_cast
 from fuse.recording.transfer import from_host
 
@@ -57,6 +58,10 @@ def converted(
         return _from_array(a, dtype, order, device, copy)
     if isinstance(a, Flat):
         return _from_array(a.ravel(), dtype, order, device, copy)
+    if type(a) is list or type(a) is tuple:
+        made = _from_small_lists(a, dtype, order) if device is None and copy is not False else None
+        if made is not None:
+            return made
     if isinstance(a, list | tuple):
         if copy is not False and (inside := _arrays_in(a)):
             return _from_nested(a, inside, dtype, order, device)
@@ -93,6 +98,18 @@ def _foreign(host: Any, given: Any, target: Device | None, copy: bool | None, sh
         return Array._placed(host.astype(checked(host.dtype.newbyteorder("="))), target)
     copies = copy or (swapped and copy is None and not shares)
     return np.array(host) if copies and not isinstance(given, list | tuple) else host
+
+
+def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
+    """The usual case: numbers and small arrays, for the CPU. None for any other."""
+    scope = current()
+    hosts = hosts_of(nested) if scope.quick and scope.on_cpu else REFUSED
+    if hosts is REFUSED:
+        return None
+    host = np.asarray(hosts, dtype, order)
+    if host.dtype in HELD and host.size < scope.quick:
+        return make(Array, host, None, None)
+    return Array._adopted(host) if can_hold(host) else host
 
 
 def _arrays_in(nested: Any) -> list[Array]:

@@ -52,15 +52,31 @@ class Call:
 
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any], name: str | None) -> None:
         self.args, self.kwargs, self.name = args, kwargs, name
-        leaves = found((args, kwargs), _Given)
-        self.arrays: list[Array] = [item for item in leaves if isinstance(item, Array)]
-        self.hosts: list[Host] = [item for item in leaves if isinstance(item, np.ndarray)]
-        # Any other object may own, or keep, the memory of a result.
-        self.is_closed = len(leaves) == len(self.arrays) + len(self.hosts)
+        self.arrays: list[Array] = []
+        self.hosts: list[Host] = []
+        self.is_closed = True  # no other object is given, which might own or keep a result
+        self._survey(args)
+        self._survey(kwargs.values())
         self.seen: list[tuple[Array, Host]] = []
         self.copies: list[tuple[Array, Host, bytes]] = []
         self.traced = [array._read() for array in self.arrays if array._is_traced]
         self.shared_roots: set[int] = set()
+
+    def _survey(self, values: Any) -> None:
+        for value in values:
+            if type(value) in INERT:
+                continue
+            if isinstance(value, Array):
+                self.arrays.append(value)
+            elif isinstance(value, list | tuple | dict):
+                items = value.values() if isinstance(value, dict) else value
+                if not INERT.issuperset(map(type, items)):
+                    self._survey(items)
+            elif isinstance(value, np.ndarray):
+                self.hosts.append(value)
+                self.is_closed &= type(value) is np.ndarray
+            elif not isinstance(value, range | np.dtype):
+                self.is_closed = False
 
     def run(self, function: Callable[..., Any], writes: bool) -> Any:
         """Unless it `writes`, `function` only reads its arguments, and keeps none."""
@@ -151,18 +167,6 @@ class Call:
         node = load(upload(device, host, host.dtype))
         remember(node, OPAQUE, tuple(self.traced), self.name)  # a gradient is refused, not lost
         return node
-
-
-class _GivenType(type):
-    def __subclasscheck__(cls, kind: type) -> bool:
-        return kind not in INERT and not issubclass(kind, list | tuple | dict | range | np.dtype)
-
-    def __instancecheck__(cls, value: Any) -> bool:
-        return cls.__subclasscheck__(type(value))
-
-
-class _Given(metaclass=_GivenType):
-    """Any argument but a container, a number or a word."""
 
 
 def _cannot_hide_a_gradient(value: Any) -> bool:

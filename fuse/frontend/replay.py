@@ -34,11 +34,11 @@ class Replay:
 
     def _array(self, root: Entry) -> Array:
         def behind(entry: Entry) -> list[Entry]:
-            return [] if entry in self.arrays else found((entry.args, entry.kwargs), Entry)
+            return [] if entry in self.arrays else found(entry.arguments(), Entry)
 
         for entry in post_order([root], behind):
             if entry not in self.arrays:
-                made = entry.function and self._call(entry.function, entry.args, entry.kwargs)
+                made = entry.function and self._call(entry.function, *entry.arguments())
                 if getattr(made, "shape", None) != entry.shape or not isinstance(made, Array):
                     blank = np.zeros(entry.shape or 1, entry.dtype).reshape(entry.shape)
                     made = Array._array(load(adopt(get_device("cpu"), blank)))

@@ -20,15 +20,14 @@ from fuse.base.elements import supported
 from fuse.base.errors import GradientError
 from fuse.base.nesting import mapped
 from fuse.base.ops import CHEAP
-from fuse.base.orders import Order, miniature, order_of
+from fuse.base.orders import Order, is_like_c, miniature, order_of
 from fuse.base.settings import current, enter, leave
 from fuse.base.strictness import errors_are_watched
-from fuse.engine.paths import Work, runs_at_once
+from fuse.engine.paths import runs_at_once
 from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
 from fuse.frontend.fallback import Call, fallback
-from fuse.ir.graph import LOCK
-from fuse.recording.at_once import INERT, Function, call, journalled, view_in
+from fuse.recording.at_once import INERT, REFUSED, Function, attempt, call, journalled
 from fuse.recording.evaluation import as_scalar, evaluate
 
 _NO_OUT = 1 << 20
@@ -91,6 +90,8 @@ class Route(Function):
             writes = self.writes or len(args) > self.out or kwargs.get("out") is not None
             if self._is_at_once(given, args, kwargs, writes):
                 named = {name: value for name, value in kwargs.items() if name != "device"}
+                if (result := attempt(self, args, named, True)) is not REFUSED:
+                    return result
                 try:
                     result = Call(args, named, None).run(self.plain, writes and not self.views)
                 except TypeError:
@@ -118,44 +119,44 @@ class Route(Function):
         if self.views:
             # Only NumPy can make a view of memory that fuse does not own.
             return bool(arrays or given.hosts) and all([a._cell is None for a in arrays])
-        if not arrays and current().target(kwargs.get("device")).name != "cpu":
+        if given.on_gpu or (kwargs and _names_a_gpu(kwargs)):
             return False
-        if any([array.device != "cpu" for array in arrays]) or _names_a_gpu(kwargs):
+        if not arrays and current().target(kwargs.get("device")).name != "cpu":
             return False
         if writes and "where" in kwargs and not current().lazy:
             # Recorded, this would rewrite the other elements too, under another library's feet.
             targets = (args[0] if self.writes else None, *args[self.out :], kwargs.get("out"))
-            if any([isinstance(t, Array) and t._is_shared() for t in targets]):
+            if any([isinstance(t, Array) and t._is_fixed() for t in targets]):
                 return True
         if not limit:
             return False
-        operands = [*arrays, *given.hosts]
-        size = self.size(args, kwargs) if self.size else max([x.size for x in operands], default=0)
-        shared = [*given.hosts, *[a for a in arrays if a._is_shared()]] if self.reads else []
-        work = Work(size, self.cost, sum([each.size for each in shared]))
-        if runs_at_once(work) or (self.prefers_numpy and self.prefers_numpy(args, kwargs)):
+        size = self.size(args, kwargs) if self.size else given.largest
+        if runs_at_once(size, self.cost, given.shared if self.reads else 0) or (
+            self.prefers_numpy and self.prefers_numpy(args, kwargs)
+        ):
             return all([array._memory() is not None for array in arrays])
         return False
 
     def _finished(self, result: Array, given: "_Arguments", args: Any, kwargs: Any) -> Any:
         scope, cell = current(), result._cell
-        if cell is None or any([cell is array._cell for array in given.arrays]):
+        for array in given.arrays:
+            if cell is array._cell:
+                return result
+        if cell is None:
             return result
         on_cpu = cell.device.name == "cpu" and not scope.lazy and not result._is_traced
         if result._is_value:
             return as_scalar(result) if on_cpu else result
-        if not self.ordered and result.ndim > 1:
-            order = self._order(given, args, kwargs, result.ndim)
+        usual = given.in_c_order and self.rehearsal is None and "order" not in kwargs
+        if not (self.ordered or (usual and result._is_whole())) and result.ndim > 1:
+            order = None if usual or not self.theirs else self._order(args, kwargs, result.ndim)
             if order != result._order():
                 result = Array._array(result._read(), order)
         if self.settles and on_cpu and result.size < scope.at_once:
             evaluate(result)
         return result
 
-    def _order(self, given: "_Arguments", args: Any, kwargs: Any, ndim: int) -> Order:
-        usual = all(map(_is_in_c_order, [*given.arrays, *given.hosts])) and "order" not in kwargs
-        if self.theirs is None or (usual and self.rehearsal is None):
-            return None
+    def _order(self, args: Any, kwargs: Any, ndim: int) -> Order:
         try:
             with np.errstate(all="ignore"):
                 if self.rehearsal:
@@ -169,19 +170,6 @@ class Route(Function):
         return order_of(result.shape, result.strides) if np.ndim(result) == ndim else None
 
     def finish(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-        first = args[0] if args else None
-        is_view = self.views and type(result) is np.ndarray and type(first) is Array
-        if is_view and result.dtype == first.dtype:
-            with LOCK:
-                host = first._host
-                if host is None:  # another thread has just moved the array
-                    return self.route(args, kwargs)
-                if result is host:
-                    return first
-                if result.base is not None and (
-                    first._cell is None or np.may_share_memory(result, host)
-                ):
-                    return journalled(view_in(first, result), self, args, kwargs)
         made = Call(args, kwargs, None)
         made.seen = [(array, array._host) for array in made.arrays]
         if any([host is None for _, host in made.seen]):
@@ -198,9 +186,18 @@ class _Arguments:
     def __init__(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         self.arrays: list[Array] = []
         self.hosts: list[Any] = []
-        self.foreign = self.has_flat = False
+        self.foreign = self.has_flat = self.on_gpu = False
+        self.in_c_order = True
+        self.largest = self.shared = 0  # elements: of one operand, and in reach of other libraries
         self.add(args)
-        self.add(tuple(kwargs.values()))
+        if kwargs:
+            self.add(tuple(kwargs.values()))
+
+    def count(self, operand: Any, is_shared: bool) -> None:
+        size = operand.size
+        self.largest = max(self.largest, size)
+        self.shared += size if is_shared else 0
+        self.in_c_order = self.in_c_order and _is_in_c_order(operand)
 
     def add(self, values: Any) -> None:
         if len(values) > 16 and INERT.issuperset(map(type, values)):
@@ -209,12 +206,15 @@ class _Arguments:
             kind = type(value)
             if kind is Array:
                 self.arrays.append(value)
+                self.count(value, value._is_shared())
+                self.on_gpu |= value._cell is not None and value._cell.device.name != "cpu"
             elif kind in INERT or kind is range:
                 continue
             elif isinstance(value, list | tuple):
                 self.add(value)
             elif kind is np.ndarray or kind is np.memmap:
                 self.hosts.append(value)
+                self.count(value, True)
                 self.foreign |= not supported(value.dtype)
             elif isinstance(value, Flat):
                 self.has_flat = True
@@ -244,9 +244,7 @@ def _names_a_gpu(kwargs: dict[str, Any]) -> bool:
 def _is_in_c_order(array: Any) -> bool:
     if isinstance(array, Array) and array._is_whole():
         return True
-    shape, strides = array.shape, array.strides
-    repeats = any([extent > 1 and not stride for extent, stride in zip(shape, strides)])
-    return not repeats and order_of(shape, strides) is None
+    return is_like_c(array.shape, array._strides() if isinstance(array, Array) else array.strides)
 
 
 def miniature_of(array: Any) -> Any:

@@ -67,7 +67,7 @@ def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any)
         return size < limit or copies or (at_hand and array._is_shared())
     # A write by a mask fuses with whatever is pending around it. NumPy is quicker at all others.
     mask = items[0]
-    if array._is_shared() or array.size < limit or getattr(mask, "dtype", None) != np.bool_:
+    if array._is_fixed() or array.size < limit or getattr(mask, "dtype", None) != np.bool_:
         return True
     return not any([isinstance(a, Array) and _is_pending(a) for a in (array, mask, value)])
 

@@ -209,7 +209,7 @@ def argwhere(a: Any) -> Any:
 
 def roll(a: Any, shift: Any, axis: Any = None) -> Array:
     """Shift elements along axes, wrapping round."""
-    array = as_array(a)
+    array = a if type(a) is Array else as_array(a)
     if axis is None:
         flat = roll(array if array.ndim == 1 else views.reshape(array, array.size), shift, 0)
         return flat if array.ndim == 1 else flat.reshape(array.shape)
@@ -222,9 +222,10 @@ def roll(a: Any, shift: Any, axis: Any = None) -> Array:
         for step, one in np.broadcast(np.asarray(shift), axes):
             totals[int(one)] = totals.get(int(one), 0) + int(step)
     shifts = tuple([totals.get(one, 0) % (extent or 1) for one, extent in enumerate(shape)])
+    node = array._read()
     if 0 in shape or not any(shifts):
-        return Array._array(array._read())
-    return Array._new(recorder.with_line(ROLL, [array._read()], shape, array.dtype, shifts))
+        return Array._array(node)
+    return Array._new(recorder.make(ROLL, (node,), shape, node.dtype, node.device, shifts))
 
 
 def _widths(pad_width: Any, ndim: int) -> Widths:
@@ -290,8 +291,9 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
 
 def outer(a: Any, b: Any, out: Any = None) -> Any:
     """The product of every element of `a` with every element of `b`."""
-    a, b = together([a, b])
-    return deliver((a.reshape(a.size, 1) * b.reshape(b.size))._read(), out, "outer")
+    x, y = (array._read() for array in together([a, b]))
+    column, row = recorder.reshape(x, (x.size, 1)), recorder.reshape(y, (y.size,))
+    return deliver(recorder.call("multiply", column, row), out, "outer")
 
 
 def meshgrid(

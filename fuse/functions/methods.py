@@ -13,7 +13,7 @@ from fuse.frontend.arrays import Array
 from fuse.frontend.routing import Route, public
 from fuse.functions import manipulation, namespace, products, ufuncs, views
 from fuse.ir.graph import LOCK
-from fuse.recording.at_once import OPERATORS, call
+from fuse.recording.at_once import OPERATORS, PRODUCT, call
 from fuse.recording.indexing import assign
 from fuse.recording.operators import Operator
 
@@ -170,7 +170,8 @@ def _connect(each: Operator) -> None:
     each.update_generally = lambda a, b: general(a, b) if a._is_value else update(a, b)
 
 
-_matmul = _binary(namespace.route_for("matmul", products.matmul, operator.matmul))
+_matmul = namespace.route_for("matmul", products.matmul, operator.matmul)
+PRODUCT[:] = _matmul, _binary(_matmul)
 _update_matmul = _binary(
     Route(lambda a, b: products.matmul(a, b, a), operator.imatmul, writes=True)
 )
@@ -193,14 +194,11 @@ for _name, _value in {
     "conjugate": conjugate,
     "resize": resize,
     "to_device": to_device,
-    "T": property(lambda self: self.transpose()),
     "mT": property(namespace.matrix_transpose),
     "__copy__": lambda self: self.copy("K"),
     "__deepcopy__": lambda self, memo: self.copy("K"),
     "__divmod__": lambda self, other: _divmod(self, other),
     "__rdivmod__": lambda self, other: _divmod(other, self),
-    "__matmul__": lambda self, other: _matmul(self, other),
-    "__rmatmul__": lambda self, other: _matmul(other, self),
     "__imatmul__": lambda self, other: _update_matmul(self, other),
     "__dlpack__": exchange.to_dlpack,
     "__dlpack_device__": exchange.dlpack_device,

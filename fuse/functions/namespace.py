@@ -61,15 +61,23 @@ def _is_cached(args: Any, kwargs: Any) -> bool:
     return bool(args) and getattr(args[0], "nbytes", inf) < CACHE_BYTES // 4
 
 
+def _joins_in_cache(args: Any, kwargs: Any) -> bool:
+    """Copying pieces that are in memory takes less time than recording their join."""
+    pieces = args[0] if args and isinstance(args[0], list | tuple) else args[:2]
+    return sum([getattr(piece, "nbytes", 0) for piece in pieces]) < CACHE_BYTES // 4
+
+
 def _always(args: Any, kwargs: Any) -> bool:
     return True
 
 
 def _blas_has_it(args: Any, kwargs: Any) -> bool:
     """Whether this is a product with a result in the cache, to which an epilogue adds little."""
-    types = {getattr(arg, "dtype", None) for arg in args}
-    by_blas = len(types) == 1 and getattr(types.pop(), "char", "?") in BLAS_TYPES
-    return by_blas and len(args) == 2 and of_product(args, kwargs) * 8 < CACHE_BYTES // 2
+    if len(args) != 2:
+        return False
+    dtype = getattr(args[0], "dtype", None)
+    by_blas = dtype is getattr(args[1], "dtype", None) and getattr(dtype, "char", "?") in BLAS_TYPES
+    return by_blas and of_product(args, kwargs) * dtype.itemsize < CACHE_BYTES // 2  # type: ignore[union-attr]
 
 
 def _einsum_rehearsal(args: Any, kwargs: Any) -> Any:
@@ -102,6 +110,7 @@ _give(
     "any all argmax argmin count_nonzero",
     prefers_numpy=lambda *call: _stops_early(*call) or _is_cached(*call),
 )
+_give("append concatenate concat stack hstack vstack", prefers_numpy=_joins_in_cache)
 _give("nonzero flatnonzero argwhere", prefers_numpy=_always)
 _give("argwhere", rehearsal=lambda args, kwargs: np.argwhere(np.ones((2, 2))))
 _give("std var nanstd nanvar nanmean sinc", cost=STORE)

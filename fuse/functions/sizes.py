@@ -7,7 +7,8 @@ from collections.abc import Callable
 from math import prod
 from typing import Any
 
-import numpy as np
+from fuse.base.layout import broadcast_shapes
+from fuse.recording.operators import NUMBERS
 
 _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
@@ -31,7 +32,11 @@ def _count(shape: Any) -> int:
 
 
 def of_shape(position: int, name: str, default: int = 0) -> Callable[[Any, Any], int]:
-    return lambda args, kwargs: _count(_argument(args, kwargs, position, name, default))
+    def size(args: Any, kwargs: Any) -> int:
+        shape = args[position] if len(args) > position else kwargs.get(name, default)
+        return shape if type(shape) is int else _count(shape)
+
+    return size
 
 
 def shape_of(args: Any, kwargs: Any) -> tuple[int, ...]:
@@ -51,9 +56,9 @@ def of_range(args: Any, kwargs: Any) -> int:
 
 
 def of_broadcast(args: Any, kwargs: Any) -> int:
-    shapes = {_shape(value) for value in (*args, *kwargs.values())} - {()}
+    shapes = {_shape(value) for value in (*args, *kwargs.values()) if type(value) not in NUMBERS}
     try:
-        return prod(shapes.pop() if len(shapes) == 1 else np.broadcast_shapes(*shapes))
+        return prod(shapes.pop() if len(shapes) == 1 else broadcast_shapes((), *shapes))
     except ValueError:
         return max(map(prod, shapes))
 
@@ -82,5 +87,5 @@ def of_take(args: Any, kwargs: Any) -> int:
 
 def of_product(args: Any, kwargs: Any) -> int:
     """The size of a matrix product's result, or more."""
-    a, b = _shape(args[0]), _shape(args[1])
+    a, b = args[0].shape, args[1].shape
     return prod(a) * prod(b) // max(a[-1] ** 2, 1) if a and b else prod(a) * prod(b)

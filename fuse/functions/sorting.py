@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from fuse.frontend.fallback import fallback
+from fuse.frontend.routing import Route
 from fuse.functions.views import flip
 
 __all__ = ["argsort", "sort"]
@@ -25,7 +25,7 @@ def sort(
     """A sorted copy."""
     if descending:
         return flip(sort(flip(a, axis), axis, kind, order, stable=stable), axis).copy()
-    return fallback(np.sort, a, axis, kind, order, stable=stable)
+    return _SORT(a, axis, kind, order, stable=stable)
 
 
 def argsort(
@@ -42,9 +42,9 @@ def argsort(
         backwards = argsort(flip(a, axis), axis, kind, order, stable=stable)
         return backwards.shape[axis or 0] - 1 - flip(backwards, axis)
     if stable is None and kind is None and order is None:
-        return fallback(_stable_argsort, a, axis)
+        return _STABLE_ARGSORT(a, axis)
     stable = True if stable is None and kind is None else stable
-    return fallback(np.argsort, a, axis, kind, order, stable=stable)
+    return _ARGSORT(a, axis, kind, order, stable=stable)
 
 
 @wraps(np.argsort, assigned=["__name__"], updated=())
@@ -62,3 +62,6 @@ def _stable_argsort(a: Any, axis: Any) -> Any:
         order.sort()
         order &= 0xFFFFFFFF
     return np.moveaxis(order, -1, axis)
+
+
+_SORT, _ARGSORT, _STABLE_ARGSORT = (Route(None, f) for f in (np.sort, np.argsort, _stable_argsort))

@@ -19,6 +19,11 @@ from fuse.base.primitives import COPY, LOAD, VIEW, AnyOp
 from fuse.base.traversal import post_order
 from fuse.ir.storage import Stored
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+
 # Held while nodes are evaluated or buffers written. Recording arithmetic does not need it.
 LOCK = threading.RLock()
 
@@ -37,6 +42,9 @@ NEVER = 1 << 62
 _clock = 0  # the work recorded so far, in additions
 
 
+@cython.no_gc
+@cython.freelist(64)
+@cython.cclass
 class Node:
     """An operation on nodes and NumPy scalars. `primitives` says what each kind has as `data`."""
 

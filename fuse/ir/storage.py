@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Evaluated data: buffers on a device, and the strided parts of them that nodes stand for."""
 
 from collections.abc import Callable
@@ -12,6 +13,11 @@ from fuse.base.elements import INT32, NARROW, DType, Host
 from fuse.base.layout import View, covers, whole
 from fuse.base.primitives import LOAD, Fault
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+
 if TYPE_CHECKING:
     from fuse.ir.graph import Node
 
@@ -23,6 +29,7 @@ SMALL_BYTES = 1 << 16
 LARGE_BYTES = 1 << 17
 
 large_buffers: "set[ref[Buffer]]" = set()
+made_bytes = [0]  # of all large buffers so far
 
 
 class Buffer:
@@ -36,6 +43,7 @@ class Buffer:
         "_bytes",
         "_exposed",
         "_pointer",
+        "_viewed",
         "device",
         "flags",
         "keeper",
@@ -45,8 +53,6 @@ class Buffer:
         "pinned",
         "readers",
     )
-
-    made_bytes = 0  # of all large buffers so far
 
     def __init__(
         self, device: Device, owner: Any, nbytes: int, pointer: int = 0, pinned: bool = False
@@ -58,6 +64,7 @@ class Buffer:
         self._pointer = pointer
         self._bytes: Host | None = None if pointer else owner
         self._exposed: ref[Host] | None = None  # the base of every view that was handed out
+        self._viewed: ref[Host] | None = None  # likewise for those that fuse's own arrays wrap
         self.readers: list[ref[Node]] = []  # the nodes that a write here could change
         self.keeper: ref[Any] | None = None  # the cell of the one array that may write here
         self.pinned = pinned  # another library has the address, for good
@@ -65,7 +72,7 @@ class Buffer:
         self.flags: tuple[Flag, ...] = ()
         if nbytes >= LARGE_BYTES and not pinned:
             large_buffers.add(ref(self, large_buffers.discard))
-            Buffer.made_bytes += nbytes
+            made_bytes[0] += nbytes
 
     @property
     def pointer(self) -> int:
@@ -83,7 +90,7 @@ class Buffer:
     @property
     def fixed(self) -> bool:
         """Whether the array in this memory must stay in it."""
-        return self.pinned or self.in_reach
+        return self.pinned or self.in_reach or bool(self._viewed and self._viewed() is not None)
 
     def kept_by(self) -> Any:
         """The cell whose home this is, if there is one."""
@@ -102,6 +109,14 @@ class Buffer:
             exposed = np.asarray(_Bytes(self))
             self._exposed = ref(exposed)
         return exposed
+
+    def wrap(self) -> Host:
+        """The memory, for fuse's own small views. It is `fixed` while any view of this lives."""
+        viewed = self._viewed() if self._viewed else None
+        if viewed is None:
+            viewed = np.asarray(_Bytes(self))
+            self._viewed = ref(viewed)
+        return viewed
 
     def add_reader(self, node: "Node") -> None:
         count = len(self.readers)
@@ -153,6 +168,9 @@ class Flag:
         self.is_set = is_set
 
 
+@cython.no_gc
+@cython.freelist(64)
+@cython.cclass
 class Stored:
     """A view of a buffer."""
 

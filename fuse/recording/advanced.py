@@ -182,8 +182,8 @@ def write(array: Handle, key: tuple[Any, ...], value: Any) -> None:
         raise ValueError("assignment destination is read-only")
     items = list(map(_index_array, key))
     is_node = type(value) is Node
-    # This rewrites the other elements too, which would undo what another library writes meanwhile.
-    if not array._is_shared() and (mask := _leading_mask(array, items)):
+    # This rewrites the other elements too, which would undo what is written to them meanwhile.
+    if not array._is_fixed() and (mask := _leading_mask(array, items)):
         trailing = len(array.shape) - len(mask.shape)
         if not trailing and is_node and len(value.shape) <= 1 and value.size != 1:
             return array._write(gathers.place(array._read(), mask, value))

@@ -2,33 +2,32 @@ cimport cython
 
 from fuse.recording.cell cimport Cell
 from fuse.recording.handle cimport Handle, make
-from fuse.recording.journal cimport Entry, explained, unexplained
+from fuse.recording.journal cimport Entry, applied, explained, unexplained
 from fuse.recording.operators cimport Operator, recorded, result_of
 
-cdef object ndarray, _REFUSED, _acquire, _release, _remember, _current
+cdef object ndarray, _REFUSED, _remember, _current
 cdef frozenset _BASIC, _HELD, _INERT, _NUMBERS
 
 
-cdef _entry_of(Handle array)
+@cython.locals(entry=Entry)
+cdef Entry _entry_of(Handle array)
 
 @cython.locals(array=Handle)
-cdef _made(cls, host, function, args, kwargs)
-
-@cython.locals(array=Handle, count=Py_ssize_t)
-cdef _partner(x, Py_ssize_t size, other, Py_ssize_t limit)
+cdef _made(cls, host, Entry entry)
 
 cdef _token(value)
 
-@cython.locals(limit=Py_ssize_t, size=Py_ssize_t)
+@cython.locals(array=Handle)
+cdef _partner(other)
+
+@cython.locals(limit=Py_ssize_t, ours=Entry, like=Entry, alike=bint)
 cpdef binary(Operator operator, Handle array, other, bint reflected)
 
+@cython.locals(ours=Entry)
 cpdef unary(Operator operator, Handle array)
 
-@cython.locals(cell=Cell)
+@cython.locals(cell=Cell, ours=Entry)
 cpdef update(Operator operator, Handle array, other)
-
-@cython.locals(limit=Py_ssize_t, size=Py_ssize_t)
-cdef bint _updated(Operator operator, Handle array, other) except -1
 
 @cython.locals(items=tuple)
 cdef bint _is_basic(key) except -1
@@ -38,10 +37,12 @@ cdef _small(value, Py_ssize_t limit, bint writes)
 
 cpdef tokens(value)
 
-@cython.locals(cell=Cell)
-cpdef view_in(Handle array, host)
+cpdef view_in(Handle array, part)
 
-@cython.locals(view=Handle, entry=Entry)
+@cython.locals(entry=Entry)
+cdef bint _is_explained(Handle array) except -1
+
+@cython.locals(view=Handle, limit=Py_ssize_t)
 cpdef getitem(Handle array, key)
 
 cdef _picked(Handle array, host, key, Py_ssize_t limit)
@@ -51,13 +52,20 @@ cpdef setitem(Handle array, key, value)
 
 
 cdef class Function:
-    cdef public object cls, plain, public, size
+    cdef public object cls, plain, prefers_numpy, public, size
     cdef public bint writes, views
     cdef public Py_ssize_t out
 
 
-@cython.locals(limit=Py_ssize_t, writes=bint, named=dict, first=Handle)
 cpdef call(Function function, tuple args, dict kwargs)
+
+@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, named=dict)
+cpdef attempt(Function function, tuple args, dict kwargs, bint chosen)
+
+@cython.locals(first=Handle, view=Handle)
+cdef _as_view(Function function, tuple args, dict kwargs, hosts, result)
+
+cdef _product(a, b)
 
 cdef _named(dict kwargs)
 

@@ -8,21 +8,21 @@ to the same result by the same rule.
 
 import operator as py
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
+from fuse.base.layout import broadcast_shapes
 from fuse.base.settings import current
-from fuse.ir.graph import LOCK
-from fuse.recording.cell import Cell
 from fuse.recording.handle import Handle, make
-from fuse.recording.journal import SCALARS, Entry, explained, unexplained
+from fuse.recording.journal import SCALARS, Entry, applied, explained, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
 
 ndarray = np.ndarray
-_acquire, _release, _remember = LOCK.acquire, LOCK.release, SCALARS.append
+_remember = SCALARS.append
 
 HELD = frozenset([dtype for dtype in C_NAMES if dtype not in NARROW])
 _BASIC = frozenset(
@@ -32,42 +32,22 @@ _BASIC = frozenset(
 INERT = NUMBERS | _BASIC | {str, type, *map(type, HELD)}
 # Under private names, which compile to C variables.
 _HELD, _INERT, _NUMBERS, _current = HELD, INERT, NUMBERS, current
-_REFUSED = object()
+REFUSED = _REFUSED = object()
+ANY_SIZE = 1 << 62
 LONGEST_LIST = 64  # of those that the journal keeps
 
 
-def _entry_of(array: Handle) -> Any:
-    entry = array._entry
+def _entry_of(array: Handle) -> Entry:
+    entry: Entry | None = array._entry
     if entry is None:
         entry = array._entry = unexplained(array if array._host is None else array._host)
     return entry
 
 
-def _made(cls: Any, host: Any, function: Any, args: Any, kwargs: Any) -> Any:
+def _made(cls: Any, host: Any, entry: Entry) -> Any:
     array: Handle = make(cls, host, None, None)
-    array._entry = explained(host, function, args, kwargs)
+    array._entry = entry
     return array
-
-
-def _partner(x: Any, size: int, other: Any, limit: int) -> Any:
-    """`other` for NumPy, if it is in host memory and its result with `x` is small; else None."""
-    if isinstance(other, Handle):
-        array: Handle = other
-        y = array._host
-        if y is None:
-            return None
-    elif type(other) in _NUMBERS:
-        return other
-    elif type(other) is ndarray and other.dtype in _HELD:
-        y = other
-    else:
-        return None
-    count: int = y.size
-    if count >= limit:
-        return None
-    if count * size < limit or (count == size and x.shape == y.shape):
-        return y
-    return y if np.broadcast(x, y).size < limit else None
 
 
 def _token(value: Any) -> Any:
@@ -77,64 +57,75 @@ def _token(value: Any) -> Any:
     return unexplained(value) if type(value) is ndarray else value
 
 
+def _partner(other: Any) -> Any:
+    """The second operand for NumPy, if it is a number or in host memory; else None."""
+    if isinstance(other, Handle):
+        array: Handle = other
+        return array._host
+    if type(other) in _NUMBERS or (type(other) is ndarray and other.dtype in _HELD):
+        return other
+    return None
+
+
 def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> Any:
     x = array._host
-    if x is not None:
+    y = None if x is None else _partner(other)
+    if y is not None:
         limit: int = _current().quick
-        size: int = x.size
-        y = _partner(x, size, other, limit) if size < limit else None
-        if y is not None:
+        ours: Entry = _entry_of(array)
+        theirs = _token(other)
+        alike = type(theirs) is not Entry or theirs.shape == ours.shape
+        if ours.size < limit and (
+            alike or ours.size * theirs.size < limit or _is_small(x, y, limit)
+        ):
             result = operator.call(y, x) if reflected else operator.call(x, y)
             if type(result) is not ndarray:
                 return result
-            ours, theirs = _entry_of(array), _token(other)
-            args = (theirs, ours) if reflected else (ours, theirs)
-            return _made(type(array), result, operator.general, args, None)
+            like = ours if alike else unexplained(result)
+            if reflected:
+                return _made(
+                    type(array), result, applied(like, result, operator.general, theirs, ours)
+                )
+            return _made(type(array), result, applied(like, result, operator.general, ours, theirs))
     a, b = (other, array) if reflected else (array, other)
     node = recorded(operator, a, b, False)
     return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
 
 
+def _is_small(x: Any, y: Any, limit: int) -> bool:
+    return bool(prod(broadcast_shapes(x.shape, y.shape)) < limit)
+
+
 def unary(operator: Operator, array: Handle) -> Any:
     x = array._host
-    if x is not None and x.size < _current().quick:
-        result = operator.call(x)
-        if type(result) is not ndarray:
-            return result
-        return _made(type(array), result, operator.general, (_entry_of(array),), None)
+    if x is not None:
+        ours: Entry = _entry_of(array)
+        if ours.size < _current().quick:
+            result = operator.call(x)
+            if type(result) is not ndarray:
+                return result
+            return _made(type(array), result, applied(ours, result, operator.general, ours, None))
     node = recorded(operator, array, None, True)
     return operator.general(array) if node is None else result_of(type(array), node, array, None)
 
 
 def update(operator: Operator, array: Handle, other: Any) -> Any:
-    cell = array._cell
-    if array._host is not None:
-        if cell is None:
-            done = _updated(operator, array, other)
-        else:
-            with LOCK:
-                done = cell.alone and _updated(operator, array, other)
-        if done:
+    x, cell = array._host, array._cell
+    if x is not None and (cell is None or cell.alone):
+        ours: Entry = _entry_of(array)
+        y = _partner(other)
+        if y is not None and ours.size < _current().quick:
+            theirs = _token(other)
+            operator.update(x, y)
+            array._note_write()
+            array._entry = applied(ours, x, operator.general, ours, theirs)
             return array
+    x = y = None  # or the array could not move
     node = recorded(operator, array, other, False) if cell is None or cell.shape else None
     if node is None:
         return operator.update_generally(array, other)
     store(array, node, operator.op.name, "same_kind", None)
     return array
-
-
-def _updated(operator: Operator, array: Handle, other: Any) -> bool:
-    x = array._host
-    limit: int = _current().quick
-    size: int = limit if x is None else x.size
-    y = _partner(x, size, other, limit) if size < limit else None
-    if y is None:
-        return False
-    args = _entry_of(array), _token(other)
-    operator.update(x, y)
-    array._note_write()
-    array._entry = explained(x, operator.general, args, None)
-    return True
 
 
 def _is_basic(key: Any) -> bool:
@@ -171,6 +162,11 @@ def _small(value: Any, limit: int, writes: bool) -> Any:
     return items if kind is list else tuple(items)
 
 
+def hosts_of(nested: Any) -> Any:
+    """Lists and tuples of small arrays and numbers, for NumPy; or REFUSED."""
+    return _small(nested, _current().quick, False)
+
+
 def tokens(value: Any) -> Any:
     """Arguments as the journal keeps them, with no array or long list in them."""
     kind = type(value)
@@ -181,13 +177,14 @@ def tokens(value: Any) -> Any:
     return [tokens(item) for item in value] if kind is list else tuple([tokens(v) for v in value])
 
 
-def view_in(array: Handle, host: Any) -> Any:
-    """A view that NumPy made of `array._host`. If that has a cell, this needs the lock."""
-    cell: Cell | None = array._cell
-    view = make(type(array), host, cell, array if array._parent is None else array._parent)
-    if cell is not None:
-        cell.note_view(view)
-    return view
+def view_in(array: Handle, part: Any) -> Any:
+    """The array for `part`, a view that NumPy made of `array._host`."""
+    return make(type(array), part, array._cell, array if array._parent is None else array._parent)
+
+
+def _is_explained(array: Handle) -> bool:
+    entry: Entry | None = array._entry
+    return entry is not None and entry.function is not None
 
 
 def getitem(array: Handle, key: Any) -> Any:
@@ -200,16 +197,11 @@ def getitem(array: Handle, key: Any) -> Any:
     result = host[key]
     if type(result) is not ndarray:
         return result
-    if array._cell is not None:
-        _acquire()
-        try:
-            return view_in(array, result) if array._host is host else array._get(key)
-        finally:
-            _release()
+    if array._cell is not None and result.size >= limit:
+        return array._get(key)  # it will be recorded, for which NumPy's view is no use
     view: Handle = view_in(array, result)
-    entry: Entry | None = array._entry
-    if entry is not None and entry.function is not None:
-        view._entry = explained(result, py.getitem, (entry, key), None)
+    if _is_explained(array):
+        view._entry = explained(result, py.getitem, (array._entry, key), None)
     return view
 
 
@@ -221,41 +213,38 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
     result = host[plain]
     if type(result) is not ndarray:
         return result
+    if result.base is host or (result.base is not None and result.base is host.base):
+        return array._get(key)  # a view after all, by a 0-d integer array or such
     if result.size >= limit:
         return array._adopted(result)
-    return _made(type(array), result, py.getitem, (_entry_of(array), tokens(key)), None)
+    entry = explained(result, py.getitem, (_entry_of(array), tokens(key)), None)
+    return _made(type(array), result, entry)
 
 
 def setitem(array: Handle, key: Any, value: Any) -> None:
+    host, cell = array._host, array._cell
     limit: int = _current().quick
-    if array._host is not None and limit:
+    if host is not None and limit and (cell is None or cell.alone):
         index = key if _is_basic(key) else _small(key, limit, False)
         plain = value if type(value) in _NUMBERS else _small(value, limit, False)
         if index is not _REFUSED and plain is not _REFUSED:
-            cell = array._cell
             array._note_write()
-            if cell is None:
-                array._host[index] = plain
-                return
-            _acquire()
-            try:
-                if cell.alone and array._host is not None:
-                    array._host[index] = plain
-                    return
-            finally:
-                _release()
+            host[index] = plain
+            return
+    host = plain = None  # or the array could not move
     array._set(key, value)
 
 
 class Function:
     """A public function, as far as the short cut must know it. `frontend.routing` has the rest."""
 
-    __slots__ = ("cls", "out", "plain", "public", "size", "views", "writes")
+    __slots__ = ("cls", "out", "plain", "prefers_numpy", "public", "size", "views", "writes")
 
     cls: Any  # of arrays
     public: Any  # what users call
     plain: Callable[..., Any]  # NumPy's
     size: Any  # gives the elements that a call goes over, if that can be more than an operand's
+    prefers_numpy: Any  # tells whether NumPy is the quicker even so
     views: bool  # the result may be a view of the first argument
     writes: bool  # it may write to any argument
     out: int  # the position of its argument `out`
@@ -269,47 +258,75 @@ class Function:
 
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = attempt(function, args, kwargs, False)
+    return function.route(args, kwargs) if result is _REFUSED else result
+
+
+def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], chosen: bool) -> Any:
+    """NumPy's result, or REFUSED. `chosen` says that NumPy is to answer at any size."""
     scope = _current()
     limit: int = scope.quick
-    if not (limit and scope.on_cpu):
-        return function.route(args, kwargs)
-    writes = function.writes or len(args) > function.out or "out" in kwargs
-    hosts = _small(args, limit, writes)
+    if not (limit and (chosen or scope.on_cpu)):
+        return _REFUSED
+    writes = function.writes or len(args) > function.out or (kwargs and "out" in kwargs)
+    most: int = ANY_SIZE if chosen else limit
+    hosts = _small(args, most, writes)
+    if hosts is _REFUSED:
+        if chosen or writes or function.prefers_numpy is None:
+            return _REFUSED
+        hosts = _small(args, ANY_SIZE, False)
+        if hosts is _REFUSED or not function.prefers_numpy(hosts, kwargs):
+            return _REFUSED
+        chosen = True
     named = {}
     for name, value in kwargs.items():
-        named[name] = host = _small(value, limit, writes)
+        named[name] = host = _small(value, most, writes)
         if host is _REFUSED or name == "device":
-            return function.route(args, kwargs)
-    if hosts is _REFUSED or (function.size is not None and function.size(hosts, named) >= limit):
-        return function.route(args, kwargs)
+            return _REFUSED
+    if not chosen and function.size is not None and function.size(hosts, named) >= limit:
+        return _REFUSED
     try:
-        result = function.plain(*hosts, **named)
+        result = function.plain(*hosts, **named) if named else function.plain(*hosts)
     except TypeError:
         if function.public is None:
             raise
-        result = _REFUSED  # fuse's function may take more than NumPy's
-    if result is _REFUSED:
-        return function.route(args, kwargs)
+        return _REFUSED  # fuse's function may take more than NumPy's
 
     if function.public is None:
         counters.fallbacks += 1
     kind = type(result)
-    if kind is ndarray:
-        if result.base is not None or result.size >= limit or result.dtype not in _HELD:
-            return function.finish(result, args, kwargs)
-        for host in hosts:
-            if host is result:
-                return function.finish(result, args, kwargs)
-        if "out" in kwargs:
-            return function.finish(result, args, kwargs)
-        if function.public is None:
-            return make(function.cls, result, None, None)
-        return _made(function.cls, result, function.public, tokens(args), _named(kwargs))
-    if kind not in _INERT:
+    if kind in _INERT:
+        if function.public is not None and kind in _NUMBERS:
+            _remember((result, (function.public, tokens(args), _named(kwargs))))
+        return result
+    if kind is not ndarray or result.dtype not in _HELD or (named and "out" in named):
         return function.finish(result, args, kwargs)
-    if function.public is not None and kind in _NUMBERS:
-        _remember((result, (function.public, tokens(args), _named(kwargs))))
-    return result
+    for host in hosts:
+        if host is result:
+            return function.finish(result, args, kwargs)
+    if result.base is not None:
+        return _as_view(function, args, kwargs, hosts, result)
+    if result.size >= limit:
+        made = function.cls._adopted(result)
+        return made if function.public is None else journalled(made, function, args, kwargs)
+    if function.public is None:
+        return make(function.cls, result, None, None)
+    entry = explained(result, function.public, tokens(args), _named(kwargs))
+    return _made(function.cls, result, entry)
+
+
+def _as_view(function: Function, args: Any, kwargs: Any, hosts: Any, result: Any) -> Any:
+    if function.views and args and isinstance(args[0], Handle):
+        first: Handle = args[0]
+        host = hosts[0]
+        if result.dtype is host.dtype and (result.base is host or result.base is host.base):
+            if first._cell is not None and result.size >= _current().quick:
+                return _REFUSED
+            view: Handle = view_in(first, result)
+            if _is_explained(first):
+                view._entry = explained(result, function.public, tokens(args), _named(kwargs))
+            return view
+    return function.finish(result, args, kwargs)
 
 
 def journalled(
@@ -387,6 +404,14 @@ ABSOLUTE, INVERT = Operator("absolute", py.abs), Operator("invert", py.invert)
 SQUARE = Operator("square", np.square)
 OPERATORS = [value for value in list(globals().values()) if isinstance(value, Operator)]
 BY_UFUNC: dict[Any, Operator] = {}  # `functions.ufuncs` fills this
+PRODUCT: list[
+    Any
+] = []  # the Function for `@`, and what takes any operands; see `functions.methods`
+
+
+def _product(a: Any, b: Any) -> Any:
+    result = attempt(PRODUCT[0], (a, b), {}, False)
+    return PRODUCT[1](a, b) if result is _REFUSED else result
 
 
 class Operators(Handle):
@@ -407,6 +432,19 @@ class Operators(Handle):
             if operator is not None:
                 return binary(operator, self, inputs[0], True)
         return self._answer_ufunc(ufunc, method, inputs, kwargs)  # type: ignore[attr-defined]
+
+    def __matmul__(self, other: Any) -> Any:
+        return _product(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _product(other, self)
+
+    @property
+    def T(self) -> Any:
+        host = self._host
+        if host is not None and not _is_explained(self) and _current().quick:
+            return view_in(self, host.T)
+        return self.transpose()  # type: ignore[attr-defined]
 
     def __pow__(self, other: Any) -> Any:
         # NumPy's arrays do the same, which shows in that the square of a mask is int8.

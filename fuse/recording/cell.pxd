@@ -1,5 +1,3 @@
-cimport cython
-
 from fuse.ir.graph cimport Node
 
 
@@ -13,6 +11,3 @@ cdef class Cell:
 
     cpdef hold(self, Node node)
     cpdef Node read(self, view)
-
-    @cython.locals(count=Py_ssize_t, views=list)
-    cpdef note_view(self, array)

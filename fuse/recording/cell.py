@@ -17,12 +17,21 @@ from fuse.engine.writes import claim, run_update
 from fuse.ir.graph import LOCK, Node, copy_of, histories, load, may_fail, view_of
 from fuse.ir.storage import Stored, adopt
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+
+MAX_VIEWS = 64
 WRITE_LOSES_GRADIENT = (
     "cannot differentiate through a write to shared memory, or to a small array that was made "
     "outside the function: write to a copy"
 )
 
 
+@cython.no_gc
+@cython.freelist(64)
+@cython.cclass
 class Cell:
     """The elements of one array, in the order of their memory.
 
@@ -39,7 +48,7 @@ class Cell:
         self.device = node.device
         self.stored: Stored | None = None
         self.alone = False  # no load reads the home, so that NumPy may write straight to it
-        self.views: list[ref[Any]] | None = None  # the arrays that have a NumPy view of the home
+        self.views: list[ref[Any]] | None = None  # the arrays whose `_host` is only a short cut
         self.node: Node | None = None
         self.hold(node)
 
@@ -63,8 +72,12 @@ class Cell:
             return view_of(node, view)
 
     def is_fixed(self) -> bool:
-        """Whether another library has the home's address."""
-        return self.stored is not None and self.stored.buffer.fixed
+        """Whether something has the home's address: another library, or a small view."""
+        if self.stored is None:
+            return False
+        with LOCK:
+            self._forget_views()  # those short cuts can be made again
+            return self.stored is not None and self.stored.buffer.fixed
 
     def is_in_reach(self) -> bool:
         stored = self.stored
@@ -95,7 +108,6 @@ class Cell:
             value = view_of(value, whole(self.shape))
         else:
             value = Node(COPY, (value,), self.shape, self.dtype, self.device)
-        self._forget_views()
         self.alone, self.node, self.stored = False, value, None
         self.hold(value)
         return True
@@ -151,7 +163,9 @@ class Cell:
         if not self.alone:
             home.buffer.raise_faults()
             self.node = None
-            self._move_to(home := claim(home))
+            if home.buffer.live_readers():
+                self._forget_views()
+                self._move_to(home := claim(home))
             self.alone = True
         return home
 
@@ -162,24 +176,20 @@ class Cell:
 
     def _move_to(self, stored: Stored) -> None:
         if self.stored is None or stored.buffer is not self.stored.buffer:
-            self._forget_views()
             stored.buffer.keeper = ref(self)
         self.stored = stored
 
     def note_view(self, array: Any) -> None:
-        views = self.views
-        if views is None:
-            views = self.views = []
-        count = len(views)
-        if count >= 64 and not count & (count - 1):
-            views[:] = [each for each in views if each() is not None]
-        views.append(ref(array))
+        if self.views is None or len(self.views) >= MAX_VIEWS:
+            self._forget_views()
+            self.views = []
+        self.views.append(ref(array))
 
     def _forget_views(self) -> None:
-        for each in self.views or ():
+        views, self.views = self.views, None
+        for each in views or ():
             if (array := each()) is not None:
-                array._forget_memory()
-        self.views = None
+                array._host = None
 
 
 def _is_vast_zeros(node: Node) -> bool:

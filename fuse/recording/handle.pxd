@@ -9,6 +9,15 @@ cdef class Handle:
     cdef public object _host, _link, _parent, _entry
     cdef public Cell _cell
 
+    cpdef bint _is_whole(self) except -1
+    cpdef bint _is_shared(self) except -1
+
+    @cython.locals(cell=Cell)
+    cpdef _linked(self)
+
+    @cython.locals(cell=Cell)
+    cpdef Node _read(self)
+
     @cython.locals(parent=Handle)
     cpdef _note_write(self)
 

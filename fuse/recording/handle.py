@@ -5,7 +5,8 @@ A *host* array is a thin wrapper of a NumPy array, `_host`, which anything may r
 and shared ones are of this kind. An expression that is recorded gets a copy of it.
 
 Any other is a view of a `Cell`, whose value may be pending, and whose memory fuse may replace.
-While that value is stored on the CPU, such an array may have a `_host` too, as a short cut.
+While that value is stored on the CPU, such an array may have a `_host` too, as a short cut. The
+small views that NumPy makes of that keep the cell in its memory for as long as they live.
 """
 
 from math import prod
@@ -21,7 +22,7 @@ from fuse.base.errors import GradientError
 from fuse.base.layout import MAX_RANK, Shape, View, as_shape, compose, permute, whole
 from fuse.base.orders import Order, inverse, order_of
 from fuse.base.placement import get_device
-from fuse.base.primitives import BITCAST, IMAG, LOAD, MAKE_COMPLEX, REAL, Primitive
+from fuse.base.primitives import BITCAST, COPY, IMAG, LOAD, MAKE_COMPLEX, REAL, Primitive
 from fuse.engine.policy import is_inflated
 from fuse.engine.runtime import bound_memory, to_host
 from fuse.ir.graph import LOCK, SEEN, Node, behind_views, histories, load, view_of
@@ -117,11 +118,11 @@ class Handle:
 
     @property
     def shape(self) -> Shape:
-        host = self._host
-        if host is not None:
+        host, cell = self._host, self._cell
+        if host is not None or cell is None:
             shape: Shape = host.shape
             return shape
-        return self._layout().shape
+        return cell.shape if self._link is None else self._link.view.shape
 
     @property
     def dtype(self) -> DType:
@@ -162,6 +163,10 @@ class Handle:
         """Whether another library could write to it at any moment."""
         return self._cell is None or self._cell.is_in_reach()
 
+    def _is_fixed(self) -> bool:
+        """Whether anything could write to it without taking the lock."""
+        return self._cell is None or self._cell.is_fixed()
+
     def _linked(self) -> Link:
         link, cell = self._link, self._cell
         if link is not None:
@@ -169,12 +174,14 @@ class Handle:
         if cell is None:
             return _link_to(self._host, self._device)
         if self._parent is None:
-            return Link(cell, whole(cell.shape))
+            return tuple.__new__(Link, (cell, whole(cell.shape), True, ()))
         with LOCK:
             if self._link is None:
                 host = self._host
                 assert cell.stored is not None
-                offset = (host.ctypes.data - cell.stored.pointer) // host.itemsize
+                offset = (
+                    host.__array_interface__["data"][0] - cell.stored.pointer
+                ) // host.itemsize
                 view = layout_of(host, offset if host.size else 0)
                 self._link = Link(cell, view, host.flags.writeable)
             return self._link
@@ -197,7 +204,8 @@ class Handle:
             as_shape(view.shape)  # which refuses it
         cell, _, allowed, lenses = self._linked()
         handle: Self = make(type(self), None, cell, self if self._parent is None else self._parent)
-        handle._link = Link(cell, view, writeable and allowed, (*lenses, lens) if lens else lenses)
+        fields = cell, view, writeable and allowed, (*lenses, lens) if lens else lenses
+        handle._link = tuple.__new__(Link, fields)  # a third of the time that Link() takes
         return handle
 
     def _reshaped(self, shape: Shape) -> View | None:
@@ -220,16 +228,15 @@ class Handle:
     def _copy(self) -> Node:
         """A host array as a node. A small one that has not changed gives the same node again."""
         host = self._host
-        if self._entry is None:
-            self._entry = unexplained(host)
-        node: Node | None = self._entry.copy and self._entry.copy()
+        entry = self._entry = self._entry or unexplained(host)
+        node: Node | None = entry.copy and entry.copy()
         if node is not None and node.op is LOAD and node.data.buffer.kept_by() is None:
             copy = node.data.host
             alike = (copy.shape, copy.dtype) == (host.shape, host.dtype)
             if alike and host.nbytes < LARGE_BYTES and copy.tobytes() == host.tobytes():
                 return node
         node = from_host(host, self._device)
-        self._entry.copy = ref(node)
+        entry.copy = ref(node)
         return node
 
     def _write(self, value: Any) -> None:
@@ -270,22 +277,17 @@ class Handle:
             if cell.stored is None and node is not None and node.op is not LOAD:
                 # Reading parts of a pending array again and again would compute it each time.
                 source = behind_views(node)
-                if not (source.op is LOAD or source.flags & SEEN) or is_inflated(node):
+                trivial = source.op is LOAD or source.op is COPY  # a copy, or a constant
+                if not (trivial or source.flags & SEEN) or is_inflated(node):
                     return None
             link = self._linked()
-            host = placed(cell.home().buffer.host_memory(), link)
+            host = placed(cell.home().buffer.wrap(), link)
             if self._is_value:
                 return host[()]
             if not link.lenses:
-                self._host = host
                 cell.note_view(self)
+                self._host = host
         return host
-
-    def _forget_memory(self) -> None:
-        """The cell is about to leave its home."""
-        if self._parent is not None:
-            self._linked()
-        self._host = None
 
     def _exposed(self) -> Host:
         """The array's own memory on the CPU, for another library to keep, read and write."""

@@ -5,11 +5,18 @@ cdef Py_ssize_t _count, _LENGTH
 
 
 cdef class Entry:
-    cdef public object shape, dtype, function, args, kwargs, copy
+    cdef public object shape, dtype, function, first, second, copy
+    cdef public Py_ssize_t size
+    cdef public bint is_operator
 
 
 @cython.locals(entry=Entry)
 cpdef Entry unexplained(host)
 
-@cython.locals(entry=Entry, oldest=Entry)
 cpdef Entry explained(host, function, args, kwargs)
+
+@cython.locals(entry=Entry)
+cpdef Entry applied(Entry like, host, function, first, second)
+
+@cython.locals(oldest=Entry)
+cdef Entry _noted(Entry entry, function, first, second)

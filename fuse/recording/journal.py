@@ -8,6 +8,11 @@ entries keep their calls, so a long loop costs no memory.
 from collections import deque
 from typing import Any
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+
 _LENGTH = 1024
 
 _entries: list[Any] = [None] * _LENGTH
@@ -17,39 +22,66 @@ _count = 0
 SCALARS: deque[tuple[Any, Any]] = deque(maxlen=64)
 
 
+@cython.no_gc
+@cython.freelist(64)
+@cython.cclass
 class Entry:
-    """A small array. With no `function`, it counts as an input."""
+    """A small array, and the call that made it. With no `function`, it counts as an input."""
 
-    __slots__ = ("args", "copy", "dtype", "function", "kwargs", "shape")
+    __slots__ = ("copy", "dtype", "first", "function", "is_operator", "second", "shape", "size")
 
     shape: Any
+    size: int
     dtype: Any
     function: Any
-    args: Any
-    kwargs: Any
+    is_operator: bool  # `first` and `second` are operands, and not arguments and keyword arguments
+    first: Any
+    second: Any
     copy: Any  # a weak reference to the node that last brought the array into a graph
+
+    def arguments(self) -> tuple[Any, Any]:
+        if not self.is_operator:
+            return self.first or (), self.second or {}
+        return (self.first,) if self.second is None else (self.first, self.second), {}
 
 
 def unexplained(host: Any) -> Entry:
     entry: Entry = Entry.__new__(Entry)
     entry.shape = host.shape
+    entry.size = host.size
     entry.dtype = host.dtype
-    entry.function = entry.args = entry.kwargs = entry.copy = None
+    entry.is_operator = False
+    entry.function = entry.first = entry.second = entry.copy = None
     return entry
 
 
 def explained(host: Any, function: Any, args: Any, kwargs: Any) -> Entry:
     """The entry of `function(*args, **kwargs)`, where entries stand for the arrays."""
+    return _noted(unexplained(host), function, args, kwargs)
+
+
+def applied(like: Entry, host: Any, function: Any, first: Any, second: Any) -> Entry:
+    """The same, and quicker, for an operator whose result has the shape of `like`."""
+    entry: Entry = Entry.__new__(Entry)
+    entry.shape = like.shape
+    entry.size = like.size
+    entry.dtype = host.dtype
+    entry.is_operator = True
+    entry.copy = None
+    return _noted(entry, function, first, second)
+
+
+def _noted(entry: Entry, function: Any, first: Any, second: Any) -> Entry:
     global _count
-    entry: Entry = unexplained(host)
     entry.function = function
-    entry.args = args
-    entry.kwargs = kwargs
+    entry.first = first
+    entry.second = second
     _count = (_count + 1) % _LENGTH
     oldest: Entry | None = _entries[_count]
     _entries[_count] = entry
     if oldest is not None:
-        oldest.function = oldest.args = oldest.kwargs = None
+        oldest.function = oldest.first = oldest.second = None
+        oldest.is_operator = False
     return entry
 
 

@@ -1,0 +1,1 @@
+from fuse.ir.graph cimport Node, sources

@@ -1,0 +1,2 @@
+from fuse.ir.graph cimport Node
+from fuse.ir.storage cimport Buffer, Stored
