@@ -144,7 +144,7 @@ def main() -> None:
     if unknown := set(options.names) - {*PRODUCTS, *CONVOLUTIONS}:
         parser.error(f"no benchmark is named {', '.join(sorted(unknown))}")
     if options.device:
-        fuse.set_options(device=options.device)
+        fuse.set_options(device=options.device, wait_for_compiler=True)
     device = fuse.zeros(()).device
     print(f"{'float32 on ' + device:26}{'fuse':>13}{'peer':>13}{'ratio':>9}")
     rows: list[Row] = []

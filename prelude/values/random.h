@@ -1,5 +1,5 @@
-// Philox4x32-10, and draws from it. fuse/philox_reference.py takes the same steps in NumPy. Only
-// exact operations are used, and no FMA, so that every device gives the same bits.
+// Philox4x32-10, and draws from it. fuse's philox_reference.py takes the same steps in NumPy.
+// Only exact operations are used, and no FMA, so that every device gives the same bits.
 #pragma once
 
 #include "values/memory.h"

@@ -4,8 +4,7 @@ from contextlib import contextmanager
 from functools import cache
 
 import numpy as np
-from fuse_backends import cpu
-from fuse_backends.cpu import paths
+from fuse_backends.cpu import modules, paths
 from fuse_backends.cpu.device import Cpu, _Needs
 
 import fuse
@@ -23,7 +22,6 @@ class Switch:
     """Decides at each launch which path it takes, whatever has been compiled or planned."""
 
     def __init__(self, monkeypatch):
-        cpu.build_loops()
         self.plain, self.plain_launches, self.refusals, self.routines = False, 0, set(), set()
         usual = Cpu.prepare
 
@@ -40,6 +38,7 @@ class Switch:
     def _plain_launcher(self, code, problem):
         needs = _Needs(code, problem)
         kernel = _NeverCompiled(needs.compiler, code, needs.routine.blueprint)
+        modules.load(kernel.obstacle(needs.shared)[1])
         if obstacle := kernel.obstacle(needs.shared)[0]:
             self.refusals.add(obstacle)
             return None
