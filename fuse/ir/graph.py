@@ -42,9 +42,9 @@ NEVER = 1 << 62
 _clock = 0  # the work recorded so far, in additions
 
 
-@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
+@cython.cclass
 class Node:
     """An operation on nodes and NumPy scalars. `primitives` says what each kind has as `data`."""
 

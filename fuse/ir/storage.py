@@ -168,9 +168,9 @@ class Flag:
         self.is_set = is_set
 
 
-@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
+@cython.cclass
 class Stored:
     """A view of a buffer."""
 

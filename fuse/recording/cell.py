@@ -29,9 +29,9 @@ WRITE_LOSES_GRADIENT = (
 )
 
 
-@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
+@cython.cclass
 class Cell:
     """The elements of one array, in the order of their memory.
 

@@ -22,9 +22,9 @@ _count = 0
 SCALARS: deque[tuple[Any, Any]] = deque(maxlen=64)
 
 
-@cython.cclass
 @cython.no_gc
 @cython.freelist(64)
+@cython.cclass
 class Entry:
     """A small array, and the call that made it. With no `function`, it counts as an input."""
 
