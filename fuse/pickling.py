@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base import redirection
 from fuse.base.errors import DeviceError
 from fuse.frontend.conversion import asarray
-from fuse.interop import redirection
 
 VERSION = 1
 
@@ -27,7 +27,7 @@ _HOMES = {
     "Parameter": "fuse.base.raw_source",
     "run_fused": "fuse.interop.decorator",
     "_run": "fuse.interop.decorator",
-    "redirect_imports": "fuse.interop.redirection",
+    "redirect_imports": "fuse.base.redirection",
 }
 
 # The modules that the first release's pickles name.

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from fuse.base import redirection
 from fuse.base.elements import NARROW, Host, real_of, supported
 from fuse.base.layout import as_shape
 from fuse.base.orders import order_of
@@ -280,10 +281,14 @@ class Array(Operators):
         return format(self._peek(), spec)
 
     def __repr__(self) -> str:
+        if redirection.is_active():  # an unchanged program prints what it did
+            return repr(self._peek())
         place = "" if self.device == "cpu" else f", device={self.device!r}"
         return f"A{repr(values_of(self))[1:-1]}{place})"
 
     def _repr_mimebundle_(self, include: Any = None, exclude: Any = None) -> Any:
+        if redirection.is_active():
+            return None
         return import_module("fuse.symbolic.formulas").display(self)  # it loads SymPy
 
     def __reduce__(self) -> Any:

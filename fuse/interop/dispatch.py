@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base import redirection
 from fuse.base.elements import FLOAT32, FLOAT64
 from fuse.base.nesting import found, mapped
 from fuse.base.settings import current
@@ -16,7 +17,6 @@ from fuse.frontend.fallback import fallback
 from fuse.frontend.mirror import routed
 from fuse.functions import queries
 from fuse.functions.ufuncs import BY_UFUNC
-from fuse.interop import redirection
 
 _MODULES = ("numpy", "numpy.linalg", "numpy.fft")
 # Libraries pass their inputs through these, as through `asarray`, and then take them for NumPy's.

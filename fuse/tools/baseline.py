@@ -11,10 +11,10 @@ from typing import Any
 import numpy as np
 
 from fuse import random
+from fuse.base import redirection
 from fuse.frontend.arrays import Array
 from fuse.frontend.mirror import Routed, original
 from fuse.functions.ufuncs import Ufunc
-from fuse.interop import redirection
 
 
 def _numpys(value: Any) -> Any:

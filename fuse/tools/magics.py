@@ -14,11 +14,11 @@ from weakref import ref
 
 import numpy as np
 
+from fuse.base import redirection
 from fuse.base.counters import stats
 from fuse.base.nesting import found
 from fuse.base.placement import get_device
 from fuse.frontend.arrays import Array
-from fuse.interop import redirection
 from fuse.recording.evaluation import evaluate
 from fuse.tools.agreement import Verdict, compare_text, difference, is_numeric, tolerance
 from fuse.tools.baseline import numpy_copies, real_numpy

@@ -79,6 +79,7 @@ _local = _Local()
 _listeners: tuple[Listener, ...] = ()
 _lock = threading.Lock()
 _undo: list[Callable[[], None]] = []
+_unseen_seconds = 0.0  # what calling a wrapper costs, before and after it can read the clock
 
 
 def current_visit() -> Visit:
@@ -139,7 +140,9 @@ def _entry(function: Any, judge: Callable[[Visit, Any, Any], tuple[str, str]]) -
                 own = end - start - visit.inner
                 for listener in _listeners:
                     listener.entered(visit, part, name, start, end, own, result)
-                    listener.delayed(visit, perf_counter() - end + start - before)
+                delay = perf_counter() - end + start - before + _unseen_seconds
+                for listener in _listeners:
+                    listener.delayed(visit, delay)
             finally:
                 visit.line = None
 
@@ -249,7 +252,34 @@ def _rebind(pairs: list[tuple[Any, Any]]) -> None:
         names.update({k: new_for[id(v)] for k, v in list(names.items()) if id(v) in new_for})
 
 
+class _Delays(Listener):
+    seconds = 0.0
+
+    def entered(
+        self, visit: Visit, part: str, name: str, start: float, end: float, own: float, result: Any
+    ) -> None:
+        self.seconds += own
+
+    def delayed(self, visit: Visit, seconds: float) -> None:
+        self.seconds += seconds
+
+
+def _calibrate() -> None:
+    """Without this, a loop of tiny calls would show the wrappers' time as the program's own."""
+    global _listeners, _unseen_seconds
+    probe, trials = _entry(id, lambda *call: (OVERHEAD, "")), []
+    for _ in range(5):
+        _listeners = (seen := _Delays(),)
+        start = perf_counter()
+        for count in range(1, 51):
+            probe(count)
+        trials.append((perf_counter() - start - seen.seconds) / count)
+    _listeners, _unseen_seconds = (), min(trials)
+
+
 def _install() -> None:
+    if not _unseen_seconds:
+        _calibrate()
     for name, member in (vars(at_once.Operators) | vars(Array)).items():
         is_public = name.endswith("__") or not name.startswith("_")
         if is_public and callable(member) and name not in _UNTIMED:

@@ -11,7 +11,7 @@ from types import ModuleType, TracebackType
 from typing import Any
 
 from fuse.base.authorship import is_fuses
-from fuse.interop.redirection import redirect_imports
+from fuse.base.redirection import redirect_imports
 
 # What `python -m` itself calls. The public `run_module` takes `__main__` away again afterwards,
 # when threads and exit handlers may still need it.

@@ -100,7 +100,7 @@ class _Walk(probes.Listener):
         gathered, self.gathered = self.gathered, []
         if not gathered:
             return
-        uses = [(o.args, o.kwargs) if isinstance(o, Entry) else o[1:] for _, o in gathered]
+        uses = [o.arguments() if isinstance(o, Entry) else o[1:] for _, o in gathered]
         used = set(found(uses, Entry)) - {array._entry for array in wanted}
         last = [o for _, o in gathered if not (isinstance(o, Entry) and o in used)]
         with self.unheard(), self.steps_at(self.gathered_at):
