@@ -101,7 +101,9 @@ _LAZY_NAMES = {
     "trailing_zeros": "functions.integers",
 }
 __all__ += [*_LAZY_MODULES, *_LAZY_NAMES]
-__all__ += sorted({name for name in _np.__all__ if name[0] != "_"} - set(__all__))
+# The rest of NumPy's, which depend on its version.
+_MIRRORED = sorted({name for name in _np.__all__ if name[0] != "_"} - set(__all__))
+__all__ += _MIRRORED
 
 _from_numpy, __dir__ = _mirror.mirror(globals())
 

@@ -15,7 +15,7 @@ def describe(name, value):
     function = inspect.unwrap(value) if inspect.isfunction(value) else None
     ours = inspect.isfunction(function) and function.__module__.partition(".")[0] == "fuse"
     if isinstance(value, ModuleType):
-        for member in value.__all__:
+        for member in set(value.__all__) - set(vars(value).get("_MIRRORED", ())):
             yield from describe(f"{name}.{member}", getattr(value, member))
     elif value is fuse.Array and name == "fuse.Array":
         for member in dir(value):

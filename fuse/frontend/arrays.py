@@ -136,6 +136,8 @@ class Array(Operators):
         return self._host.flags if self._cell is None else attributes.Flags(self)
 
     def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
+        if uic:
+            raise ValueError("cannot set WRITEBACKIFCOPY flag to True")
         if write is not None:
             self.flags.writeable = write
 

@@ -101,6 +101,8 @@ def _compared(compare: Callable[[Any, Any], Any]) -> Any:
 class Flat:
     """The elements in C order, to iterate over, index or assign."""
 
+    __class__ = np.flatiter  # type: ignore[assignment]  # for `isinstance`, as in `Array`
+
     def __init__(self, array: Any) -> None:
         self.base, self.index = array, 0
 

@@ -15,7 +15,8 @@ from fuse.frontend.routing import Route
 from fuse.recording.at_once import call
 
 # What fuse has of its own for some of the functions that are otherwise mirrored.
-OWN: dict[Any, Callable[..., Any]] = {}
+# `bmat` looks names up in its caller, so nothing may come between them.
+OWN: dict[Any, Callable[..., Any]] = {np.bmat: np.bmat}
 
 
 class Routed:

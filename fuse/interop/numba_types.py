@@ -34,6 +34,7 @@ def register() -> None:
         extend(kind)
 
     # Numba takes a fuse array for NumPy's already, but the C code that opens an argument does not.
+    import_module("numba.core.boxing")  # which fills this table
     unboxers = import_module("numba.core.pythonapi")._unboxers.functions
     unbox_numpy = unboxers[types.Array]
 

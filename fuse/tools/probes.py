@@ -19,7 +19,7 @@ from fuse.base import placement
 from fuse.base.authorship import is_fuses, is_users
 from fuse.engine import runtime
 from fuse.engine.program import Program
-from fuse.frontend import conversion
+from fuse.frontend import arrays, conversion
 from fuse.frontend.arrays import Array
 from fuse.frontend.fallback import Call
 from fuse.frontend.routing import Route
@@ -34,7 +34,7 @@ OVERHEAD, PROFILING, REST = "overhead", "profiling", "the rest"
 Line = tuple[str, int]  # a file, and a line in it
 
 # Members of Array that do no work, or that Python needs as they are.
-_UNTIMED = {"__class__", "__class_getitem__", "__dir__", "__hash__", "__len__", "__new__"}
+_UNTIMED = {"__class_getitem__", "__dir__", "__hash__", "__len__", "__new__"}
 
 
 class Visit:
@@ -280,7 +280,9 @@ def _calibrate() -> None:
 def _install() -> None:
     if not _unseen_seconds:
         _calibrate()
-    for name, member in (vars(at_once.Operators) | vars(Array)).items():
+    # Array's other methods go through `at_once.call` or a route.
+    own = {k: v for k, v in vars(Array).items() if getattr(v, "__module__", "") == arrays.__name__}
+    for name, member in (vars(at_once.Operators) | own).items():
         is_public = name.endswith("__") or not name.startswith("_")
         if is_public and callable(member) and name not in _UNTIMED:
             judge = partial(_by_operands, name.strip("_"))

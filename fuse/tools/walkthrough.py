@@ -143,6 +143,10 @@ def walk_through(function: Callable[..., Any], args: Sequence[Any]) -> Plan:
     args = mapped(_copy, tuple(args), (Array, np.ndarray))
     given = found(args, Array)
     evaluate(given)  # their own pending work is not the function's
+    with LOCK:
+        for array in given:
+            if array._cell is not None:
+                array._cell.claim()  # nor is the copy that a write would otherwise make
     walk = _Walk()
     with probes.listening(walk):
         result = function(*args)

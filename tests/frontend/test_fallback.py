@@ -159,7 +159,7 @@ def test_every_name_of_numpy_resolves():
     for module in ("", "linalg", "fft", "random", "testing", "polynomial", "emath", "ma"):
         ours, theirs = (getattr(xp, module) if module else xp for xp in (fuse, np))
         assert [name for name in theirs.__all__ if name[0] != "_" and not hasattr(ours, name)] == []
-    assert "median" in dir(fuse) and "median" not in fuse.__all__
+    assert "median" in dir(fuse) and "median" in fuse.__all__
     assert fuse.poly1d is np.poly1d and fuse.linalg.LinAlgError is np.linalg.LinAlgError
     assert pickle.loads(pickle.dumps((fuse.median, fuse.sin)))[0]([1, 2, 6]) == 2
     with pytest.raises(AttributeError, match="'fuse' has no attribute 'nonesuch'"):

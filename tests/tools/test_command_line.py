@@ -55,7 +55,8 @@ def test_demo(capsys, device):
     assert text.count("fused_kernel") == 1 and "\x1b" not in text
     assert float(re.search(r"largest difference .* is (\S+)\.", text)[1]) < 1e-11
     assert f"Timings on {get_device(device).name}: {get_device(device).description}" in text
-    assert re.findall(r"^ +(\w+) +[\d.,]+ [mµ]?s ", text, re.M) == ["fused", "unfused", "NumPy"]
+    rows = re.findall(r"^ +(\w+)[a-z ,]* [\d.,]+ [mµ]?s ", text, re.M)
+    assert rows == ["fused", "forced", "unfused", "NumPy"]
 
 
 def test_the_demo_prices_options():

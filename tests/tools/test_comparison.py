@@ -3,7 +3,8 @@ import pytest
 from checks import assert_same
 
 import fuse
-from fuse.tools.comparison import difference
+import fuse.numpy as xp
+from fuse.tools.agreement import compare_text, difference
 
 X = np.linspace(1, 2, 1000)
 
@@ -16,17 +17,63 @@ def compare(*args, **kwargs):
     return fuse.compare(*args, **{"seconds": 0, "progress": False} | kwargs)
 
 
-def test_three_variants_with_their_launches_and_bytes():
+def test_each_variant_with_its_path_launches_and_bytes():
     x = fuse.asarray(X)
-    with fuse.options(min_kernel_size=2**40):
-        result = compare(chain, x, 3.0)
-    rows = [(row.variant, row.size, row.launches, row.bytes_moved) for row in result.rows]
-    assert rows == [("fused", 1000, 1, 16000), ("unfused", 1000, 3, 56000), ("NumPy", 1000, 0, 0)]
+    result = compare(chain, x, 3.0)
+    assert [(r.variant, r.path, r.size, r.launches, r.bytes_moved) for r in result.rows] == [
+        ("fused", "compiled", 1000, 1, 16000),
+        ("forced kernel", "compiled", 1000, 1, 16000),
+        ("unfused", "compiled", 1000, 3, 56000),
+        ("NumPy", "", 1000, 0, 0),
+    ]
+    assert all(row.first_seconds > 0 for row in result.rows) and "first call" in str(result)
     assert result.agrees and not result.replayed
     for row in result.rows:
         assert len(row.samples) >= 5 and row.quartiles[0] <= row.median <= row.quartiles[1]
     assert result.speedup() == result.timing("numpy").median / result.timing("fused").median
     assert x._device.description in str(result) and "equal NumPy's exactly" in str(result)
+
+
+@pytest.mark.cpu
+def test_the_headline_is_what_a_program_gets():
+    with fuse.options(min_kernel_size=2000):
+        result = compare(chain, X)
+    fused, forced = result.timing("fused"), result.timing("forced kernel")
+    assert (fused.path, fused.launches, forced.path, forced.launches) == (
+        "at once",
+        0,
+        "compiled",
+        1,
+    )
+    assert result.speedup() == result.timing("NumPy").median / fused.median
+
+
+def test_a_function_written_for_fuse_numpy_is_compared_with_numpy_itself():
+    modules = set()
+
+    def rooted(x):
+        modules.add((xp.__name__, type(x)))
+        return xp.sqrt(x)
+
+    assert not compare(rooted, X).replayed and xp is fuse.numpy
+    assert modules == {("numpy", np.ndarray), ("fuse.numpy", fuse.Array)}
+
+
+@pytest.mark.parametrize(
+    ("got", "want", "agrees"),
+    [
+        ("total 1.0000001\n", "total 1.0000002\n", True),
+        ("[1.5  2.25]", "[1.5 2.25]", True),
+        ("-0.0 0.1235", "0.0 0.1234", True),
+        ("0.2", "0.1", False),
+        ("1000001 steps", "1000002 steps", False),
+        ("1e-20", "2e-20", False),
+        ("nan", "1.0", False),
+        ("a\nb", "a", False),
+    ],
+)
+def test_printed_text_is_compared_by_its_numbers(got, want, agrees):
+    assert compare_text(got, want).agrees == agrees
 
 
 def test_every_timed_call_launches():

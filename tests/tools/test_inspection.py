@@ -198,3 +198,53 @@ def test_highlighting_keeps_the_text():
     marked = ElementTree.fromstring(f"<pre>{highlight.as_html(source)}</pre>")
     assert "".join(marked.itertext()) == source
     assert {"load", "divide", "f32"} <= {span.text for span in marked}
+
+
+def normalised(x):
+    y = np.exp(x - x.max())
+    middle = np.median(y)
+    x[0] = 0
+    return y / middle
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(("limit", "path"), [(0, "compiled"), (1000, "at once")])
+def test_a_function_shows_all_that_it_runs_in_order(limit, path):
+    with fuse.options(min_kernel_size=limit):
+        x = ramp(100) + 1
+        plan, text = fuse.explain(normalised, x), fuse.source(normalised, x)
+    steps = [(step.name.rsplit("_", 1)[0], step.path) for step in plan.steps]
+    assert steps[:3] == [("max", path), ("subtract_exp", path), ("median", "fallback")]
+    assert steps[-1] == ("divide", path) and len(steps) == 5
+    assert x[0] == 1  # the function had a copy
+    assert text.index(plan.kernels[1].source) < text.index("NumPy runs 'median'")
+    assert "middle = np.median(y)" in str(plan) and "fallback" in plan._repr_html_()
+    assert ("NumPy does the work" in str(plan)) == bool(limit)
+
+
+@pytest.mark.cpu
+def test_a_function_of_numpy_arrays_and_a_long_loop():
+    def damped(x, steps):
+        for _ in range(steps):
+            x = x * 0.5
+        return x
+
+    with fuse.options(min_kernel_size=1000):
+        assert fuse.source(damped, np.ones(5), 1) == fuse.source(fuse.asarray(np.ones(5)) * 0.5)
+        plan = fuse.explain(damped, np.ones(5), 5000)
+    assert plan.steps[-1].calls == 5000 - 256 and "NumPy: further" in str(plan)
+
+
+@pytest.mark.cpu
+def test_a_plan_says_which_path_and_why():
+    def path(array):
+        (kernel,) = fuse.explain(array).kernels
+        assert f"{kernel.path}: {kernel.why}" in " ".join(str(fuse.explain(array)).split())
+        return kernel.path
+
+    pending = ramp(50) * 2
+    assert path(pending) == "compiled"
+    with fuse.options(min_kernel_size=100):
+        assert path(ramp(50) * 2) == path((ramp(50) * 2).sum()) == "at once"
+        assert path(pending) == "replayed through NumPy"
+        assert path(ramp(500) * 2) in ("plain", "compiled")
