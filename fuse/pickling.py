@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from fuse.base import redirection
 from fuse.base.errors import DeviceError
 from fuse.frontend.conversion import asarray
 
@@ -59,9 +58,10 @@ class WithPlainPickles:
 
 def reduced(array: Any) -> Any:
     # NumPy pickles the values: as a scalar for a value, and out of band where that is offered.
-    values = array._value() if array._is_value else array._laid_out().copy("K")
-    if _plain.get() or redirection.is_active():
-        return values.__reduce__()
+    if array._is_value:
+        values = array._value()
+    else:
+        values = np.asarray(array) if array.device == "cpu" else array._laid_out()
     return restore, (VERSION, values, array.device)
 
 

@@ -41,6 +41,9 @@ def inverse(order: tuple[int, ...]) -> tuple[int, ...]:
 
 def miniature(shape: Shape, strides: Shape, dtype: DType = BOOL, dense: bool = True) -> Host:
     """Zeros, laid out like an array. One that is not `dense` has gaps between its elements."""
+    if 0 in shape:  # an empty slice still has the strides of its array
+        full = miniature(tuple([extent or 3 for extent in shape]), strides, dtype, dense)
+        return full[tuple([slice(None if extent else 0) for extent in shape])]
     small = tuple(min(extent, 3) for extent in shape)
     stored = [extent if stride else min(extent, 1) for extent, stride in zip(small, strides)]
     order = order_of(shape, strides) or tuple(range(len(shape)))
@@ -56,5 +59,5 @@ def elementwise_order(*layouts: tuple[Shape, Shape]) -> Order:
     if not any(order_of(*layout) for layout in layouts):
         return None
     operands = [miniature(*layout) for layout in layouts]
-    result = np.nditer([*operands, None], ["zerosize_ok"]).operands[-1]  # type: ignore[list-item]
+    result = np.nditer([*operands, None], ["zerosize_ok"]).operands[-1]
     return order_of(result.shape, result.strides)

@@ -41,7 +41,7 @@ def segments(op: AnyOp, data: Any, shapes: list[Shape]) -> list[list[Segment]]:
     if op is ROLL:
         found = [[Segment(0, k, n - k), Segment(k, n)] for k, n in zip(data, shape)]
     elif op is PAD:
-        found = [_padded(n, *data.widths[k], data.mode, k) for k, n in enumerate(shape)]
+        found = [_padded(n, data.widths[k], data.mode, k) for k, n in enumerate(shape)]
     else:
         found = [[Segment(0, n)] for n in shape]
         ends = list(accumulate(each[data] for each in shapes))
@@ -49,7 +49,8 @@ def segments(op: AnyOp, data: Any, shapes: list[Shape]) -> list[list[Segment]]:
     return [[each for each in axis if each.end > each.start] for axis in found]
 
 
-def _padded(extent: int, before: int, after: int, mode: str, axis: int) -> list[Segment]:
+def _padded(extent: int, widths: tuple[int, int], mode: str, axis: int) -> list[Segment]:
+    before, after = widths
     end, last = before + extent, extent - 1
     inside = Segment(before, end)
     if mode == "constant":

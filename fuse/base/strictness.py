@@ -1,5 +1,6 @@
 """Whether the program has asked to hear of floating-point errors, which kernels cannot report."""
 
+import re
 import warnings
 from typing import Any
 
@@ -7,6 +8,8 @@ import numpy as np
 
 # NumPy makes a new object here for each `errstate`. Asking `geterr` would cost a microsecond.
 _state = np._core._ufunc_config._extobj_contextvar.get  # type: ignore[attr-defined]
+
+_NUMPYS_WORDS = re.compile(r"(?i)divide|flow|invalid|encountered|nan|empty|freedom|^\.[*+]$")
 
 _known: tuple[Any, Any, bool] = (None, None, False)
 
@@ -24,12 +27,11 @@ def errors_are_watched() -> bool:
 
 
 def _warnings_raise() -> bool:
-    kinds = ("divide by zero", "overflow", "invalid value")
     for action, text, category, module, line in warnings.filters:
         if not issubclass(RuntimeWarning, category):
             continue
         if action == "error":
-            if not text or any(text.match(f"{kind} encountered in ") for kind in kinds):
+            if not text or _NUMPYS_WORDS.search(getattr(text, "pattern", "")):
                 return True
         elif not (text or module or line):
             return False

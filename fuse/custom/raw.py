@@ -133,7 +133,7 @@ class RawKernel:
         if device.name == "cpu":
             raise DeviceError(_GPU_ONLY)
         if device not in self._functions:
-            self._functions[device] = device.prepare_raw(self._unit)
+            self._functions[device] = cast(Any, device).prepare_raw(self._unit)
         return self._functions[device]
 
 

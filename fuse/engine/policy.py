@@ -87,9 +87,7 @@ def hoarded() -> list[list[Node]]:
     loads = [node for buffer in orphans for node in buffer.live_readers()]
     waiting = [node for node in post_order(loads, _pending_users) if node.args and is_named(node)]
     waiting = [node for node in waiting if not is_inflated(node)]
-    # NumPy would hold these results, and the inputs of the line that is running.
-    results = [node.nbytes for node in waiting]
-    if kept <= SPARE_BYTES + sum(results) + max(results, default=0):
+    if kept <= SPARE_BYTES + sum([node.nbytes for node in waiting]):  # NumPy would hold those
         return []
     groups: list[list[Node]] = []
     met: set[Node] = set()

@@ -13,9 +13,10 @@ from fuse.base.elements import Host
 from fuse.base.errors import CompileError, MissingCompilerError
 from fuse.base.layout import View, distinct, is_contiguous, permute, span, whole
 from fuse.base.orders import inverse, order_of
-from fuse.base.primitives import LOAD
+from fuse.base.primitives import COPY, LOAD
 from fuse.base.settings import current
 from fuse.engine import policy
+from fuse.engine.costs import CACHE_BYTES
 from fuse.engine.paths import is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, program_for
 from fuse.ir.graph import LOCK, Node, copy_of, load
@@ -32,6 +33,9 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
                 continue
             if 0 in node.shape:
                 node.become(allocate(node.device, node.shape, node.dtype))
+            elif node.op is COPY and _is_large_zeros(node):
+                # The system's own, which take no memory until they are touched.
+                node.become(adopt(node.device, np.zeros(node.shape, node.dtype)))
             else:
                 roots.append(node)
         if not roots:
@@ -51,6 +55,12 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
             _compute_groups([*groups, roots], in_stages)
         elif not try_kernels(program, walk):
             program.interpret(walk)
+
+
+def _is_large_zeros(node: Node) -> bool:
+    fill = node.args[0]
+    large = node.nbytes >= 2 * CACHE_BYTES and numpy_may_help(node.device)
+    return large and type(fill) is not Node and not any(fill.tobytes())
 
 
 def _compute_groups(groups: list[list[Node]], in_stages: bool) -> None:

@@ -10,6 +10,7 @@ from fuse.base.nesting import found, mapped
 from fuse.base.orders import Order, order_of
 from fuse.base.primitives import CUSTOM
 from fuse.base.settings import current, recording
+from fuse.base.strictness import errors_are_watched
 from fuse.engine.runtime import to_host
 from fuse.frontend.arrays import Array, can_hold
 from fuse.frontend.attributes import Flat
@@ -17,10 +18,11 @@ from fuse.frontend.exchange import imported, is_on_gpu, is_shareable
 from fuse.frontend.routing import miniature_of
 from fuse.ir.graph import Node, load, remember
 from fuse.ir.storage import upload
-from fuse.recording.at_once import HELD, NUMBERS, REFUSED, hosts_of, journalled_copy
+from fuse.recording.at_once import HELD, REFUSED, hosts_of, journalled_copy
 from fuse.recording.evaluation import evaluate
 from fuse.recording.handle import make
 from fuse.recording.indexing import unsafe_cast
+from fuse.recording.operators import NUMBERS
 from fuse.recording.transfer import from_host
 
 __all__ = [
@@ -132,7 +134,9 @@ def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, devic
         pieces = [asarray(item, dtype, device=target.name) for item in nested]
         if all([type(piece) is Array for piece in pieces]):
             with recording():
-                return asarray(Array._stack(pieces), dtype, order if order in ("F", "f") else "C")
+                return asarray(
+                    inside[0]._stack(pieces), dtype, order if order in ("F", "f") else "C"
+                )
     evaluate(inside)
     host = np.array(mapped(Array._value, nested, Array), dtype, order=order or "C")
     return Array._placed(host, target) if can_hold(host) else host
@@ -142,7 +146,9 @@ def _from_array(a: Array, dtype: Any, order: Any, device: str | None, copy: bool
     target = a._device if device is None else current().target(device)
     dtype = a.dtype if dtype is None else np.dtype(dtype)
     if not supported(dtype):
-        return _foreign(np.asarray(a, dtype, order, copy=copy), (), device and target, None, True)
+        return _foreign(
+            np.asarray(a, dtype, order, copy=copy), (), target if device else None, None, True
+        )
     order = order.upper() if isinstance(order, str) else "K"
     wanted = order_like(a, order)
     fits = order not in "CF" or a.flags[order]
@@ -151,6 +157,8 @@ def _from_array(a: Array, dtype: Any, order: Any, device: str | None, copy: bool
     if copy is False:
         raise ValueError("unable to avoid a copy when the dtype, order or device changes")
     limit = current().at_once
+    if dtype != a.dtype and not current().lazy and not a._is_traced and errors_are_watched():
+        return Array._placed(np.array(a._peek(), dtype, order=order), target)  # a cast may overflow
     if target.name == "cpu" and dtype in HELD and (a.size < limit or (limit and a._is_shared())):
         if (host := a._memory()) is not None:
             return journalled_copy(Array._adopted(np.array(host, dtype, order=order)), a)
@@ -200,7 +208,7 @@ def array(
     dtype: Any = None,
     *,
     copy: bool | None = True,
-    order: str | None = "K",
+    order: Any = "K",
     subok: bool = False,
     ndmin: int = 0,
     device: str | None = None,
@@ -210,7 +218,7 @@ def array(
     """Like `asarray`, but copies by default."""
     is_subclass = subok and isinstance(object, np.ndarray)
     if options or (is_subclass and type(object) not in (np.ndarray, Array)):
-        host = np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)  # type: ignore[call-overload]
+        host = np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)
         return asarray(host, device=device) if can_hold(host) else host
     result = converted(object, dtype, order, device, copy, shares=True)
     return result[(None,) * (ndmin - result.ndim)] if ndmin > result.ndim else result
@@ -257,5 +265,5 @@ def from_dlpack(x: Any, /, *, device: str | None = None, copy: bool | None = Non
     """An array that shares the memory of `x`, unless `copy` or another `device` needs a copy."""
     if not hasattr(x, "__dlpack_device__"):
         raise AttributeError(f"{type(x).__name__} does not support DLPack: use fuse.asarray")
-    shared = x if isinstance(x, Array) else imported(x)
+    shared = x[...] if isinstance(x, Array) else imported(x)
     return asarray(shared, device=device or shared.device, copy=copy)

@@ -75,14 +75,21 @@ class Call:
 
     def run(self, function: Callable[..., Any], writes: bool) -> Any:
         """Unless it `writes`, `function` only reads its arguments, and keeps none."""
+        if self.traced and not self.is_closed:
+            raise self._loss()
         evaluate(self.arrays)  # together, so that they share kernels
         args, kwargs = mapped(lambda a: self._lend(a, writes), (self.args, self.kwargs), Array)
+        if self.traced and self.hosts:  # copies, to see whether a value would leave the graph there
+            spares = {id(host): host.copy("K") for host in self.hosts}
+            args, kwargs = mapped(lambda h: spares.get(id(h), h), (args, kwargs), np.ndarray)
         try:
             result = function(*args, **kwargs)
         finally:
             for array, host, before in self.copies:
                 if host.tobytes() != before:
                     array._write(self._node(host, array._device))
+        if self.traced and any([spares[id(h)].tobytes() != h.tobytes() for h in self.hosts]):
+            raise self._loss()
         if self.name and any([array.device != "cpu" for array in self.arrays]):
             _warn_of_round_trips(self.name)
         return self.finish(result)
@@ -93,7 +100,7 @@ class Call:
         for other, host in self.seen[:16]:
             if other is array:
                 return host
-        if array.device == "cpu" and not array._is_traced:
+        if array.device == "cpu" and not self.traced:
             host = array._exposed() if writes else array._peek()
         else:
             host = np.array(array._peek(), order="F" if array.flags.fnc else "C")
@@ -106,14 +113,17 @@ class Call:
     def finish(self, result: Any) -> Any:
         """Make fuse's arrays of those in `result`."""
         if self.traced and not all(map(_cannot_hide_a_gradient, found(result, Leaf))):
-            raise GradientError(
-                f"{user_line()}: cannot differentiate through {self.name}, whose result is not a "
-                "fuse array. Use fuse.stop_gradient(x) if a constant is meant"
-            )
+            raise self._loss()
         if isinstance(result, tuple | list | dict):
             roots = Counter([id(_root(host)) for host in found(result, np.ndarray)])
             self.shared_roots = {root for root, count in roots.items() if count > 1}
         return mapped(self._result, result, (np.ndarray, np.generic))
+
+    def _loss(self) -> GradientError:
+        return GradientError(
+            f"{user_line()}: cannot differentiate through {self.name}, which takes a value out of "
+            "fuse. Use fuse.stop_gradient(x) if a constant is meant"
+        )
 
     def _result(self, host: Any) -> Any:
         for array, given in self.seen:

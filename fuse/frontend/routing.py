@@ -18,7 +18,7 @@ import numpy as np
 
 from fuse.base.elements import supported
 from fuse.base.errors import GradientError
-from fuse.base.nesting import mapped
+from fuse.base.nesting import found, mapped
 from fuse.base.ops import CHEAP
 from fuse.base.orders import Order, is_like_c, miniature, order_of
 from fuse.base.settings import current, enter, leave
@@ -162,6 +162,8 @@ class Route(Function):
                 if self.rehearsal:
                     result = self.rehearsal(args, kwargs)
                 else:
+                    if self.size is not None:  # then a list of numbers is an operand too
+                        args = [np.asarray(a) if _is_numbers(a) else a for a in args]
                     small, named = mapped(miniature_of, (args, kwargs), (Array, np.ndarray))
                     result = self.plain(*small, **named)
         except (ValueError, TypeError, IndexError, ZeroDivisionError):
@@ -239,6 +241,10 @@ def _is_plain_tensor(kind: type) -> bool:
 
 def _names_a_gpu(kwargs: dict[str, Any]) -> bool:
     return kwargs.get("device") is not None and current().target(kwargs["device"]).name != "cpu"
+
+
+def _is_numbers(value: Any) -> bool:
+    return isinstance(value, list | range) and len(value) > 3 and not found(value, Array)
 
 
 def _is_in_c_order(array: Any) -> bool:

@@ -5,9 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from fuse.base.layout import index, is_basic, whole
+from fuse.base.layout import index, is_basic, span, whole
 from fuse.base.nesting import found, mapped
 from fuse.base.settings import current
+from fuse.base.strictness import errors_are_watched
 from fuse.engine.costs import CACHE_BYTES
 from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
@@ -15,7 +16,7 @@ from fuse.frontend.routing import Route, miniature_of
 from fuse.ir.graph import LOCK
 from fuse.recording import indexing
 from fuse.recording.at_once import HELD, view_in
-from fuse.recording.evaluation import as_scalar, evaluate, values_of
+from fuse.recording.evaluation import as_scalar, evaluate
 
 
 def get(array: Array, key: Any) -> Any:
@@ -45,20 +46,29 @@ def put(array: Array, key: Any, value: Any) -> None:
     on_host = all([a.device == "cpu" and not a._is_traced for a in arrays]) and array.dtype in HELD
     if not (on_host and _numpy_writes(array, items, basic, value)):
         return indexing.setitem(array, items, value)
+    if not array.flags.writeable:
+        raise ValueError("assignment destination is read-only")
     with LOCK:
         evaluate(arrays[1:])
         items, value = mapped(Array._peek, (items, value), Array)
         array._note_write()
-        if array._cell is not None and array._linked().writeable:
+        if array._cell is not None:
             array._cell.claim()
-            array._memory()
-        values_of(array)[items] = value
+        array._memory()[items] = value
     return None
 
 
 def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any) -> bool:
     limit = current().at_once
-    if array._is_value or not (limit or array._is_shared()):
+    if array._is_value:
+        return False
+    if getattr(value, "dtype", array.dtype) != array.dtype and errors_are_watched():
+        return True  # a cast may overflow
+    if not array._is_whole() and array._cell is not None and array.size:
+        low, high = span(array._layout())
+        if high - low < array.size:
+            return True  # some elements are one, and which write wins is NumPy's to say
+    if not (limit or array._is_shared()):
         return False
     at_hand = not isinstance(value, Array) or value._is_shared()
     if basic:

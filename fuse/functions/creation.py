@@ -196,6 +196,8 @@ def linspace(
         raise ValueError(f"Number of samples, {num}, must be non-negative.")
     device = device or next((end.device for end in (start, stop) if isinstance(end, Array)), None)
     traced = _any_traced(start, stop)
+    if not traced and max(np.ndim(start), np.ndim(stop)) > 1:  # their order in memory would matter
+        return fallback(np.linspace, start, stop, num, endpoint, retstep, dtype, axis)
     ends = start, stop
     start, stop = (np.array(as_array(end)._peek()) if traced else _number(end) for end in ends)
     # Two samples give NumPy's working type and its shape for the ends.

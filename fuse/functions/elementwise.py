@@ -179,6 +179,8 @@ def nan_to_num(
         result = where(_apply("isnan", x), number(nan), x)
         result = where(x == np.inf, info.max if posinf is None else number(posinf), result)
         result = where(x == -np.inf, info.min if neginf is None else number(neginf), result)
+    elif not copy:
+        return x
     return deliver(result._read(), None if copy else x, "nan_to_num")
 
 
@@ -210,4 +212,5 @@ def copyto(dst: Any, src: Any, casting: Any = "same_kind", where: Any = True) ->
     if type(src) in (int, float, complex):
         src = np.result_type(dst.dtype, src).type(src)
     (node,) = operands(src, beside=(dst,))
+    node = recorder.fitted(node, dst.shape)
     deliver(node, dst, "copyto", casting, where)

@@ -23,6 +23,7 @@ from fuse.ir.graph import load
 from fuse.ir.storage import allocate
 from fuse.recording import advanced, gathers, recorder
 from fuse.recording.indexing import unsafe_cast
+from fuse.recording.operators import PYTHON_NUMBERS
 
 __all__ = [
     "append",
@@ -67,6 +68,8 @@ def concatenate(
     arrays: Any, /, axis: Any = 0, out: Any = None, *, dtype: Any = None, casting: Any = "same_kind"
 ) -> Any:
     """Join arrays along an existing axis."""
+    if isinstance(arrays, list | tuple) and any([type(a) in PYTHON_NUMBERS for a in arrays]):
+        return NotImplemented  # their types give way to the arrays'
     pieces = together(arrays)
     if not pieces:
         raise ValueError("need at least one array to concatenate")
@@ -142,7 +145,7 @@ def column_stack(tup: Any) -> Any:
 
 def append(arr: Any, values: Any, axis: Any = None) -> Any:
     """`arr` followed by `values`."""
-    return concatenate([arr, values], axis)
+    return concatenate(together([arr, values]), axis)
 
 
 def unstack(x: Any, /, *, axis: int = 0) -> tuple[Array, ...]:

@@ -42,6 +42,8 @@ class _Sample:
         self.axes = axes_of(axis, len(node.shape))
         default = FLOAT64 if node.dtype.kind in "biu" else node.dtype
         self.dtype = checked(default if dtype is None else dtype)
+        if category(self.dtype) not in "fc":
+            raise TypeError(f"a mean or a spread in {self.dtype} is left to NumPy")
         self.work = widened(self.dtype)
         mask = None if where is True else mask_for(where, node)
         if skip_nan and category(node.dtype) in "fc":
@@ -60,7 +62,7 @@ class _Sample:
         else:
             # As in NumPy, the quotient is rounded from float64. Where float32 holds the count
             # that is the float32 quotient, which is cheaper.
-            number = max(self.count - ddof, 0)
+            number = max(self.count - float(ddof), 0)
             exact = dtype == FLOAT32 and number == int(number) and number <= 2**24
             count = recorder.constant(number, FLOAT32 if exact else FLOAT64, total.device)
         return recorder.cast(recorder.call("divide", total, count), dtype)

@@ -103,7 +103,7 @@ _give("outer meshgrid", size=of_outer)
 _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=_blas_has_it, settles=True)
-_give("dot inner vdot", ordered=True)
+_give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
 _give("sum prod max min amax amin mean norm", prefers_numpy=_is_cached)
 _give(

@@ -187,7 +187,7 @@ def einsum(
     extents = extents_of([array.shape for array in arrays], labels)
     nodes = [array._read() for array in arrays]
     kind = _type("einsum", nodes, dtype, casting)
-    if len(nodes) == 1 and out is None and dtype is None and set(labels[0]) == set(result):
+    if len(nodes) == 1 and out is None and set(labels[0]) == set(result):
         if not isinstance(values[0], Array):
             return NotImplemented  # a view of the caller's own memory
         layout = arrays[0]._layout()

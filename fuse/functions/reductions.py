@@ -14,7 +14,7 @@ from fuse.base.layout import broadcast, whole
 from fuse.base.primitives import ARGMAX, ARGMIN, FMAX, FMIN, MAX, MIN, PROD, SUM, Reducer
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array
-from fuse.frontend.outputs import deliver, deliver_exactly, mask_of
+from fuse.frontend.outputs import deliver_exactly, mask_of
 from fuse.ir.graph import Node, copy_of, view_of
 from fuse.recording import recorder
 from fuse.recording.indexing import unsafe_cast
@@ -197,7 +197,7 @@ def ptp(a: Any, axis: Any = None, out: Any = None, keepdims: bool = False) -> An
     """The largest element less the smallest."""
     a = as_array(a)
     spread = max(a, axis, keepdims=keepdims) - min(a, axis, keepdims=keepdims)
-    return deliver(spread._read(), out, "ptp")
+    return deliver_exactly(spread._read(), out, "ptp")
 
 
 def any(
@@ -239,6 +239,8 @@ def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False)
 
 
 def _scan(reducer: Reducer, a: Any, axis: Any, dtype: Any, out: Any) -> Any:
+    if isinstance(axis, tuple | bool):
+        return NotImplemented
     node = as_array(a)._read()
     if axis is None or not node.shape:
         node = recorder.reshape(node, (node.size,))

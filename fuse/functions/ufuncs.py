@@ -72,6 +72,8 @@ class Ufunc(at_once.Ufunc):
         if args[nin:] and out is not None:
             raise TypeError("cannot specify 'out' as both a positional and keyword argument")
         outs = out if isinstance(out, tuple) else args[nin:] or (out,)
+        if out is not None and (len(out) if isinstance(out, tuple) else 1) != nout:
+            return NotImplemented
         outs += (None,) * (nout - len(outs))
         dtype = None if dtype is None else checked(dtype)
         inputs = operands(*args[:nin], beside=outs)
@@ -83,6 +85,9 @@ class Ufunc(at_once.Ufunc):
                     safe = recorder.where(mask_of(where, operand), operand, np.True_)
                     inputs[place] = recorder.inner(safe)
         nodes = [recorder.apply(op, inputs, dtype, casting) for op in self._ops]
+        given = [(out, node) for out, node in zip(outs, nodes) if out is not None]
+        if nout > 1 and any([(o.shape, o.dtype) != (n.shape, n.dtype) for o, n in given]):
+            return NotImplemented  # so that the first is not written before the second is refused
         results = [deliver(node, out, name, casting, where) for node, out in zip(nodes, outs)]
         return results[0] if nout == 1 else tuple(results)
 

@@ -119,6 +119,8 @@ def squeeze(a: Any, axis: Any = None) -> Array:
     """Remove axes of extent 1."""
     a = as_array(a)
     units = [axis for axis, extent in enumerate(a.shape) if extent == 1]
+    if (axis is None and not units) or (not a.ndim and axis in (0, -1)):
+        return a
     gone = units if axis is None else normalize_axis_tuple(axis, a.ndim)
     if not set(gone) <= set(units):
         raise ValueError("cannot select an axis to squeeze out which has size not equal to one")
@@ -129,6 +131,8 @@ def flip(m: Any, axis: Any = None) -> Array:
     """Reverse the given axes, or all of them."""
     m = as_array(m)
     axes = range(m.ndim) if axis is None else normalize_axis_tuple(axis, m.ndim)
+    if not m.ndim:
+        return Array._new(m._read())
     return _indexed(m, [slice(None, None, -1 if axis in axes else 1) for axis in range(m.ndim)])
 
 
@@ -154,7 +158,8 @@ def broadcast_to(array: Any, shape: Any, subok: bool = False) -> Array:
 
 def broadcast_arrays(*args: Any, subok: bool = False) -> tuple[Array, ...]:
     """Views of the arrays in their common shape."""
-    arrays = together(args)
+    on_cpu = all([a.device == "cpu" for a in args if isinstance(a, Array)])
+    arrays = together([Array._wrapping(a) if on_cpu and type(a) is np.ndarray else a for a in args])
     shape = layout.broadcast_shapes((), *(a.shape for a in arrays))
     return tuple(
         a if a.shape == shape else a._view(layout.broadcast(a._layout(), shape)) for a in arrays

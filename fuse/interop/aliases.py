@@ -7,13 +7,16 @@ and object of the user's that those lead to. Where that is too much to look thro
 counts as reached.
 """
 
+import ctypes
 import gc
 import sysconfig
 from collections.abc import Callable, Iterable
+from contextvars import ContextVar
 from functools import cache, lru_cache
 from sys import modules
-from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
+from weakref import ProxyTypes, ref
 
 import numpy as np
 
@@ -22,7 +25,9 @@ from fuse.frontend.arrays import Array
 from fuse.recording.at_once import INERT
 
 MAX_OBJECTS = 2000
-_BARREN = (INERT - {type}) | {BuiltinFunctionType, np.ufunc, range, bytes}
+_BARREN = (INERT - {type, int, np.int64, np.uint64}) | {np.ufunc, range, bytes}
+# These lead to memory that cannot be found from here.
+_OPAQUE = (np.flatiter, np.nditer, np.broadcast, ctypes._Pointer, ctypes.c_void_p, *ProxyTypes)
 
 
 class Reach:
@@ -31,6 +36,7 @@ class Reach:
     def __init__(self, roots: Iterable[Any], is_array: Callable[[Any], bool]) -> None:
         self.ids: set[int] = set()
         self.arrays: list[Any] = []
+        self.numbers: set[int] = set()  # any might be an address
         self.complete = False
         names: set[str] = set()
         spaces: list[dict[str, Any]] = []  # of modules, where only the names in use count
@@ -38,13 +44,22 @@ class Reach:
         while queue:
             while queue:
                 value = queue.pop()
+                if isinstance(value, int | np.integer):
+                    self.numbers.add(int(value))
+                    continue
                 if type(value) in _BARREN or id(value) in self.ids:
                     continue
                 self.ids.add(id(value))
                 if len(self.ids) + len(queue) > MAX_OBJECTS:
                     return
+                if isinstance(value, _OPAQUE):
+                    return
                 if isinstance(value, Array | memoryview) or is_array(value):
                     self.arrays.append(value)
+                    holds_objects = isinstance(value, np.ndarray) and value.dtype.hasobject
+                    queue += value.ravel().tolist() if holds_objects else []
+                elif isinstance(value, ref | ContextVar):
+                    queue.append(value() if isinstance(value, ref) else value.get(None))
                 elif isinstance(value, FunctionType):
                     queue += _behind_function(value, names)
                 elif isinstance(value, ModuleType):
@@ -55,10 +70,13 @@ class Reach:
                 elif type(value).__module__.partition(".")[0] != "fuse":
                     queue += [each for each in gc.get_referents(value) if type(each) not in _BARREN]
             found = [space[name] for space in spaces for name in names & space.keys()]
-            queue = [
-                each for each in found if id(each) not in self.ids and type(each) not in _BARREN
-            ]
+            queue = [each for each in found if self._is_new(each)]
         self.complete = True
+
+    def _is_new(self, value: Any) -> bool:
+        if isinstance(value, int | np.integer):
+            return int(value) not in self.numbers
+        return type(value) not in _BARREN and id(value) not in self.ids
 
 
 def _behind_function(function: FunctionType, names: set[str]) -> list[Any]:
@@ -69,7 +87,8 @@ def _behind_function(function: FunctionType, names: set[str]) -> list[Any]:
     if not names or not _is_installed(function.__module__):
         used, space = _names_in(function.__code__), function.__globals__
         names.update(used)
-        found += [space[name] for name in used if name in space]
+        everything = not used.isdisjoint(("globals", "eval", "exec"))
+        found += [space[name] for name in (list(space) if everything else used) if name in space]
     return found
 
 

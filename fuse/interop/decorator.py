@@ -5,13 +5,14 @@ import sys
 from array import array as array_type
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
-from copy import copy as shallow_copy
 from functools import wraps
 from inspect import isgenerator
 from mmap import mmap
+from threading import get_ident
 from typing import Any, ParamSpec
 
 import numpy as np
+from numpy.lib.array_utils import byte_bounds
 
 from fuse.base.nesting import Leaf, found, mapped_items
 from fuse.base.settings import current, options
@@ -41,14 +42,14 @@ def fused(function: Callable[P, Any]) -> Callable[P, Any]:
 
 def run_fused(function: Callable[..., Any], args: Any, kwargs: Any) -> Any:
     loan = _Loan(function, (*args, *kwargs.values()))
-    if not loan.arrays:
+    if loan.first is None:
         return function(*args, **kwargs)
-    args, kwargs = [*map(loan.lent, args)], {k: loan.lent(v) for k, v in kwargs.items()}
-    device = loan.first_array.device
     try:
+        args, kwargs = [*map(loan.lent, args)], {k: loan.lent(v) for k, v in kwargs.items()}
+        device = loan.device.name
         with nullcontext() if current().device == device else options(device=device):
             result = function(*args, **kwargs)
-        evaluate(found((result, [copy for _, _, copy in loan.containers]), Array))
+        evaluate(found((result, loan.containers), Array))
     finally:
         loan.end()
     return _exporting(result, loan) if isgenerator(result) else loan.returned(result)
@@ -86,40 +87,53 @@ class _Foreign(metaclass=_ForeignType):
     """Any other library's array."""
 
 
+# By the id of each array that stands for an argument now: its thread, and that argument.
+_standing_in: dict[int, tuple[int, Any]] = {}
+
+
 class _Loan:
     """The arguments of one call, as fuse arrays.
 
     Shared memory is copied each time that it is read. For the length of the call, the memory of a
     large argument that nothing else can write to is *lent*, and so is read where it is.
+
+    The function gets the caller's own lists and dicts, since a copy would miss what is done to them
+    under another name. The arrays in them are swapped for the length of the call.
     """
 
     def __init__(self, function: Callable[..., Any], values: tuple[Any, ...]) -> None:
-        self.originals: dict[int, Any] = {}  # by the id of what stands for it
-        self.containers: list[tuple[Any, Any, Any]] = []  # original, first contents, copy
-        self.copies: dict[int, Any] = {}
-        given = {id(value): value for value in found(values, _Foreign)}
+        self.containers: list[Any] = []
+        self.swapped: list[Any] = []  # kept, so that their ids stay theirs
+        self.given = {id(value): value for value in found(values, _Foreign)}
+        self.own = {id(array): array for array in found(values, Array)}  # fuse's to begin with
         # By the id of the argument.
-        self.arrays = {k: a for k, v in given.items() if (a := _shared(v)) is not None}
-        if not self.arrays:
-            return
-        first, self.first_array = next(iter(self.arrays.items()))
-        self.first = given[first]
+        self.arrays = {k: a for k, v in self.given.items() if (a := _shared(v)) is not None}
         large = [k for k, array in self.arrays.items() if array.size >= max(current().at_once, 1)]
-        nested = any([isinstance(value, list | dict | tuple) for value in values])
-        self.reach: Reach | None = None
-        if large or nested:
-            others = [value for value in found(values, Leaf) if id(value) not in self.arrays]
-            self.reach = Reach([*others, function], _has_memory)
-            for key in large if self.reach.complete else ():
-                rivals = [*self.reach.arrays, *[a for k, a in self.arrays.items() if k != key]]
-                self._lend(key, rivals)
-        self.originals = {id(array): given[key] for key, array in self.arrays.items()}
+        if large:
+            self._lend(large, function, values)
+        # By the id of what stands for it.
+        self.originals = {id(array): self.given[key] for key, array in self.arrays.items()}
+        _standing_in.update({key: (get_ident(), value) for key, value in self.originals.items()})
 
-    def _lend(self, key: int, rivals: list[Any]) -> None:
-        array = self.arrays[key]
-        memory = _memory(array)
-        if not any([_overlap(memory, rival) for rival in rivals]):
-            self.arrays[key] = Array._sharing(memory, array._device, lent=True)
+        # Results are of the first argument's kind, even if another thread's call has swapped that.
+        firsts = [(self.given[key], array) for key, array in self.arrays.items()]
+        for array in () if firsts else self.own.values():
+            thread, original = _standing_in.get(id(array), (get_ident(), None))
+            firsts += [] if thread == get_ident() else [(original, array)]
+        self.first = firsts[0][0] if firsts else None
+        self.device: Any = firsts[0][1]._device if firsts else None
+
+    def _lend(self, keys: list[int], function: Any, values: tuple[Any, ...]) -> None:
+        others = [value for value in found(values, Leaf) if id(value) not in self.arrays]
+        reach = Reach([*others, function], _has_memory)
+        for key in keys if reach.complete else ():
+            array = self.arrays[key]
+            memory = _memory(array)
+            low, high = byte_bounds(memory)
+            rivals = [*reach.arrays, *[a for k, a in self.arrays.items() if k != key]]
+            addressed = any([low <= number < high for number in reach.numbers])
+            if not (addressed or any([_overlap(memory, rival) for rival in rivals])):
+                self.arrays[key] = Array._sharing(memory, array._device, lent=True)
 
     def lent(self, value: Any) -> Any:
         """An argument as the function gets it."""
@@ -127,29 +141,14 @@ class _Loan:
             return self.arrays[id(value)]
         if not isinstance(value, list | dict | tuple) or not found(value, _Foreign):
             return value
-        assert self.reach is not None
-        if id(value) in self.copies:
-            return self.copies[id(value)]
-        # A copy would not see what is done to the container under its other name.
-        if not isinstance(value, tuple) and (
-            id(value) in self.reach.ids or not self.reach.complete
-        ):
-            self._take_back(value)
-            return value
         if isinstance(value, tuple):
-            return mapped_items(self.lent, value)
-        copy = self.copies[id(value)] = shallow_copy(value)
-        self.originals[id(copy)] = value
-        for place in value if isinstance(value, dict) else range(len(value)):
-            copy[place] = self.lent(value[place])
-        self.containers.append((value, shallow_copy(copy), copy))
-        return copy
-
-    def _take_back(self, container: Any) -> None:
-        """The function gets these arrays as they are, so it may write to them unseen."""
-        for value in found(container, _Foreign):
-            if (array := self.arrays.get(id(value))) is not None and array._cell is not None:
-                array._cell.home().buffer.lent = False
+            swapped = mapped_items(self.lent, value)
+            self.originals[id(swapped)] = value
+            self.swapped.append(swapped)
+            return swapped
+        self.containers.append(value)
+        _swap_items(value, self.lent)
+        return value
 
     def end(self) -> None:
         """From here on the caller may write to its arrays, and must find fuse's writes in them."""
@@ -157,38 +156,47 @@ class _Loan:
             for array in self.arrays.values():
                 if array._cell is not None:
                     array._cell.claim().buffer.lent = False
-        for original, before, after in self.containers:
-            self._write_back(original, before, after)
+        for container in self.containers:
+            _swap_items(container, self._put_back)
+        for key, array in self.arrays.items():
+            del _standing_in[id(array)]
+            original = self.given[key]
+            if isinstance(original, np.ndarray) and array._host is not original:
+                if array.shape != original.shape:
+                    original.shape = array.shape
+                if original.flags.writeable and not array.flags.writeable:
+                    original.flags.writeable = False
         for device in {array._device for array in self.arrays.values()}:
             device.synchronize()
 
-    def _write_back(self, original: Any, before: Any, after: Any) -> None:
-        """Only what the function changed, as other threads may have changed the rest."""
-        if isinstance(original, dict):
-            for key in before.keys() - after.keys():
-                original.pop(key, None)
-            changed = [key for key in after if key not in before or after[key] is not before[key]]
-            original.update({key: self.returned(after[key]) for key in changed})
-        elif len(after) < len(before):
-            original[:] = map(self.returned, after)
-        else:
-            for place, (old, new) in enumerate(zip(before, after)):
-                if new is not old:
-                    original[place] = self.returned(new)
-            original.extend([self.returned(item) for item in after[len(before) :]])
+    def _put_back(self, item: Any) -> Any:
+        if id(item) in self.originals:
+            return self.originals[id(item)]
+        if isinstance(item, list | dict):
+            if found(item, Array):
+                _swap_items(item, self._put_back)
+            return item
+        if isinstance(item, tuple):
+            return mapped_items(self._put_back, item)
+        is_new = (
+            isinstance(item, Array) and id(item) not in self.own and id(item) not in _standing_in
+        )
+        return self.returned(item) if is_new else item
 
     def returned(self, value: Any) -> Any:
         """A result as the caller's kind of array."""
         if id(value) in self.originals:
             return self.originals[id(value)]
-        if isinstance(value, np.generic) and not isinstance(self.first, np.ndarray):
-            value = (
-                Array._placed(np.array(value), self.first_array._device)
-                if can_hold(value)
-                else value
-            )
         if isinstance(value, Array):
             return self._export(value)
+        if (
+            isinstance(value, np.generic)
+            and can_hold(value)
+            and not isinstance(self.first, np.ndarray)
+        ):
+            return self._export(Array._placed(np.array(value), self.device))
+        if any([value is container for container in self.containers]):
+            return value
         nested = isinstance(value, list | dict | tuple) and found(value, (Array, np.generic))
         return mapped_items(self.returned, value) if nested else value
 
@@ -200,6 +208,14 @@ class _Loan:
             backwards = any(stride < 0 for stride in array.strides)  # PyTorch aborts on these
             return convert(array.copy() if backwards else array) if convert else array
         return array._value() if array._is_value or array.device != "cpu" else exposed(array)
+
+
+def _swap_items(container: Any, swap: Callable[[Any], Any]) -> None:
+    for place, item in list(
+        container.items() if isinstance(container, dict) else enumerate(container)
+    ):
+        if (new := swap(item)) is not item:
+            container[place] = new
 
 
 def _shared(value: Any) -> Array | None:
@@ -236,7 +252,7 @@ def _overlap(memory: Any, other: Any) -> bool:
         if not isinstance(other, Array | np.ndarray):
             other = imported(other) if is_shareable(other) else np.asarray(memoryview(other))
         theirs = _memory(other) if isinstance(other, Array) else other
-        return theirs is not None and np.shares_memory(memory, theirs, max_work=1000)
+        return theirs is not None and np.shares_memory(memory, theirs, max_work=1000)  # type: ignore[arg-type]
     except (BufferError, RuntimeError, TypeError, ValueError):  # it is too hard to tell
         return True
 

@@ -22,7 +22,7 @@ from fuse.ir.storage import Stored
 try:
     import cython
 except ImportError:
-    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+    from fuse.base import uncompiled as cython
 
 # Held while nodes are evaluated or buffers written. Recording arithmetic does not need it.
 LOCK = threading.RLock()
@@ -218,6 +218,8 @@ def view_of(source: Node, view: View) -> Node:
         while not (view.shape == source.shape and covers(view, source.size)):
             if source.op is VIEW and (composed := compose(view, source.data)):
                 source, view = source.args[0], composed
+            elif source.op is COPY and type(source.args[0]) is not Node:  # a view of a fill is one
+                return Node(COPY, source.args, view.shape, source.dtype, source.device)
             elif source.op is LOAD and (composed := compose(view, source.data.view)):
                 # A load of its own, so that only writes to this part of the buffer concern it.
                 node = load(source.data.part(composed))

@@ -16,7 +16,7 @@ from fuse.base.primitives import LOAD, Fault
 try:
     import cython
 except ImportError:
-    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+    from fuse.base import uncompiled as cython
 
 if TYPE_CHECKING:
     from fuse.ir.graph import Node

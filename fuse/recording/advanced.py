@@ -64,7 +64,7 @@ def in_range(item: Any, extent: int, axis: int, beside: Handle) -> Node:
         recorder.check_devices(beside._device, item.device)
         if item.size and not extent:
             raise IndexError(f"an index is out of bounds for axis {axis} with size 0")
-        node = recorder.convert(item, INT64)
+        node = recorder.inner(recorder.cast(item, INT64)) if item.dtype != INT64 else item
         if not item.size or (item.dtype.kind == "u" and extent >> 8 * item.dtype.itemsize):
             return node  # a full lookup table has a place for every index
         if item.device.name != "cpu":

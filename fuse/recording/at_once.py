@@ -268,7 +268,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     limit: int = scope.quick
     if not (limit and (chosen or scope.on_cpu)):
         return _REFUSED
-    writes = function.writes or len(args) > function.out or (kwargs and "out" in kwargs)
+    writes = function.writes or len(args) > function.out or "out" in kwargs
     most: int = ANY_SIZE if chosen else limit
     hosts = _small(args, most, writes)
     if hosts is _REFUSED:

@@ -5,22 +5,20 @@ from math import prod
 from typing import Any
 from weakref import ref
 
-import numpy as np
-
 from fuse.base.errors import GradientError
 from fuse.base.layout import View, covers, permute, whole
 from fuse.base.orders import order_of
 from fuse.base.primitives import COPY, LOAD, UPDATE
-from fuse.engine.costs import KERNEL_WORK, SPARE_BYTES
+from fuse.engine.costs import KERNEL_WORK
 from fuse.engine.runtime import bound_memory, bound_work, compute, snapshot, stored_copy
 from fuse.engine.writes import claim, run_update
 from fuse.ir.graph import LOCK, Node, copy_of, histories, load, may_fail, view_of
-from fuse.ir.storage import Stored, adopt
+from fuse.ir.storage import Stored
 
 try:
     import cython
 except ImportError:
-    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+    from fuse.base import uncompiled as cython
 
 MAX_VIEWS = 64
 WRITE_LOSES_GRADIENT = (
@@ -114,6 +112,10 @@ class Cell:
 
     def _update(self, view: View, value: Any) -> None:
         traced = bool(histories(self.node) or histories(value))
+        node = self.node
+        if node is not None and node.op is COPY and 2 * prod(view.shape) > node.size:
+            # Not the system's zeros, whose first touch costs more than filling pooled memory.
+            self.hold(copy_of(node))
         if self.stored is None and self._evaluated().buffer.kept_by() is None and not traced:
             self.home()
         old, own = self.node, self.stored is not None and not traced
@@ -133,8 +135,6 @@ class Cell:
         """The value in a whole buffer, which may be the home of another array."""
         node = self.node
         assert node is not None
-        if _is_vast_zeros(node):  # the system's own, which take no memory until they are touched
-            node.become(adopt(self.device, np.zeros(node.shape, node.dtype)))
         compute([node])
         if not node.data.is_whole():
             copy = copy_of(node)
@@ -190,9 +190,3 @@ class Cell:
         for each in views or ():
             if (array := each()) is not None:
                 array._host = None
-
-
-def _is_vast_zeros(node: Node) -> bool:
-    if node.op is not COPY or node.device.name != "cpu" or node.nbytes < SPARE_BYTES // 2:
-        return False
-    return type(node.args[0]) is not Node and not any(node.args[0].tobytes())

@@ -45,7 +45,7 @@ def setitem(array: Any, key: Any, value: Any) -> None:
         with LOCK:  # a write by a mask reads the whole array too
             return advanced.write(array, items, _assignable(array, value))
     target = array._view(index(array._layout(), items))
-    if not target.shape and ... not in items and getattr(value, "ndim", 0):
+    if not target.shape and ... not in items and getattr(value, "shape", ()) != ():
         np.empty(1, target.dtype)[0] = np.zeros(value.shape[:1] if value.size == 1 else 2)
     # `a[key] += 1` ends by assigning the view to itself.
     if not (isinstance(value, Handle) and _same_view(value, target)):

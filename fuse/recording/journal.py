@@ -11,7 +11,7 @@ from typing import Any
 try:
     import cython
 except ImportError:
-    from fuse.base import uncompiled as cython  # type: ignore[no-redef]
+    from fuse.base import uncompiled as cython
 
 _LENGTH = 1024
 
