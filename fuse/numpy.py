@@ -14,7 +14,7 @@ from fuse.frontend import mirror as _mirror
 from fuse.frontend.arrays import Array as _Array
 
 
-def asarray(
+def _asarray(
     a: _Any,
     dtype: _Any = None,
     order: str | None = None,
@@ -29,6 +29,7 @@ def asarray(
     return _conversion.array(a, dtype, copy=copy, order=order, device=device)
 
 
+asarray = _mirror.Namesake(_asarray, _np.asarray, __name__, "asarray")
 argsort = _mirror.Routed(_np.argsort)
 save, savez, savez_compressed = (
     _mirror.Routed(_pickling.WithPlainPickles(_function))

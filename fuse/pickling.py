@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base import redirection
 from fuse.base.errors import DeviceError
 from fuse.frontend.conversion import asarray
 
@@ -62,6 +63,8 @@ def reduced(array: Any) -> Any:
         values = array._value()
     else:
         values = np.asarray(array) if array.device == "cpu" else array._laid_out()
+    if _plain.get() or redirection.is_active():
+        return values.__reduce__()
     return restore, (VERSION, values, array.device)
 
 

@@ -15,6 +15,7 @@ from fuse.engine.runtime import to_host
 from fuse.frontend.arrays import Array, can_hold
 from fuse.frontend.attributes import Flat
 from fuse.frontend.exchange import imported, is_on_gpu, is_shareable
+from fuse.frontend.fallback import unwrapped
 from fuse.frontend.routing import miniature_of
 from fuse.ir.graph import Node, load, remember
 from fuse.ir.storage import upload
@@ -73,7 +74,12 @@ def converted(
         return converted(theirs, dtype, order, device or theirs.device, copy, shares)
 
     target = current().target(device)
-    host = np.asarray(a, dtype, order, copy=None if copy else copy)
+    try:
+        host = np.asarray(a, dtype, order, copy=None if copy else copy)
+    except ValueError as error:
+        if (opened := unwrapped(a, error)) is None:
+            raise
+        return converted(opened, dtype, order, device, copy, shares)
     if not can_hold(host):
         return _foreign(host, a, target if device else None, copy, shares)
     if isinstance(a, list | tuple | range) or type(a) in NUMBERS:

@@ -7,13 +7,15 @@ from typing import Any
 
 import numpy as np
 
-from fuse.frontend.arrays import Array
+from fuse.frontend.arrays import Array, can_hold
 
 # What `ndarray.name(a)` must do for either kind of `a`.
 _METHODS = frozenset(
     name
     for name, value in vars(np.ndarray).items()
-    if type(value) in (type(np.ndarray.sum), type(np.ndarray.__add__)) and name not in vars(object)
+    if type(value) in (type(np.ndarray.sum), type(np.ndarray.__add__))
+    and name not in vars(object)
+    and not name.startswith("__array_")  # NumPy looks these up on the class itself
 )
 
 
@@ -26,10 +28,10 @@ class _EitherType(type):
         return type(name, bases, members, **options)
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
-        try:
-            return Array(*args, **kwargs)
-        except (TypeError, ValueError):  # NumPy has the array, or its own error
-            return np.ndarray(*args, **kwargs)
+        host = np.ndarray(*args, **kwargs)
+        if not can_hold(host):
+            return host
+        return Array._wrapping(host) if host.base is not None else Array(*args, **kwargs)
 
     def __instancecheck__(cls, value: Any) -> bool:
         return not value._is_value if isinstance(value, Array) else isinstance(value, np.ndarray)

@@ -39,7 +39,25 @@ def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
     counters.fallbacks += 1
-    return Call(args, kwargs, name).run(function, writes=True)
+    try:
+        return Call(args, kwargs, name).run(function, writes=True)
+    except ValueError as error:
+        if (opened := unwrapped((args, kwargs), error)) is None:
+            raise
+    return Call(opened[0], opened[1], name).run(function, writes=True)
+
+
+def unwrapped(value: Any, error: ValueError) -> Any:
+    """If NumPy refused an object whose `__array__` gives a fuse array, `value` with that array."""
+
+    def opened(leaf: Any) -> Any:
+        is_wrapper = hasattr(type(leaf), "__array__") and not isinstance(leaf, np.ndarray)
+        return array if is_wrapper and type(array := leaf.__array__()) is Array else leaf
+
+    if "__array__ method not producing an array" not in str(error):
+        return None
+    result = mapped(opened, value, Leaf)
+    return None if result is value else result
 
 
 class Call:

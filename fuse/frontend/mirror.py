@@ -6,7 +6,7 @@ from functools import update_wrapper
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from types import ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -42,11 +42,49 @@ class Routed:
             raise AttributeError(name)
         return routed(getattr(self.__wrapped__, name))
 
+    def __eq__(self, other: object) -> bool:
+        """Equal to NumPy's, which is what `__array_ufunc__` and `__array_function__` are given."""
+        return bool(self.__wrapped__ == original(other)) if callable(other) else False
+
+    def __hash__(self) -> int:
+        return hash(self.__wrapped__)
+
     def __reduce__(self) -> tuple[Any, ...]:
         return Routed, (self.__wrapped__,)
 
     def __repr__(self) -> str:
         return f"<{self.__wrapped__!r}, on fuse arrays>"
+
+
+class Namesake(staticmethod):  # type: ignore[type-arg]
+    """One of fuse's functions, which in all but its calls behaves as NumPy's of that name."""
+
+    def __init__(self, ours: Callable[..., Any], theirs: Any, module: str, name: str) -> None:
+        super().__init__(ours)  # whose own call is in C, and so is quick
+        self._theirs, self.__module__ = theirs, module
+        self.__name__, self.__qualname__ = theirs.__name__, name
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        """A class that says `zeros = np.zeros` gets no method, as NumPy's is built in."""
+        binds = instance is not None and hasattr(self._theirs, "__get__")
+        return MethodType(self, instance) if binds else self
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return routed(getattr(self._theirs, name))
+
+    def __eq__(self, other: object) -> bool:
+        return self._theirs is original(other)
+
+    def __hash__(self) -> int:
+        return hash(self._theirs)
+
+    def __reduce__(self) -> str:
+        return self.__qualname__
+
+    def __repr__(self) -> str:
+        return f"<{self._theirs!r}, on fuse arrays>"
 
 
 def routed(value: Any) -> Any:
@@ -91,7 +129,9 @@ def numpy_names(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callab
             is_mirrored = value.__name__.startswith("numpy.") and "._" not in value.__name__
             value = import_module("fuse." + value.__name__) if is_mirrored else value
         else:
-            value = getattr(import_module("fuse" + theirs.removeprefix("numpy")), name)
+            ours = getattr(import_module("fuse" + theirs.removeprefix("numpy")), name)
+            is_own = type(ours) is FunctionType and ours is not value
+            value = Namesake(ours, value, namespace["__name__"], name) if is_own else ours
         return namespace.setdefault(name, value)
 
     return attribute, lambda: dir(source)
@@ -106,6 +146,8 @@ def original(value: Any) -> Any:
     """The NumPy module or function that `value` stands for, or else `value` itself."""
     if isinstance(value, Routed):
         return value.__wrapped__
+    if isinstance(value, Namesake):
+        return value._theirs
     is_module = isinstance(value, ModuleType)
     module = value.__name__ if is_module else getattr(value, "__module__", None)
     if not isinstance(module, str) or module.partition(".")[0] != "fuse":

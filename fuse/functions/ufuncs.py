@@ -48,6 +48,13 @@ class Ufunc(at_once.Ufunc):
             raise AttributeError(f"{self!r} has no attribute {name!r}")
         return getattr(self._ufunc, name)
 
+    def __eq__(self, other: object) -> bool:
+        """Equal to NumPy's, which is what `__array_ufunc__` is given."""
+        return other is self or other is self._ufunc
+
+    def __hash__(self) -> int:
+        return hash(self._ufunc)
+
     def __reduce__(self) -> str:
         return self.__name__
 

@@ -46,8 +46,10 @@ def array_function(
     if (function in _CONVERSIONS or redirection.is_active()) and function not in _QUERIES:
         arrays = found((args, kwargs), Array)
         if arrays and not current().lazy and all(map(_is_on_host, arrays)):
+            out = kwargs.get("out")
             args, kwargs = mapped(Array.__array__, (args, kwargs), Array)
-            return getattr(function, "_implementation", function)(*args, **kwargs)
+            result = getattr(function, "_implementation", function)(*args, **kwargs)
+            return out if result is kwargs.get("out") else result
     if not (args and args[0] is self) and not found((args, kwargs), Array):
         # Past NumPy's dispatch, which would come back here for an array in an unusual container.
         if hasattr(function, "_implementation"):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from fuse.frontend.mirror import Routed, original
+from fuse.frontend.mirror import Namesake, Routed, original
 
 
 @cache
@@ -30,7 +30,7 @@ def register() -> None:
 
         typeof.register(kind, of_name)
 
-    for kind in (ModuleType, FunctionType, np.ufunc, Routed):
+    for kind in (ModuleType, FunctionType, np.ufunc, Namesake, Routed):
         extend(kind)
 
     # Numba takes a fuse array for NumPy's already, but the C code that opens an argument does not.

@@ -13,7 +13,7 @@ import numpy as np
 from fuse import random
 from fuse.base import redirection
 from fuse.frontend.arrays import Array
-from fuse.frontend.mirror import Routed, original
+from fuse.frontend.mirror import Namesake, Routed, original
 from fuse.functions.ufuncs import Ufunc
 
 
@@ -21,7 +21,7 @@ def _numpys(value: Any) -> Any:
     """NumPy's own for one of the names of `fuse.numpy`. What only fuse has stays as it is."""
     if isinstance(value, ModuleType):
         return original(value) if value.__name__.startswith("fuse.numpy") else value
-    return original(value) if type(value) in (FunctionType, Routed, Ufunc) else value
+    return original(value) if type(value) in (Namesake, Routed, Ufunc) else value
 
 
 @contextmanager
@@ -54,7 +54,7 @@ class _Copier(pickle.Pickler):
         self.places: dict[int, tuple[int, Any]] = {}  # by id, with what keeps that id in use
 
     def persistent_id(self, value: Any) -> int | None:
-        is_code = isinstance(value, type | ModuleType | FunctionType | Routed | Ufunc)
+        is_code = isinstance(value, type | ModuleType | FunctionType | Namesake | Routed | Ufunc)
         if not (is_code or type(value) in (Array, np.memmap)):
             return None
         if id(value) not in self.places:

@@ -75,6 +75,15 @@ def ndarray_can_be_subclassed(np):
 
 
 @program
+def a_class_of_the_users_wraps_an_array(np):
+    class Wrapper:
+        def __array__(self, dtype=None, copy=None):
+            return np.arange(3.0)
+
+    return np.asarray(Wrapper()), np.sum(Wrapper()), np.median([Wrapper()]), np.ones(3) + Wrapper()
+
+
+@program
 def the_buffer_protocol(np):
     x, file = random(np, 3, 2), io.BytesIO()
     file.write(x)
@@ -181,6 +190,11 @@ def test_fuse_numpy_has_only_numpys_names_and_meanings(tmp_path):
     np = fuse.numpy
     assert not hasattr(np, "grad") and not hasattr(np.random, "philox")
     assert np.__version__ == real.__version__
+    handled = {np.add: 1, np.sum: 2, np.median: 3, np.linalg.norm: 4}
+    assert [handled[f] for f in (real.add, real.sum, real.median, real.linalg.norm)] == [1, 2, 3, 4]
+    assert all(pickle.loads(pickle.dumps(f)) == f for f in [*handled, np.asarray, np.random.rand])
+    assert np.matmul.signature == real.matmul.signature
+    assert type("Backend", (), {"zeros": np.zeros})().zeros(2).shape == (2,)
     ties = real.arange(5000) % 3
     assert_same(np.argsort(np.array(ties)), real.argsort(ties))
     mapped = real.lib.format.open_memmap(tmp_path / "x.npy", "w+", shape=(20_000,))
