@@ -18,6 +18,7 @@ EXPECTED = {
     "2-reading-a-kernel": ["fused    1 to launch", "unfused  5 to launch", "line 3 of a cell"],
     "3-fused-against-unfused": ["all agree with NumPy: True", "GB/s, on "],
     "4-formula-to-fit": ["1 kernel for", "12 calls of 1 kernel"],
+    "5-speeding-up-a-simulation": ["piecewise", "the same fire as before: True", "vs NumPy"],
 }
 
 
@@ -40,7 +41,7 @@ def test_notebook_runs(runner, name, device):
     text = "\n".join(o.get("text") or o["data"].get("text/plain", "") for o in outputs)
     for expected in [f"running on {device}", *EXPECTED[name]]:
         assert expected in text
-    assert "DISAGREE" not in text
+    assert "DISAGREE" not in text and "DIFFER" not in text
     assert (runner.chart(notebook) or b"").startswith(b"\x89PNG") == name.startswith("3")
     if name.startswith("4"):
         fitted = re.findall(r"([\d.]+) ± ([\d.]+) +\(true: ([\d.]+)", text)

@@ -14,7 +14,7 @@ from fuse.functions import reductions
 from fuse.functions.sizes import of_broadcast, of_outer
 from fuse.ir.graph import Node, histories
 from fuse.recording import at_once, recorder
-from fuse.recording.operators import Operator, operands
+from fuse.recording.operators import PYTHON_NUMBERS, Operator, operands
 
 
 class Ufunc(at_once.Ufunc):
@@ -71,6 +71,8 @@ class Ufunc(at_once.Ufunc):
         name, nin, nout = self.__name__, self.nin, self.nout
         if str(order).upper() not in ("C", "F", "A", "K", "NONE"):
             return NotImplemented
+        if casting == "equiv" and any([type(arg) in PYTHON_NUMBERS for arg in args]):
+            return NotImplemented  # NumPy's `resolve_dtypes` crashes on these
         if not nin <= len(args) <= nin + nout:
             raise TypeError(
                 f"{name}() takes from {nin} to {nin + nout} positional arguments but "

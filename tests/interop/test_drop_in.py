@@ -253,3 +253,8 @@ for size in (3, 20000):
     print(found[:2], earlier[0], between[1], x[1], first(x))
 """
     assert run_python(code, FUSE_DEVICE="cpu").splitlines() == ["[3. 2.] 5.0 5.0 7.0 9.0"] * 2
+
+
+def test_equivalent_casting_of_a_python_number_is_numpys_to_refuse():
+    with pytest.raises(TypeError):
+        fuse.add(3.0, 4.0, dtype="float32", casting="equiv")
