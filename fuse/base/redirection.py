@@ -26,7 +26,7 @@ def redirect_imports(package: str = "") -> None:
     _active, _package = True, package
     if not _hooked:  # for good, as another hook may come to call this one
         _hooked, _previous = True, builtins.__import__
-        builtins.__import__ = _import  # type: ignore[assignment]
+        builtins.__import__ = _import
         _extend_to_workers()
 
 

@@ -46,8 +46,7 @@ _GetBuffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, 
 _get_buffer = _GetBuffer(("PyObject_GetBuffer", ctypes.pythonapi))
 
 
-@_GetBuffer
-def _slot(array: Any, view: int, flags: int) -> int:
+def _answer(array: Any, view: int, flags: int) -> int:
     """A callback from C cannot raise, so a refusal gives no reason. NumPy then asks another way."""
     try:
         return int(_get_buffer(exporter(array, flags), view, flags))
@@ -56,6 +55,9 @@ def _slot(array: Any, view: int, flags: int) -> int:
     except Exception:
         pass
     return -1
+
+
+_slot = _GetBuffer(_answer)
 
 
 def _fill_slot(cls: type) -> None:

@@ -22,7 +22,7 @@ _MODULES = ("numpy", "numpy.linalg", "numpy.fft")
 # Libraries pass their inputs through these, as through `asarray`, and then take them for NumPy's.
 _CONVERSIONS = {np.atleast_1d, np.atleast_2d, np.atleast_3d}
 _QUERIES = {getattr(np, name) for name in queries.__all__}  # which evaluate nothing
-_UNSET = np._NoValue  # type: ignore[attr-defined]
+_UNSET = np._NoValue
 
 
 @lru_cache(maxsize=1024)
@@ -50,10 +50,10 @@ def array_function(
             args, kwargs = mapped(Array.__array__, (args, kwargs), Array)
             result = getattr(function, "_implementation", function)(*args, **kwargs)
             return out if result is kwargs.get("out") else result
-    if not (args and args[0] is self) and not found((args, kwargs), Array):
+    is_hidden = not (args and args[0] is self) and not found((args, kwargs), Array)
+    if is_hidden and hasattr(function, "_implementation"):
         # Past NumPy's dispatch, which would come back here for an array in an unusual container.
-        if hasattr(function, "_implementation"):
-            return fallback(function._implementation, *args, **kwargs)
+        return fallback(function._implementation, *args, **kwargs)
     return counterpart(function)(*args, **{k: v for k, v in kwargs.items() if v is not _UNSET})
 
 
@@ -83,7 +83,7 @@ def _answers_itself(value: Any) -> bool:
 
 
 def _special(ufunc: np.ufunc, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The fused form of one of SciPy's ufuncs, for large arrays of the types in which they agree."""
+    """The fused form of a ufunc of SciPy's, for large arrays of the types in which they agree."""
     name = ufunc.__name__
     if kwargs or getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is not ufunc:
         return None

@@ -29,7 +29,7 @@ from fuse.recording import at_once, evaluation
 
 KERNELS, PLAIN, AT_ONCE, REPLAYED = "kernels", "plain path", "at once", "replayed"
 FALLBACKS, TRANSFERS, COMPILING = "fallbacks", "transfers", "compiling"
-OVERHEAD, PROFILING, REST = "overhead", "profiling", "the rest"
+START_UP, OVERHEAD, PROFILING, REST = "start-up", "overhead", "profiling", "the rest"
 
 Line = tuple[str, int]  # a file, and a line in it
 
@@ -303,6 +303,8 @@ def _install() -> None:
         (runtime.snapshot, partial(_work, TRANSFERS, "copy")),
         (storage.upload, partial(_work, TRANSFERS, "upload")),
         (storage.download, _downloading),
+        (placement._first_usable, partial(_work, START_UP, "looking for a GPU")),
+        (placement._open, partial(_work, START_UP, "opening a device")),
         (placement.synchronize, _synchronizing),
     ]
     pairs = [(old, update_wrapper(wrap(old), old)) for old, wrap in wrappers]

@@ -13,6 +13,7 @@ from fuse.tools.probes import (
     PROFILING,
     REPLAYED,
     REST,
+    START_UP,
     TRANSFERS,
 )
 from fuse.tools.tables import Table, amount, code_at, duration, line_name, number, plural
@@ -28,6 +29,7 @@ PARTS = {
     FALLBACKS: "NumPy's functions that have no kernel",
     TRANSFERS: "copies to and from a GPU, or another library's memory",
     COMPILING: "waiting for the compiler, and loading kernels",
+    START_UP: "finding and opening the device, once in a process",
     OVERHEAD: "fuse's own recording, planning and launching",
     PROFILING: "this profile's own measuring",
     REST: "Python and other libraries",
@@ -88,6 +90,8 @@ def advice(profile: "Profile") -> str:
         "loop, with np.array(a), and hand fewer arrays to other libraries.",
         COMPILING: f"Compiling takes {most}, {where}: kernels are kept on disk, so the next run "
         "will not pay for it.",
+        START_UP: f"Finding and opening the device takes {most}, once in a process: "
+        "FUSE_DEVICE=cpu skips the search for a GPU.",
         OVERHEAD: f"Recording and planning take {most}, {where} ({calls}): use fewer, larger "
         "operations there, and read results less often.",
         REST: f"Python and other libraries take {most}, {where}: fuse cannot speed that up, so "
@@ -138,7 +142,9 @@ def _time_sections(profile: "Profile") -> list[str | Table]:
 
 
 def sections(profile: "Profile") -> list[str | Table]:
-    parts = _time_sections(profile) if profile.seconds else ["The block has not ended yet."]
+    parts: list[str | Table] = (
+        _time_sections(profile) if profile.seconds else ["The block has not ended yet."]
+    )
     kernels = profile.kernels
     lines = [
         f"{plural(sum(k.calls for k in kernels), 'call')} of {plural(len(kernels), 'kernel')}: "

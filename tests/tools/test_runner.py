@@ -44,7 +44,8 @@ def test_the_users_imports_are_redirected_and_a_librarys_are_not(python, tmp_pat
             made = [
                 numpy.ones(2), np.ones(2), numpy.linalg.inv([[1.0]]), random.rand(2), fft.fft([1]),
                 zeros(2), sliding_window_view(zeros(3), 2), polynomial.polyadd([1], [2]),
-                cumsum([1]), own.part.late(), installed.numpy.ones(2), installed.numpy.sort(ones(2)),
+                cumsum([1]), own.part.late(), installed.numpy.ones(2),
+                installed.numpy.sort(ones(2)),
             ]
             print([type(each) is fuse.Array for each in made], multiarray.__name__)
         """,
@@ -122,7 +123,8 @@ def test_files_open_without_fuse(python):
     assert python(*RUN, "main.py", files={"main.py": text})[0] == 0
     text = """
         import pickle, sys, numpy as np
-        state, (x,) = np.load("state.npy", allow_pickle=True).item(), pickle.load(open("x.pickle", "rb"))
+        state = np.load("state.npy", allow_pickle=True).item()
+        (x,) = pickle.load(open("x.pickle", "rb"))
         print(np.load("x.npy")[-1], state["x"][-1], x[-1], "fuse" in sys.modules)
     """
     assert python("read.py", files={"read.py": text})[1] == "39998.0 39998.0 39998.0 False\n"
