@@ -20,6 +20,7 @@ from fuse.base.elements import NARROW_NAMES as _NARROW_NAMES
 from fuse.base.errors import CompileError, DeviceError
 from fuse.base.placement import devices, synchronize
 from fuse.base.settings import options, set_options
+from fuse.base.version import VERSION as _VERSION
 from fuse.frontend import mirror as _mirror
 from fuse.frontend.arrays import Array
 from fuse.frontend.either_array import ndarray
@@ -45,7 +46,7 @@ if _TYPE_CHECKING:
     from fuse.functions.sorting import *
     from fuse.functions.views import *
 
-__version__ = "0.1.0"
+__version__ = _VERSION
 __array_api_version__ = "2024.12"
 __array_namespace_info__ = _NamespaceInfo
 

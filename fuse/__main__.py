@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from fuse import __version__
+from fuse.base.version import VERSION
 from fuse.base.backend import MODULES, load_backend
 from fuse.base.errors import CompileError, DeviceError
 from fuse.base.placement import get_device
@@ -63,7 +63,7 @@ def _describe_cache() -> None:
 
 
 def info() -> None:
-    print(f"fuse {__version__}, Python {platform.python_version()}, NumPy {np.__version__}")
+    print(f"fuse {VERSION}, Python {platform.python_version()}, NumPy {np.__version__}")
     try:
         print(f"default device: {current().target().name}")
     except (DeviceError, ValueError) as error:

@@ -31,10 +31,10 @@ _HOMES = {
 
 # The modules that the first release's pickles name.
 _FORMER_MODULES = """
-    attributes comparison conversion convolution counter_based counters creation custom_ops decorator
-    elementwise errors evaluation exchange formulas gradients grids inspection integers manipulation
-    mirror moments placement products profiling queries raw raw_source reductions repetition settings
-    sorting summaries views
+    attributes comparison conversion convolution counter_based counters creation custom_ops
+    decorator elementwise errors evaluation exchange formulas gradients grids inspection integers
+    manipulation mirror moments placement products profiling queries raw raw_source reductions
+    repetition settings sorting summaries views
 """.split()  # noqa: SIM905
 
 

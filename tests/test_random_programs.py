@@ -10,7 +10,10 @@ def test_with_kernels(seed):
 
 
 @pytest.mark.cpu
-def test_through_numpy():
-    with fuse.options(min_kernel_size=2**62):
-        for seed in range(1000, 1600):
-            Program(seed).run()
+@pytest.mark.parametrize("size", [8, 300, 16384, 2**62])
+def test_on_both_sides_of_the_kernel_size(size):
+    """Small arrays run at once, and the others on ready-made loops, so that nothing is compiled."""
+    with fuse.options(min_kernel_size=size):
+        for seed in range(1000, 1100):
+            for variant in range(2):
+                Program(seed + size % 997, variant).run()

@@ -1,8 +1,8 @@
 """Reverse-mode differentiation of the recorded graph.
 
 Every node that depends on an input is marked with the call's history. Evaluation turns a node into
-a load and forgets its arguments, so for marked nodes the history keeps what would be lost. The backward pass is ordinary array code, which is why it fuses and can
-be differentiated again.
+a load and forgets its arguments, so for marked nodes the history keeps what would be lost. The
+backward pass is ordinary array code, which is why it fuses and can be differentiated again.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,7 +1,7 @@
 """The memory order of results, which decides whether a later `ravel` or `reshape` is a view.
 
 NumPy's rules differ from one function to the next. So fuse asks NumPy: it runs the function on
-miniatures, which have at most three elements along each axis and are laid out like the real operands.
+miniatures, which have at most three elements along each axis, and the real operands' layout.
 """
 
 from functools import lru_cache
@@ -30,7 +30,7 @@ def order_of(shape: Shape, strides: Shape) -> Order:
 
 @lru_cache(maxsize=1024)
 def is_like_c(shape: Shape, strides: Shape) -> bool:
-    """Whether every function takes this for C's order. Some take a broadcast axis for the fastest."""
+    """Whether every function takes this for C's order. Some put a broadcast axis last."""
     repeats = any([extent > 1 and not stride for extent, stride in zip(shape, strides)])
     return not repeats and order_of(shape, strides) is None
 

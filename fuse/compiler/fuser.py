@@ -333,9 +333,9 @@ class _Fuser:
 
     def compute(self, term: Term, views: list[View]) -> str | None:
         """Take `term` into the kernel, or say why not."""
-        sights = {}
+        sights, short = {}, term.op is REDUCE and self.is_short(term)
         for view in views:
-            if (sight := self.sight(term, view)) is None:
+            if (sight := sight_of(term, view, self.space, short)) is None:
                 self.try_splitting(term, view)
                 return LAYOUT
             sights[view] = sight
@@ -427,39 +427,41 @@ class _Fuser:
             self.fusion.cuts[table] = GATHERED
             self.opaque.add(table)
 
-    def sight(self, term: Term, view: View) -> Sight | None:
-        """Push `view` to the arguments of `term`."""
-        if term.op is REDUCE:
-            return self.sight_of_reduction(term, view)
-        args: list[tuple[Term, View] | None] = []
-        for place, arg in enumerate(term.args):
-            if not isinstance(arg, Term) or (place == 0 and term.op is GATHER):
-                args.append(None)
-            elif term.op is not VIEW and arg.shape == term.domain:
-                args.append((arg, view))
-            else:
-                inner = term.data if term.op is VIEW else broadcast(whole(arg.shape), term.domain)
-                if (composed := compose(view, inner)) is None:
-                    return None
-                args.append((arg, composed))
-        return Sight("scan" if term.op is SCAN else "apply", tuple(args))
 
-    def sight_of_reduction(self, term: Term, view: View) -> Sight | None:
-        source, row = term.sources[0], row_of(term)
-        strides = whole(source.shape).strides
-        start = compose(view, View(term.shape, strides))
-        if start is None:
-            return None
-        steps = tuple(strides[axis] for axis in term.data.axes)
-        if self.is_short(term):
-            views = (start._replace(offset=start.offset + step) for step in offsets(row, steps))
-            return Sight("unroll", tuple((source, view) for view in views))
-        kept = len(self.space.kept)
-        along = start._replace(strides=start.strides[:kept] + steps)
-        position = None
-        if term.data.reducer.op is None:
-            position = View(view.shape, (0,) * kept + whole(row).strides)
-        return Sight("reduce", ((source, along),), position)
+def sight_of(term: Term, view: View, space: Space, short: bool) -> Sight | None:
+    """Push `view` to the arguments of `term`. A `short` reduction is written out."""
+    if term.op is REDUCE:
+        return _sight_of_reduction(term, view, space, short)
+    args: list[tuple[Term, View] | None] = []
+    for place, arg in enumerate(term.args):
+        if not isinstance(arg, Term) or (place == 0 and term.op is GATHER):
+            args.append(None)
+        elif term.op is not VIEW and arg.shape == term.domain:
+            args.append((arg, view))
+        else:
+            inner = term.data if term.op is VIEW else broadcast(whole(arg.shape), term.domain)
+            if (composed := compose(view, inner)) is None:
+                return None
+            args.append((arg, composed))
+    return Sight("scan" if term.op is SCAN else "apply", tuple(args))
+
+
+def _sight_of_reduction(term: Term, view: View, space: Space, short: bool) -> Sight | None:
+    source, row = term.sources[0], row_of(term)
+    strides = whole(source.shape).strides
+    start = compose(view, View(term.shape, strides))
+    if start is None:
+        return None
+    steps = tuple(strides[axis] for axis in term.data.axes)
+    if short:
+        views = (start._replace(offset=start.offset + step) for step in offsets(row, steps))
+        return Sight("unroll", tuple((source, view) for view in views))
+    kept = len(space.kept)
+    along = start._replace(strides=start.strides[:kept] + steps)
+    position = None
+    if term.data.reducer.op is None:
+        position = View(view.shape, (0,) * kept + whole(row).strides)
+    return Sight("reduce", ((source, along),), position)
 
 
 def _squeezed_axes(term: Term) -> tuple[int, ...]:

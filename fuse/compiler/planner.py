@@ -1,10 +1,11 @@
 """Splitting a graph into kernels, and putting them in order."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Container, Hashable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from heapq import heappop, heappush
+from operator import attrgetter
 from typing import NamedTuple
 
 from fuse.base.backend import Problem, Window
@@ -17,6 +18,7 @@ from fuse.compiler.codegen import Result, Unit, generate
 from fuse.compiler.fuser import Fusion, fuse_one, fuse_together
 from fuse.compiler.passes import lowered
 from fuse.compiler.pieces import CannotSplit, Place, boxes, tables_of
+from fuse.compiler.resizing import refitted, structure
 from fuse.compiler.space import Space, arrange, squeeze
 from fuse.ir.terms import Term, in_order
 
@@ -45,6 +47,9 @@ class Step:
     outputs: Sequence[Term]
     computes: Sequence[Term]  # in order, the outputs included
     loads: Sequence[Term]
+    # How it was made, for `resizing`.
+    fusion: Fusion
+    tape: Tape
 
     @property
     def problem(self) -> Problem:
@@ -67,6 +72,10 @@ class Schedule:
         return [term for term in self.terms if term.op is CHECK]
 
 
+MAX_REMEMBERED_TERMS = 4000
+_schedules: dict[Hashable, Schedule] = {}  # by structure, oldest first
+
+
 def schedule(roots: Sequence[Term], target: View | None, in_pieces: bool) -> Schedule:
     """Plan the kernels that store `roots`. With a `target`, the first root is written there.
 
@@ -79,13 +88,40 @@ def schedule(roots: Sequence[Term], target: View | None, in_pieces: bool) -> Sch
 
     while True:
         try:
-            return _schedule(lowered(roots, may_split), target)
+            return _reused_or_new(lowered(roots, may_split), target)
         except CannotSplit as error:
             unsplit.update(position for join in error.joins for position in join.positions)
 
 
-def _schedule(roots: list[Term], target: View | None) -> Schedule:
-    terms = sorted(in_order(roots), key=lambda term: term.order)
+def _reused_or_new(roots: list[Term], target: View | None) -> Schedule:
+    terms = sorted(in_order(roots), key=attrgetter("order"))
+    key = structure(terms, roots), target is None
+    known = _schedules.get(key)
+    if known and (resized := _resized(known, terms, roots, target)):
+        return resized
+    plan = _schedules[key] = _new_schedule(terms, roots, target)
+    while sum([len(each.terms) for each in _schedules.values()]) > MAX_REMEMBERED_TERMS:
+        del _schedules[next(iter(_schedules))]
+    return plan
+
+
+def _resized(
+    plan: Schedule, terms: list[Term], roots: list[Term], target: View | None
+) -> Schedule | None:
+    new, steps = dict(zip(plan.terms, terms)), []
+    for step in plan.steps:
+        written = target if step is plan.steps[-1] else None
+        if (found := refitted(step.fusion, step.tape, step.unit, new, written)) is None:
+            return None
+        fusion, unit = found
+        strided = [new[term] for term in step.tape.in_memory]
+        pieces = _pieces(fusion, unit, strided, written is not None)
+        computes, loads = ([new[term] for term in each] for each in (step.computes, step.loads))
+        steps.append(Step(unit, pieces, fusion.roots, computes, loads, fusion, step.tape))
+    return Schedule(terms, roots, steps, {new[term]: why for term, why in plan.reasons.items()})
+
+
+def _new_schedule(terms: list[Term], roots: list[Term], target: View | None) -> Schedule:
     reasons = {t: NO_FUSION for t in terms if t.flags & UNFUSED and t.op is not LOAD}
     reasons |= {root: ASKED for root in roots if root.op is not LOAD}
     tables = [table for term in terms if term.op in JOINS for table in tables_of(term)]
@@ -217,9 +253,8 @@ def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step
     unit = generate(space, results, modes == {FAST_MATH}, tape.product)
 
     loads = sorted(fusion.loads, key=lambda term: term.order)
-    return Step(
-        unit, _pieces(fusion, unit, strided, target is not None), fusion.roots, computes, loads
-    )
+    pieces = _pieces(fusion, unit, strided, target is not None)
+    return Step(unit, pieces, fusion.roots, computes, loads, fusion, tape)
 
 
 def _pieces(fusion: Fusion, unit: Unit, strided: list[Term], in_place: bool) -> list[Piece]:

@@ -23,7 +23,7 @@ class Loop(NamedTuple):
 
 
 def find_loop(graph: list[Node]) -> Loop | None:
-    """The loop that makes up most of `graph`, which is pending nodes in the order of their times."""
+    """The loop that makes up most of `graph`, which is pending nodes, oldest first."""
     # Views are left out, since those of a stored array make no node, and so a first step has none.
     nodes = [node for node in graph if node.op.cost]
     kinds = [(node.op, node.dtype, node.shape) for node in nodes]

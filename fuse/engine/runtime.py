@@ -59,7 +59,7 @@ def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
 
 def _is_large_zeros(node: Node) -> bool:
     fill = node.args[0]
-    large = node.nbytes >= 2 * CACHE_BYTES and numpy_may_help(node.device)
+    large = node.nbytes >= 2 * CACHE_BYTES and node.device.name == "cpu"
     return large and type(fill) is not Node and not any(fill.tobytes())
 
 

@@ -159,9 +159,9 @@ def _from_array(a: Array, dtype: Any, order: Any, device: str | None, copy: bool
     limit = current().at_once
     if dtype != a.dtype and not current().lazy and not a._is_traced and errors_are_watched():
         return Array._placed(np.array(a._peek(), dtype, order=order), target)  # a cast may overflow
-    if target.name == "cpu" and dtype in HELD and (a.size < limit or (limit and a._is_shared())):
-        if (host := a._memory()) is not None:
-            return journalled_copy(Array._adopted(np.array(host, dtype, order=order)), a)
+    at_once = target.name == "cpu" and dtype in HELD and (a.size < limit or (limit and a._is_shared()))
+    if at_once and (host := a._memory()) is not None:
+        return journalled_copy(Array._adopted(np.array(host, dtype, order=order)), a)
     node = unsafe_cast(a._read(), checked(dtype))
     return Array._array(node if target is a._device else _moved(node, target), wanted)
 

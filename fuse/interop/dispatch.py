@@ -48,10 +48,10 @@ def array_function(
         if arrays and not current().lazy and all(map(_is_on_host, arrays)):
             args, kwargs = mapped(Array.__array__, (args, kwargs), Array)
             return getattr(function, "_implementation", function)(*args, **kwargs)
-    if not (args and args[0] is self) and not found((args, kwargs), Array):
+    in_sight = (args and args[0] is self) or found((args, kwargs), Array)
+    if not in_sight and hasattr(function, "_implementation"):
         # Past NumPy's dispatch, which would come back here for an array in an unusual container.
-        if hasattr(function, "_implementation"):
-            return fallback(function._implementation, *args, **kwargs)
+        return fallback(function._implementation, *args, **kwargs)
     return counterpart(function)(*args, **{k: v for k, v in kwargs.items() if v is not _UNSET})
 
 
@@ -81,7 +81,7 @@ def _answers_itself(value: Any) -> bool:
 
 
 def _special(ufunc: np.ufunc, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The fused form of one of SciPy's ufuncs, for large arrays of the types in which they agree."""
+    """The fused form of one of SciPy's ufuncs, for large arrays of types where they agree."""
     name = ufunc.__name__
     if kwargs or getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is not ufunc:
         return None

@@ -89,7 +89,7 @@ class Node:
         if op is LOAD:
             self.time, self.oldest = _clock, NEVER
             return
-        # All pending work behind the node was recorded since `oldest`, so `time - oldest` bounds it.
+        # All pending work behind the node dates from `oldest` on, so `time - oldest` bounds it.
         self.oldest = _clock
         self.time = _clock = _clock + (op.cost or 1)
         me = ref(self)

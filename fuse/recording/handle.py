@@ -52,9 +52,9 @@ class Link(NamedTuple):
 class Handle:
     """With a cell and no `_link`, an array is all of that cell, in C order.
 
-    The exception has a `_parent`: it is a view that NumPy made of the parent's `_host`, and its link
-    is worked out when it is needed. A 0-d array always has a link or is a host array. A 0-d handle
-    with neither is a value: it stands for a NumPy scalar, on a GPU or under `grad`.
+    The exception has a `_parent`: it is a view that NumPy made of the parent's `_host`, and its
+    link is worked out when it is needed. A 0-d handle with a cell, and no link or parent, is a
+    *value*: it stands for a NumPy scalar, on a GPU or under `grad`.
     """
 
     __slots__ = ("__weakref__", "_cell", "_entry", "_host", "_link", "_parent")
@@ -312,7 +312,7 @@ class Handle:
         if self._is_traced:
             raise GradientError(
                 f"{user_line()} takes a value out of fuse under grad, which would lose its "
-                "gradient. Keep it a fuse array, or use fuse.stop_gradient(x) if a constant is meant"
+                "gradient. Keep it a fuse array, or use fuse.stop_gradient(x) for a constant"
             )
 
 

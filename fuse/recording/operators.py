@@ -1,5 +1,5 @@
 # cython: annotation_typing=False, auto_pickle=False
-"""Recording a ufunc or an operator. The common case has a short route, as its cost is the latency."""
+"""Recording a ufunc or an operator, with a short route for the common case."""
 
 from collections.abc import Callable
 from math import prod

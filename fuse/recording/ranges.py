@@ -31,7 +31,7 @@ def _same(first: Range, *others: Any) -> Range:
     return first
 
 
-# For each operation, its range from its arguments', or None. Those that are monotonic go by corners.
+# For each operation, its range from its arguments', or None. Monotonic ones go by corners.
 _RULES: dict[str, Callable[..., Range | None]] = {
     "add": _at_corners(add),
     "subtract": _at_corners(sub),

@@ -5,7 +5,7 @@ import math
 import os
 import sys
 from contextlib import suppress
-from importlib.metadata import version
+from fuse.base.version import VERSION
 from textwrap import indent
 from typing import Any, cast
 
@@ -60,7 +60,7 @@ def run(size: int, device_name: str | None) -> bool:
     device = current().target(device_name)
     place = f"{device.name}: {device.description}"
     print(
-        f"fuse {version('fuse-array')}: Black-Scholes prices of {size:,} call options, in float64"
+        f"fuse {VERSION}: Black-Scholes prices of {size:,} call options, in float64"
     )
     print(f"on {place}")
 

@@ -13,6 +13,7 @@ from checks import assert_same, counted, run_python
 from fuse_backends.common import cache
 
 import fuse
+from fuse.compiler import planner
 from fuse.engine import program
 from fuse.ir import storage
 
@@ -151,6 +152,7 @@ def test_many_different_expressions_hold_steady_memory(monkeypatch):
         endurance.check_expression(number, number + 1)
 
     monkeypatch.setattr(program, "MAX_CACHED_NODES", 1000)
+    monkeypatch.setattr(planner, "MAX_REMEMBERED_TERMS", 200)
     with fuse.options(min_kernel_size=2**62):
         assert growth(work, 100, 300) < 2**20
 
@@ -159,6 +161,7 @@ def test_many_different_expressions_hold_steady_memory(monkeypatch):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_kernels_leave_memory_with_their_plans_and_the_disk_when_it_is_full(monkeypatch, tmp_path):
     monkeypatch.setattr(program, "MAX_CACHED_NODES", 0)
+    monkeypatch.setattr(planner, "MAX_REMEMBERED_TERMS", 0)
     endurance.check_expression(7000)
     monkeypatch.setenv("FUSE_CACHE_DIR", str(tmp_path))
     monkeypatch.setattr(cache, "MAX_ENTRIES", 2)

@@ -171,6 +171,8 @@ class Program:
             value = self.partner(target[0][key])
             if np.result_type(value[0]).kind == "f" and target[0].dtype.kind != "f":
                 return  # a float out of range has no specified integer
+            if np.isscalar(value[0]) and not 0 <= value[0] < 128:
+                return  # NumPy refuses a scalar that does not fit
             self.note("assign", key)
             # NumPy copies an overlapping value first, except along a single axis.
             copied = np.ndim(value[0]) and target[0][key].squeeze().ndim == 1
