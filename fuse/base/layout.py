@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """Strided views: pure arithmetic on shapes, strides and offsets, all counted in elements."""
 
 import operator
@@ -22,6 +23,9 @@ class View(NamedTuple):
     offset: int = 0
 
 
+_new = tuple.__new__  # a third of the time that View() takes
+
+
 @lru_cache(maxsize=1024)
 def whole(shape: Shape) -> View:
     strides, step = [], 1
@@ -43,6 +47,18 @@ def as_shape(shape: Any, unknown: bool = False) -> Shape:
             f"array is too big: shape {result} has more than {MAX_RANK} axes or 2**62 elements"
         )
     return result
+
+
+def filled_in(shape: Any, size: int) -> Shape:
+    """A user's shape for `size` elements, with any -1 worked out."""
+    shape = as_shape(shape, unknown=True)
+    unknown = [axis for axis, extent in enumerate(shape) if extent < 0]
+    if len(unknown) > 1:
+        raise ValueError("can only specify one unknown dimension")
+    known = prod(extent for extent in shape if extent >= 0)
+    if (not known or size % known) if unknown else known != size:
+        raise ValueError(f"cannot reshape array of size {size} into shape {shape}")
+    return tuple(size // known if extent < 0 else extent for extent in shape)
 
 
 @lru_cache(maxsize=1024)
@@ -83,6 +99,11 @@ def covers(view: View, size: int) -> bool:
     return prod(view.shape) == size and is_contiguous(view)
 
 
+def distinct(view: View) -> int:
+    """How many elements a view has, less those that a broadcast repeats."""
+    return prod([extent for extent, stride in zip(view.shape, view.strides) if stride])
+
+
 def span(view: View) -> tuple[int, int]:
     """The lowest offset of a view that is not empty, and one past its highest."""
     low = high = view.offset
@@ -117,10 +138,10 @@ def compose(outer: View, inner: View) -> View | None:
         return View(outer.shape, scaled, inner.offset + outer.offset * step)
 
     # Each outer axis moves the inner coordinates by a fixed step, unless one of them wraps round.
-    first = _unravel(outer.offset, extents)
+    first = unravel(outer.offset, extents)
     low, high, result = list(first), list(first), []
     for extent, stride in zip(outer.shape, outer.strides):
-        second = _unravel(outer.offset + stride, extents) if extent > 1 else first
+        second = unravel(outer.offset + stride, extents) if extent > 1 else first
         steps = [b - a for a, b in zip(first, second)]
         for axis, step in enumerate(steps):
             (low if step < 0 else high)[axis] += step * (extent - 1)
@@ -134,7 +155,7 @@ def dot(a: Iterable[int], b: Iterable[int]) -> int:
     return sum(map(operator.mul, a, b))
 
 
-def _unravel(offset: int, extents: Sequence[int]) -> list[int]:
+def unravel(offset: int, extents: Sequence[int]) -> list[int]:
     coordinates = []
     for extent in reversed(extents):
         offset, coordinate = divmod(offset, extent)
@@ -145,14 +166,18 @@ def _unravel(offset: int, extents: Sequence[int]) -> list[int]:
 def is_basic(item: Any) -> bool:
     """Whether one item of an index gives a view, as opposed to a gather or a mask."""
     kind = type(item)
-    return kind in (int, slice) or item is None or item is ... or isinstance(item, np.integer)
+    return (
+        kind is slice or kind is int or item is None or item is ... or isinstance(item, np.integer)
+    )
 
 
 def index(view: View, key: tuple[Any, ...]) -> View:
     """Apply integers, slices, `None` and `...`."""
     extents, steps, offset = view
-    ellipses = key.count(...)
-    indexed = len(key) - key.count(None) - ellipses
+    ellipses = indexed = 0
+    for item in key:
+        ellipses += item is ...
+        indexed += item is not ... and item is not None
     if ellipses > 1:
         raise IndexError("an index can only have a single ellipsis ('...')")
     if indexed > len(extents):
@@ -166,7 +191,7 @@ def index(view: View, key: tuple[Any, ...]) -> View:
     for item in key:
         if type(item) is slice:
             start, stop, step = item.indices(extents[axis])
-            length = len(range(start, stop, step))
+            length = max(stop - start, 0) if step == 1 else len(range(start, stop, step))
             shape.append(length)
             strides.append(steps[axis] * (step if length > 1 else 1))
             offset += start * steps[axis]
@@ -187,7 +212,7 @@ def index(view: View, key: tuple[Any, ...]) -> View:
                 )
             offset += position % extent * steps[axis]
             axis += 1
-    return View((*shape, *extents[axis:]), (*strides, *steps[axis:]), offset)
+    return _new(View, ((*shape, *extents[axis:]), (*strides, *steps[axis:]), offset))
 
 
 def surround(box: View, shape: Shape) -> list[View] | None:
@@ -197,7 +222,7 @@ def surround(box: View, shape: Shape) -> list[View] | None:
         return None
     slabs = []
     inside: tuple[slice, ...] = ()
-    for start, length, extent in zip(_unravel(box.offset, shape), box.shape, shape):
+    for start, length, extent in zip(unravel(box.offset, shape), box.shape, shape):
         if start + length > extent:
             return None
         slabs += [index(source, (*inside, side)) for side in np.s_[:start, start + length :]]

@@ -1,65 +1,17 @@
 """The structure of a graph, apart from its data: all that a plan may depend on."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from math import prod
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fuse.base.elements import DType
 from fuse.base.layout import Shape, View
-from fuse.base.ops import Op
 from fuse.base.primitives import GATHER, LOAD, SCATTER, AnyOp
-from fuse.ir.graph import SEEN, Node
-
-
-@dataclass(slots=True)
-class Trace:
-    """One walk of a graph. Graphs with equal keys differ only in their buffers and scalars."""
-
-    key: tuple[Any, ...]
-    nodes: list[Node]  # the roots first
-    scalars: list[Any]
-    seen: int  # non-zero if an earlier kernel computed any of the nodes
-    continues: bool  # whether any load is the result of an earlier evaluation
-
-
-def trace(roots: Sequence[Node]) -> Trace:
-    """Walk from distinct roots. This runs at every evaluation, so it does the least it can."""
-    nodes = list(roots)
-    positions = {nodes[0]: 0} if len(nodes) == 1 else dict(zip(nodes, range(len(nodes))))
-    key: list[Any] = [len(nodes)]
-    scalars: list[Any] = []
-    loads: dict[Any, int] = {}
-    flags, continues = 0, False
-    for node in nodes:
-        op = node.op
-        if op is LOAD:
-            stored = node.data
-            view = stored.view
-            if stored.origin is not None:
-                continues = True
-            twin = loads.setdefault((stored.buffer, view), len(loads))
-            key += (LOAD, node.shape, node.dtype, view.strides, twin)
-            continue
-        if type(op) is Op:  # its shape and type follow from its arguments'
-            key.append(op)
-        else:
-            key += (op, node.shape, node.dtype, node.data)
-        if node.flags:
-            flags |= node.flags
-            if node.flags != SEEN:
-                key.append(~(node.flags & ~SEEN))  # negative, unlike a position
-        for arg in node.args:
-            if type(arg) is Node:
-                position = positions.get(arg)
-                if position is None:
-                    position = positions[arg] = len(nodes)
-                    nodes.append(arg)
-                key.append(position)
-            else:
-                key.append(type(arg))
-                scalars.append(arg)
-    return Trace(tuple(key), nodes, scalars, flags & SEEN, continues)
+from fuse.base.traversal import post_order
+from fuse.ir.graph import SEEN, Node, reachable
+from fuse.ir.tracing import Trace
 
 
 class Slot(NamedTuple):
@@ -110,6 +62,11 @@ def after_gathers(terms: Iterable[Term]) -> set[Term]:
     return found
 
 
+def in_order(roots: Iterable[Term]) -> list[Term]:
+    """The roots and every term behind them, each after its arguments."""
+    return post_order(roots, attrgetter("sources"))
+
+
 def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
     """All terms in order, with common subexpressions merged, and the term of each root."""
     nodes = walk.nodes
@@ -121,13 +78,7 @@ def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
     unique: dict[Any, Term] = {}
     term_of: dict[Node, Term] = {}
     roots = nodes[: walk.key[0]]
-    stack = roots[::-1]
-    while stack:
-        node = stack[-1]
-        if waiting := [arg for arg in args[node] if type(arg) is Node and arg not in term_of]:
-            stack += reversed(waiting)
-            continue
-        stack.pop()
+    for node in reachable(roots):
         operands = tuple(term_of[arg] if isinstance(arg, Node) else arg for arg in args[node])
         data = identity = node.data
         if node.op is LOAD:
@@ -135,7 +86,7 @@ def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
             data = View(node.shape, node.data.view.strides)
         fields = (node.op, operands, node.shape, node.dtype)
         flags = node.flags & ~SEEN
-        fresh = Term(*fields, data, flags, len(unique), getattr(node, "line", ""))
+        fresh = Term(*fields, data, flags, len(unique), node.line)
         term_of[node] = unique.setdefault((*fields, identity, flags), fresh)
     for position, node in enumerate(nodes):
         term_of[node].positions.append(position)

@@ -5,15 +5,17 @@ import math
 import os
 import sys
 from contextlib import suppress
+from importlib.metadata import version
 from textwrap import indent
 from typing import Any, cast
 
 import numpy as np
 
-import fuse
 from fuse.base.backend import CpuBackend, load_backend
 from fuse.base.errors import MissingCompilerError
-from fuse.base.settings import current
+from fuse.base.settings import current, options
+from fuse.frontend.conversion import asarray
+from fuse.tools import inspection
 from fuse.tools.comparison import compare
 from fuse.tools.highlight import as_ansi
 from fuse.tools.tables import amount, duration, number, plural
@@ -57,7 +59,9 @@ def run(size: int, device_name: str | None) -> bool:
     """Print the demo, and say whether the results agreed with NumPy's."""
     device = current().target(device_name)
     place = f"{device.name}: {device.description}"
-    print(f"fuse {fuse.__version__}: Black-Scholes prices of {size:,} call options, in float64")
+    print(
+        f"fuse {version('fuse-array')}: Black-Scholes prices of {size:,} call options, in float64"
+    )
     print(f"on {place}")
 
     _heading("1. The code is plain NumPy. There is no decorator, and nothing to annotate.")
@@ -67,15 +71,15 @@ def run(size: int, device_name: str | None) -> bool:
     rng = np.random.default_rng(0)
     ranges = [(50, 150), (50, 150), (0.1, 3), (0.1, 0.6)]
     hosts = [rng.uniform(low, high, size) for low, high in ranges]
-    arrays = [fuse.asarray(host, device=device.name) for host in hosts]
-    with fuse.options(fusion=True, min_kernel_size=0):
+    arrays = [asarray(host, device=device.name) for host in hosts]
+    with options(fusion=True, min_kernel_size=0):
         prices = black_scholes(*arrays)
-        plan = fuse.explain(prices)
+        plan = inspection.explain(prices)
         _heading(
             f"2. Given fuse arrays, it only records. Its {plural(plan.operations, 'operation')} "
             f"become {plural(len(plan.kernels), 'kernel')}:"
         )
-        source = fuse.source(prices)
+        source = inspection.source(prices)
         _show(as_ansi(source) if _in_colour() else source)
 
         _heading("3. Reading the result compiles that text and runs it.")
@@ -86,25 +90,29 @@ def run(size: int, device_name: str | None) -> bool:
     del prices, got, want, hosts
 
     _heading(f"4. Timings on {place}")
-    with fuse.options(wait_for_compiler=True):
+    with options(wait_for_compiler=True):
         result = compare(black_scholes, *arrays, seconds=0.5)
     fused, unfused = result.timing(FUSED), result.timing(UNFUSED)
     table = result.table()
-    # The fused kernel was compiled in step 3, so the last column would say nothing.
-    _show(table._replace(header=table.header[:-1], rows=[row[:-1] for row in table.rows]).text())
+    # The fused kernel was compiled in step 3, so the columns on the first call would say nothing.
+    _show(table._replace(header=table.header[:-2], rows=[row[:-2] for row in table.rows]).text())
     _show(
         "\nEach call records, runs and waits; compiling happens once, and is left out.\n"
+        "Fused is what a program gets; the forced kernel is compiled however small the arrays.\n"
         "Unfused is the same device with one kernel for each operation. NumPy is on the CPU."
     )
     if not result.agrees:
         _heading(result.verdict())
         return False
+    saving = (
+        f"It moves {amount(fused.bytes_moved)} instead of {amount(unfused.bytes_moved)}, because "
+        "intermediate values never go to memory."
+    )
     _heading(
         f"On {device.description}, fused takes {duration(fused.median)}:\n"
         f"{number(result.speedup())}x the speed of NumPy, "
-        f"and {number(result.speedup(UNFUSED))}x that of unfused.\nIt moves "
-        f"{amount(fused.bytes_moved)} instead of {amount(unfused.bytes_moved)}, because "
-        "intermediate values never go to memory."
+        f"and {number(result.speedup(UNFUSED))}x that of unfused.\n"
+        + (saving if fused.launches else "Arrays this small go to NumPy: try a larger --size.")
     )
     if device.name == "cpu":
         _build_loops()

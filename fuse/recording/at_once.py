@@ -1,0 +1,588 @@
+# cython: annotation_typing=False, auto_pickle=False
+"""The short cut for small operands in host memory: NumPy's own call, in a thin wrapper.
+
+This is where a program of small arrays spends its time, so the code is flat, and is compiled where
+there is a C compiler. Whatever it does not recognise goes to `frontend.routing`, which would come
+to the same result by the same rule.
+"""
+
+import operator as py
+from collections.abc import Callable
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fuse.base.counters import counters
+from fuse.base.elements import C_NAMES, NARROW
+from fuse.base.layout import broadcast_shapes
+from fuse.base.settings import current
+from fuse.recording.handle import Handle, make
+from fuse.recording.journal import SCALARS, Entry, applied, explained, unexplained
+from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
+
+ndarray = np.ndarray
+_remember = SCALARS.append
+
+HELD = frozenset([dtype for dtype in C_NAMES if dtype not in NARROW])
+_BASIC = frozenset(
+    [int, slice, type(None), type(...), *[t for t in NUMBERS if issubclass(t, np.integer)]]
+)
+# Arguments that hold no array, and that NumPy takes as they are.
+INERT = NUMBERS | _BASIC | {str, type, *map(type, HELD)}
+# Under private names, which compile to C variables.
+_HELD, _INERT, _NUMBERS, _current = HELD, INERT, NUMBERS, current
+REFUSED = _REFUSED = object()
+ANY_SIZE = 1 << 62
+LONGEST_LIST = 64  # of those that the journal keeps
+
+
+def _entry_of(array: Handle) -> Entry:
+    entry: Entry | None = array._entry
+    if entry is None:
+        entry = array._entry = unexplained(array if array._host is None else array._host)
+    return entry
+
+
+def _made(cls: Any, host: Any, entry: Entry) -> Any:
+    array: Handle = make(cls, host, None, None)
+    array._entry = entry
+    return array
+
+
+def _token(value: Any) -> Any:
+    """What stands for an operand in the journal."""
+    if isinstance(value, Handle):
+        return _entry_of(value)
+    return unexplained(value) if type(value) is ndarray else value
+
+
+def _partner(other: Any) -> Any:
+    """The second operand for NumPy, if it is a number or in host memory; else None."""
+    if isinstance(other, Handle):
+        array: Handle = other
+        return array._host
+    if type(other) in _NUMBERS or (type(other) is ndarray and other.dtype in _HELD):
+        return other
+    return None
+
+
+def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> Any:
+    x = array._host
+    y = None if x is None else _partner(other)
+    if y is not None:
+        limit: int = _current().quick
+        ours: Entry = _entry_of(array)
+        theirs = _token(other)
+        alike = type(theirs) is not Entry or theirs.shape == ours.shape
+        if ours.size < limit and (
+            alike or ours.size * theirs.size < limit or _is_small(x, y, limit)
+        ):
+            result = operator.call(y, x) if reflected else operator.call(x, y)
+            if type(result) is not ndarray:
+                return result
+            like = ours if alike else unexplained(result)
+            if reflected:
+                return _made(
+                    type(array), result, applied(like, result, operator.general, theirs, ours)
+                )
+            return _made(type(array), result, applied(like, result, operator.general, ours, theirs))
+    a, b = (other, array) if reflected else (array, other)
+    node = recorded(operator, a, b, False)
+    return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
+
+
+def _is_small(x: Any, y: Any, limit: int) -> bool:
+    return bool(prod(broadcast_shapes(x.shape, y.shape)) < limit)
+
+
+def unary(operator: Operator, array: Handle) -> Any:
+    x = array._host
+    if x is not None:
+        ours: Entry = _entry_of(array)
+        if ours.size < _current().quick:
+            result = operator.call(x)
+            if type(result) is not ndarray:
+                return result
+            return _made(type(array), result, applied(ours, result, operator.general, ours, None))
+    node = recorded(operator, array, None, True)
+    return operator.general(array) if node is None else result_of(type(array), node, array, None)
+
+
+def update(operator: Operator, array: Handle, other: Any) -> Any:
+    x, cell = array._host, array._cell
+    if x is not None and (cell is None or cell.alone):
+        ours: Entry = _entry_of(array)
+        y = _partner(other)
+        if y is not None and ours.size < _current().quick:
+            theirs = _token(other)
+            operator.update(x, y)
+            array._note_write()
+            array._entry = applied(ours, x, operator.general, ours, theirs)
+            return array
+    x = y = None  # or the array could not move
+    node = recorded(operator, array, other, False) if cell is None or cell.shape else None
+    if node is None:
+        return operator.update_generally(array, other)
+    store(array, node, operator.op.name, "same_kind", None)
+    return array
+
+
+def _is_basic(key: Any) -> bool:
+    if type(key) is not tuple:
+        return type(key) in _BASIC
+    items: tuple[Any, ...] = key
+    for item in items:  # noqa: SIM110, as a generator would take longer than the indexing
+        if type(item) not in _BASIC:
+            return False
+    return True
+
+
+def _small(value: Any, limit: int, writes: bool) -> Any:
+    """An argument for NumPy, or _REFUSED. What NumPy `writes` to must have no cell to tell."""
+    kind = type(value)
+    if kind in _INERT:
+        return value
+    if isinstance(value, Handle):
+        array: Handle = value
+        host = array._host
+        if host is None or host.size >= limit or (writes and array._cell is not None):
+            return _REFUSED
+        return host
+    if kind is ndarray:
+        return value if value.size < limit and value.dtype in _HELD else _REFUSED
+    if kind is not tuple and kind is not list:
+        return _REFUSED
+    items = []
+    for item in value:
+        host = item if type(item) in _INERT else _small(item, limit, writes)
+        if host is _REFUSED:
+            return _REFUSED
+        items.append(host)
+    return items if kind is list else tuple(items)
+
+
+def hosts_of(nested: Any) -> Any:
+    """Lists and tuples of small arrays and numbers, for NumPy; or REFUSED."""
+    return _small(nested, _current().quick, False)
+
+
+def tokens(value: Any) -> Any:
+    """Arguments as the journal keeps them, with no array or long list in them."""
+    kind = type(value)
+    if kind is not tuple and kind is not list:
+        return _token(value)
+    if len(value) > LONGEST_LIST:
+        return _REFUSED
+    return [tokens(item) for item in value] if kind is list else tuple([tokens(v) for v in value])
+
+
+def view_in(array: Handle, part: Any) -> Any:
+    """The array for `part`, a view that NumPy made of `array._host`."""
+    return make(type(array), part, array._cell, array if array._parent is None else array._parent)
+
+
+def _is_explained(array: Handle) -> bool:
+    entry: Entry | None = array._entry
+    return entry is not None and entry.function is not None
+
+
+def getitem(array: Handle, key: Any) -> Any:
+    host = array._host
+    limit: int = _current().quick
+    if host is None or not limit:
+        return array._get(key)
+    if not _is_basic(key):
+        return _picked(array, host, key, limit)
+    result = host[key]
+    if type(result) is not ndarray:
+        return result
+    if array._cell is not None and result.size >= limit:
+        return array._get(key)  # it will be recorded, for which NumPy's view is no use
+    view: Handle = view_in(array, result)
+    if _is_explained(array):
+        view._entry = explained(result, py.getitem, (array._entry, key), None)
+    return view
+
+
+def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
+    """Indexing by small arrays."""
+    plain = _small(key, limit, False)
+    if plain is _REFUSED:
+        return array._get(key)
+    result = host[plain]
+    if type(result) is not ndarray:
+        return result
+    if result.base is host or (result.base is not None and result.base is host.base):
+        return array._get(key)  # a view after all, by a 0-d integer array or such
+    if result.size >= limit:
+        return array._adopted(result)
+    entry = explained(result, py.getitem, (_entry_of(array), tokens(key)), None)
+    return _made(type(array), result, entry)
+
+
+def setitem(array: Handle, key: Any, value: Any) -> None:
+    host, cell = array._host, array._cell
+    limit: int = _current().quick
+    if host is not None and limit and (cell is None or cell.alone):
+        index = key if _is_basic(key) else _small(key, limit, False)
+        plain = value if type(value) in _NUMBERS else _small(value, limit, False)
+        if index is not _REFUSED and plain is not _REFUSED:
+            array._note_write()
+            host[index] = plain
+            return
+    host = plain = None  # or the array could not move
+    array._set(key, value)
+
+
+class Function:
+    """A public function, as far as the short cut must know it. `frontend.routing` has the rest."""
+
+    __slots__ = ("cls", "out", "plain", "prefers_numpy", "public", "size", "views", "writes")
+
+    cls: Any  # of arrays
+    public: Any  # what users call
+    plain: Callable[..., Any]  # NumPy's
+    size: Any  # gives the elements that a call goes over, if that can be more than an operand's
+    prefers_numpy: Any  # tells whether NumPy is the quicker even so
+    views: bool  # the result may be a view of the first argument
+    writes: bool  # it may write to any argument
+    out: int  # the position of its argument `out`
+
+    def route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        raise NotImplementedError
+
+    def finish(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        """Make fuse's arrays of what NumPy gave for `args` and `kwargs`."""
+        raise NotImplementedError
+
+
+def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    result = attempt(function, args, kwargs, False)
+    return function.route(args, kwargs) if result is _REFUSED else result
+
+
+def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], chosen: bool) -> Any:
+    """NumPy's result, or REFUSED. `chosen` says that NumPy is to answer at any size."""
+    scope = _current()
+    limit: int = scope.quick
+    if not (limit and (chosen or scope.on_cpu)):
+        return _REFUSED
+    writes = function.writes or len(args) > function.out or "out" in kwargs
+    most: int = ANY_SIZE if chosen else limit
+    hosts = _small(args, most, writes)
+    if hosts is _REFUSED:
+        if chosen or writes or function.prefers_numpy is None:
+            return _REFUSED
+        hosts = _small(args, ANY_SIZE, False)
+        if hosts is _REFUSED or not function.prefers_numpy(hosts, kwargs):
+            return _REFUSED
+        chosen = True
+    named = {}
+    for name, value in kwargs.items():
+        named[name] = host = _small(value, most, writes)
+        if host is _REFUSED or name == "device":
+            return _REFUSED
+    if not chosen and function.size is not None and function.size(hosts, named) >= limit:
+        return _REFUSED
+    try:
+        result = function.plain(*hosts, **named) if named else function.plain(*hosts)
+    except TypeError:
+        if function.public is None:
+            raise
+        return _REFUSED  # fuse's function may take more than NumPy's
+
+    if function.public is None:
+        counters.fallbacks += 1
+    kind = type(result)
+    if kind in _INERT:
+        if function.public is not None and kind in _NUMBERS:
+            _remember((result, (function.public, tokens(args), _named(kwargs))))
+        return result
+    if kind is not ndarray or result.dtype not in _HELD or (named and "out" in named):
+        return function.finish(result, args, kwargs)
+    for host in hosts:
+        if host is result:
+            return function.finish(result, args, kwargs)
+    if result.base is not None:
+        return _as_view(function, args, kwargs, hosts, result)
+    if result.size >= limit:
+        made = function.cls._adopted(result)
+        return made if function.public is None else journalled(made, function, args, kwargs)
+    if function.public is None:
+        return make(function.cls, result, None, None)
+    entry = explained(result, function.public, tokens(args), _named(kwargs))
+    return _made(function.cls, result, entry)
+
+
+def _as_view(function: Function, args: Any, kwargs: Any, hosts: Any, result: Any) -> Any:
+    if function.views and args and isinstance(args[0], Handle):
+        first: Handle = args[0]
+        host = hosts[0]
+        if result.dtype is host.dtype and (result.base is host or result.base is host.base):
+            if first._cell is not None and result.size >= _current().quick:
+                return _REFUSED
+            view: Handle = view_in(first, result)
+            if _is_explained(first):
+                view._entry = explained(result, function.public, tokens(args), _named(kwargs))
+            return view
+    return function.finish(result, args, kwargs)
+
+
+def journalled(
+    result: Any, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+) -> Any:
+    """Note how NumPy made `result`."""
+    if type(result) in _NUMBERS:
+        _remember((result, (function.public, tokens(args), _named(kwargs))))
+    elif isinstance(result, Handle) and not any([result is arg for arg in args]):
+        array: Handle = result
+        array._entry = explained(array, function.public, tokens(args), _named(kwargs))
+    return result
+
+
+def journalled_copy(result: Handle, source: Handle) -> Any:
+    args = _entry_of(source), result.dtype
+    result._entry = explained(result, _cast, args, None)
+    return result
+
+
+def _cast(array: Any, dtype: Any) -> Any:
+    return array.astype(dtype)
+
+
+def _named(kwargs: dict[str, Any]) -> Any:
+    return {name: tokens(value) for name, value in kwargs.items()} if kwargs else None
+
+
+class Ufunc:
+    """The call of a ufunc."""
+
+    __slots__ = ("_function", "_operator", "nin")
+
+    nin: int
+    _operator: Operator | None  # None if it has two results
+    _function: Function
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        operator = self._operator
+        if operator is not None and not kwargs and len(args) == self.nin:
+            first, last = args[0], args[-1]
+            if isinstance(first, Handle):
+                return (
+                    unary(operator, first)
+                    if self.nin == 1
+                    else binary(operator, first, last, False)
+                )
+            if isinstance(last, Handle):
+                return binary(operator, last, first, True)
+            if type(first) in _NUMBERS and type(last) in _NUMBERS:
+                scope = _current()
+                if scope.quick and scope.on_cpu:
+                    return operator.call(*args)
+        return call(self._function, args, kwargs)
+
+
+ADD, SUBTRACT = Operator("add", py.add, py.iadd), Operator("subtract", py.sub, py.isub)
+MULTIPLY, DIVIDE = (
+    Operator("multiply", py.mul, py.imul),
+    Operator("divide", py.truediv, py.itruediv),
+)
+FLOOR_DIVIDE = Operator("floor_divide", py.floordiv, py.ifloordiv)
+REMAINDER, POWER = Operator("remainder", py.mod, py.imod), Operator("power", py.pow, py.ipow)
+AND, OR = Operator("bitwise_and", py.and_, py.iand), Operator("bitwise_or", py.or_, py.ior)
+XOR = Operator("bitwise_xor", py.xor, py.ixor)
+LEFT, RIGHT = (
+    Operator("left_shift", py.lshift, py.ilshift),
+    Operator("right_shift", py.rshift, py.irshift),
+)
+EQUAL, NOT_EQUAL = Operator("equal", py.eq), Operator("not_equal", py.ne)
+LESS, LESS_EQUAL = Operator("less", py.lt), Operator("less_equal", py.le)
+GREATER, GREATER_EQUAL = Operator("greater", py.gt), Operator("greater_equal", py.ge)
+NEGATIVE, POSITIVE = Operator("negative", py.neg), Operator("positive", py.pos)
+ABSOLUTE, INVERT = Operator("absolute", py.abs), Operator("invert", py.invert)
+SQUARE = Operator("square", np.square)
+OPERATORS = [value for value in list(globals().values()) if isinstance(value, Operator)]
+BY_UFUNC: dict[Any, Operator] = {}  # `functions.ufuncs` fills this
+PRODUCT: list[
+    Any
+] = []  # the Function for `@`, and what takes any operands; see `functions.methods`
+
+
+def _product(a: Any, b: Any) -> Any:
+    result = attempt(PRODUCT[0], (a, b), {}, False)
+    return PRODUCT[1](a, b) if result is _REFUSED else result
+
+
+class Operators(Handle):
+    """An array's operators and indexing."""
+
+    __slots__ = ()
+
+    def __getitem__(self, key: Any) -> Any:
+        return getitem(self, key)
+
+    def __setitem__(self, key: Any, value: Any) -> None:
+        setitem(self, key, value)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        # A NumPy scalar on the left of an operator comes this way.
+        if method == "__call__" and not kwargs and len(inputs) == 2 and type(inputs[0]) in _NUMBERS:
+            operator = BY_UFUNC.get(ufunc)
+            if operator is not None:
+                return binary(operator, self, inputs[0], True)
+        return self._answer_ufunc(ufunc, method, inputs, kwargs)  # type: ignore[attr-defined]
+
+    def __matmul__(self, other: Any) -> Any:
+        return _product(self, other)
+
+    def __rmatmul__(self, other: Any) -> Any:
+        return _product(other, self)
+
+    @property
+    def T(self) -> Any:
+        host = self._host
+        if host is not None and not _is_explained(self) and _current().quick:
+            return view_in(self, host.T)
+        return self.transpose()  # type: ignore[attr-defined]
+
+    def __pow__(self, other: Any) -> Any:
+        # NumPy's arrays do the same, which shows in that the square of a mask is int8.
+        if type(other) is int and other == 2 and self.dtype in _HELD and not self._is_value:
+            return unary(SQUARE, self)
+        return binary(POWER, self, other, False)
+
+    def __add__(self, other: Any) -> Any:
+        return binary(ADD, self, other, False)
+
+    def __radd__(self, other: Any) -> Any:
+        return binary(ADD, self, other, True)
+
+    def __iadd__(self, other: Any) -> Any:
+        return update(ADD, self, other)
+
+    def __sub__(self, other: Any) -> Any:
+        return binary(SUBTRACT, self, other, False)
+
+    def __rsub__(self, other: Any) -> Any:
+        return binary(SUBTRACT, self, other, True)
+
+    def __isub__(self, other: Any) -> Any:
+        return update(SUBTRACT, self, other)
+
+    def __mul__(self, other: Any) -> Any:
+        return binary(MULTIPLY, self, other, False)
+
+    def __rmul__(self, other: Any) -> Any:
+        return binary(MULTIPLY, self, other, True)
+
+    def __imul__(self, other: Any) -> Any:
+        return update(MULTIPLY, self, other)
+
+    def __truediv__(self, other: Any) -> Any:
+        return binary(DIVIDE, self, other, False)
+
+    def __rtruediv__(self, other: Any) -> Any:
+        return binary(DIVIDE, self, other, True)
+
+    def __itruediv__(self, other: Any) -> Any:
+        return update(DIVIDE, self, other)
+
+    def __floordiv__(self, other: Any) -> Any:
+        return binary(FLOOR_DIVIDE, self, other, False)
+
+    def __rfloordiv__(self, other: Any) -> Any:
+        return binary(FLOOR_DIVIDE, self, other, True)
+
+    def __ifloordiv__(self, other: Any) -> Any:
+        return update(FLOOR_DIVIDE, self, other)
+
+    def __mod__(self, other: Any) -> Any:
+        return binary(REMAINDER, self, other, False)
+
+    def __rmod__(self, other: Any) -> Any:
+        return binary(REMAINDER, self, other, True)
+
+    def __imod__(self, other: Any) -> Any:
+        return update(REMAINDER, self, other)
+
+    def __rpow__(self, other: Any) -> Any:
+        return binary(POWER, self, other, True)
+
+    def __ipow__(self, other: Any) -> Any:
+        return update(POWER, self, other)
+
+    def __and__(self, other: Any) -> Any:
+        return binary(AND, self, other, False)
+
+    def __rand__(self, other: Any) -> Any:
+        return binary(AND, self, other, True)
+
+    def __iand__(self, other: Any) -> Any:
+        return update(AND, self, other)
+
+    def __or__(self, other: Any) -> Any:
+        return binary(OR, self, other, False)
+
+    def __ror__(self, other: Any) -> Any:
+        return binary(OR, self, other, True)
+
+    def __ior__(self, other: Any) -> Any:
+        return update(OR, self, other)
+
+    def __xor__(self, other: Any) -> Any:
+        return binary(XOR, self, other, False)
+
+    def __rxor__(self, other: Any) -> Any:
+        return binary(XOR, self, other, True)
+
+    def __ixor__(self, other: Any) -> Any:
+        return update(XOR, self, other)
+
+    def __lshift__(self, other: Any) -> Any:
+        return binary(LEFT, self, other, False)
+
+    def __rlshift__(self, other: Any) -> Any:
+        return binary(LEFT, self, other, True)
+
+    def __ilshift__(self, other: Any) -> Any:
+        return update(LEFT, self, other)
+
+    def __rshift__(self, other: Any) -> Any:
+        return binary(RIGHT, self, other, False)
+
+    def __rrshift__(self, other: Any) -> Any:
+        return binary(RIGHT, self, other, True)
+
+    def __irshift__(self, other: Any) -> Any:
+        return update(RIGHT, self, other)
+
+    def __eq__(self, other: Any) -> Any:
+        return binary(EQUAL, self, other, False)
+
+    def __ne__(self, other: Any) -> Any:
+        return binary(NOT_EQUAL, self, other, False)
+
+    def __lt__(self, other: Any) -> Any:
+        return binary(LESS, self, other, False)
+
+    def __le__(self, other: Any) -> Any:
+        return binary(LESS_EQUAL, self, other, False)
+
+    def __gt__(self, other: Any) -> Any:
+        return binary(GREATER, self, other, False)
+
+    def __ge__(self, other: Any) -> Any:
+        return binary(GREATER_EQUAL, self, other, False)
+
+    def __neg__(self) -> Any:
+        return unary(NEGATIVE, self)
+
+    def __pos__(self) -> Any:
+        return unary(POSITIVE, self)
+
+    def __abs__(self) -> Any:
+        return unary(ABSOLUTE, self)
+
+    def __invert__(self) -> Any:
+        return unary(INVERT, self)
