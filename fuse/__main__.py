@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from fuse.base.version import VERSION
 from fuse.base.backend import MODULES, load_backend
 from fuse.base.errors import CompileError, DeviceError
 from fuse.base.placement import get_device
 from fuse.base.settings import current
+from fuse.base.version import VERSION
 from fuse.tools import runner
 from fuse.tools.tables import amount, plural
 

@@ -112,10 +112,9 @@ class Cell:
 
     def _update(self, view: View, value: Any) -> None:
         traced = bool(histories(self.node) or histories(value))
-        node = self.node
-        if node is not None and node.op is COPY and 2 * prod(view.shape) > node.size:
+        if self.node is not None and self.node.op is COPY and 2 * prod(view.shape) > self.node.size:
             # Not the system's zeros, whose first touch costs more than filling pooled memory.
-            self.hold(copy_of(node))
+            self.hold(copy_of(self.node))
         if self.stored is None and self._evaluated().buffer.kept_by() is None and not traced:
             self.home()
         old, own = self.node, self.stored is not None and not traced
