@@ -1,3 +1,4 @@
+# cython: annotation_typing=False
 """The door that every public function is called through. It decides who answers:
 
 - NumPy, as a fallback, if an argument is one that kernels cannot hold, such as a Series or text,

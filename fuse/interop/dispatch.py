@@ -50,8 +50,8 @@ def array_function(
             args, kwargs = mapped(Array.__array__, (args, kwargs), Array)
             result = getattr(function, "_implementation", function)(*args, **kwargs)
             return out if result is kwargs.get("out") else result
-    is_hidden = not (args and args[0] is self) and not found((args, kwargs), Array)
-    if is_hidden and hasattr(function, "_implementation"):
+    in_sight = (args and args[0] is self) or found((args, kwargs), Array)
+    if not in_sight and hasattr(function, "_implementation"):
         # Past NumPy's dispatch, which would come back here for an array in an unusual container.
         return fallback(function._implementation, *args, **kwargs)
     return counterpart(function)(*args, **{k: v for k, v in kwargs.items() if v is not _UNSET})
@@ -83,7 +83,7 @@ def _answers_itself(value: Any) -> bool:
 
 
 def _special(ufunc: np.ufunc, inputs: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """The fused form of a ufunc of SciPy's, for large arrays of the types in which they agree."""
+    """The fused form of one of SciPy's ufuncs, for large arrays of types where they agree."""
     name = ufunc.__name__
     if kwargs or getattr(sys.modules.get("scipy.special._ufuncs"), name, None) is not ufunc:
         return None

@@ -7,6 +7,7 @@ import numbers
 import pickle
 import sys
 import warnings
+from fractions import Fraction
 from types import SimpleNamespace
 
 import numpy as real
@@ -258,3 +259,7 @@ for size in (3, 20000):
 def test_equivalent_casting_of_a_python_number_is_numpys_to_refuse():
     with pytest.raises(TypeError):
         fuse.add(3.0, 4.0, dtype="float32", casting="equiv")
+
+
+def test_an_operand_whose_class_has_a_metaclass():
+    assert_same(fuse.ones(2) * Fraction(1, 2) == 0.5, real.ones(2, bool))
