@@ -1,5 +1,5 @@
 // Sums of products of two factors, with the kernel's body as their epilogue. Only kernels that have
-// a product include this. docs/products.md explains the scheme.
+// a product include this. docs/architecture.md explains the scheme.
 #pragma once
 
 #include "target/target.h"

@@ -24,7 +24,7 @@ INTRODUCTION = """\
 
 `python tests/support/function_table.py` writes this page, by calling each function and watching
 what it does. A method or operator runs like the function of its name, and so does NumPy's own
-function when it is given a fuse array. [interop.md](interop.md) describes the fallback, and the
+function when it is given a fuse array. [guide.md](guide.md) describes the fallback, and the
 arguments that send a fused function there.
 
 On the CPU, a call whose operands are all below `min_kernel_size` is NumPy's own, at once, and a
