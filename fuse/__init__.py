@@ -77,6 +77,10 @@ __all__ = [
 ]
 __all__ += [*_NUMPY_NAMES, *_namespace.NAMES]
 
+# Pickles name a function or class by its module, and only the public one is sure to stay.
+for _each in (CompileError, DeviceError, devices, evaluate, options, set_options, stats, synchronize):
+    _each.__module__ = __name__
+
 # Imported on first use, to keep `import fuse` quick.
 _LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
@@ -122,7 +126,9 @@ def __getattr__(name: str) -> _Any:
     if name in _LAZY_MODULES:
         return _import(f".{name}", __name__)
     if name in _LAZY_NAMES:
-        return globals().setdefault(name, getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name))
+        function = getattr(_import(f".{_LAZY_NAMES[name]}", __name__), name)
+        function.__module__ = __name__
+        return globals().setdefault(name, function)
     if name in _NARROW_NAMES:
         return getattr(_import("ml_dtypes"), name)
     return _from_numpy(name)

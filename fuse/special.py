@@ -29,7 +29,7 @@ __all__ = [
 ]
 
 
-def _floating(x: Any) -> Array:
+def _floating(x: Any) -> Any:
     array = as_array(x)
     if array.dtype.kind == "c":
         raise TypeError(f"fuse.special takes real numbers, not {array.dtype}")

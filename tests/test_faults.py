@@ -38,7 +38,7 @@ def test_numpys_result(name, monkeypatch):
         if f"import {package}" in inspect.getsource(CASES[name]):
             pytest.importorskip(package)
     want = CASES[name](np)
-    for size in (16384, 0):
+    for size in (32768, 0):
         monkeypatch.setenv("FUSE_MIN_KERNEL_SIZE", str(size))
         monkeypatch.setenv("FUSE_DEVICE", "cpu")
         with fuse.options(min_kernel_size=size):

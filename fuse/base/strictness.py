@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Whether the program has asked to hear of floating-point errors, which kernels cannot report."""
 
 import re

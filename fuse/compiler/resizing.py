@@ -39,7 +39,7 @@ def _detail(term: Term) -> Hashable:
         return data if abs(data) <= UNROLL else None
     if op is REDUCE:
         return data, rows_stay_in_cache(term)
-    return None if op in (ROLL, PAD, CHECK) else data  # type: ignore[no-any-return]
+    return None if op in (ROLL, PAD, CHECK) else data
 
 
 def _still(view: View) -> tuple[bool, ...]:
@@ -93,11 +93,11 @@ def refitted(
 
     accesses = []
     for access in unit.accesses:
-        term = access.term
-        view = outputs[term].pop(0) if term and access.role == "out" else fields[access]
-        if view is None or _still(view) != _still(access.view):
+        written = access.term if access.role == "out" else None
+        seen = outputs[written].pop(0) if written else fields[access]
+        if seen is None or _still(seen) != _still(access.view):
             return None
-        accesses.append(Access(access.role, term and new[term], view, access.dtype))
+        accesses.append(Access(access.role, access.term and new[access.term], seen, access.dtype))
     scalars: list[Scalar] = [
         replace(s, constant=fields[s]) if s in fields else s for s in unit.scalars
     ]

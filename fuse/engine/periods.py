@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Finding the steps of a time loop in the graph that it recorded.
 
 A loop records the same operations in the same order in every step. If the graph is always cut at
@@ -25,8 +26,11 @@ class Loop(NamedTuple):
 def find_loop(graph: list[Node]) -> Loop | None:
     """The loop that makes up most of `graph`, which is pending nodes, oldest first."""
     # Views are left out, since those of a stored array make no node, and so a first step has none.
-    nodes = [node for node in graph if node.op.cost]
-    kinds = [(node.op, node.dtype, node.shape) for node in nodes]
+    nodes, kinds = [], []
+    for node in graph:
+        if node.op.cost:
+            nodes.append(node)
+            kinds.append((node.op, node.dtype, node.shape))
     numbers: dict[Hashable, int] = {}
     found = _period([numbers.setdefault(kind, len(numbers)) for kind in kinds])
     if found is None:

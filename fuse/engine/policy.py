@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """What to evaluate besides what was asked for. Each function only says; `runtime` does it.
 
 Waiting is what lets operations fuse, but it has three costs, and each has a bound:
@@ -159,7 +160,11 @@ def is_inflated(node: Node) -> bool:
 
 
 def _work(nodes: list[Node]) -> int:
-    return sum([node.op.cost or 1 for node in nodes if node.op is not LOAD])
+    work = 0
+    for node in nodes:
+        if node.op is not LOAD:
+            work += node.op.cost or 1
+    return work
 
 
 def _is_orphan(buffer: Buffer) -> bool:
@@ -168,7 +173,7 @@ def _is_orphan(buffer: Buffer) -> bool:
 
 
 def _pending_users(node: Node) -> list[Node]:
-    return [user for user in node.live_users() if type(user) is Node]
+    return [user for each in node.users if type(user := each()) is Node and user.args]
 
 
 def _connected(node: Node) -> list[Node]:
@@ -178,9 +183,11 @@ def _connected(node: Node) -> list[Node]:
 
 def _neighbours(node: Node) -> list[Node]:
     found = _pending_users(node)
-    for source in sources(node):
-        if source.op is not LOAD:
-            found.append(source)
+    for arg in node.args:
+        if type(arg) is Node:
+            source = arg
+            if source.op is not LOAD:
+                found.append(source)
     return found
 
 
@@ -189,7 +196,7 @@ def _handed_on(graph: list[Node], end: int, start: int = -1) -> list[Node]:
     found: dict[Node, None] = {}
     early = {node for node in graph if node.time <= end}
     for node in graph:
-        if start < node.time <= end and sources(node) and is_wanted(node, early):
+        if start < node.time <= end and is_wanted(node, early) and sources(node):
             # For a view, its source, which other views may share.
             source = node.args[0]
             is_view = node.op in (VIEW, COPY) and source.op not in (LOAD, VIEW, COPY)

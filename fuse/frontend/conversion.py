@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Converting host data, and other arrays, to an array of some dtype, order and device."""
 
 from typing import Any

@@ -17,10 +17,10 @@ def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: 
     if not isinstance(out, Array | np.ndarray | None):
         raise TypeError(f"{name}: `out` must be an array, not {type(out).__name__}")
     mask = None if where is True else mask_of(where, node)
-    if issubclass(type(out), np.ndarray):
-        np.copyto(out, Array._new(node)._value(), casting, to_host(mask) if mask else True)
-    elif out is not None:
+    if isinstance(out, Array):
         store(out, node, name, casting, mask)
+    elif out is not None:
+        np.copyto(out, Array._new(node)._value(), casting, to_host(mask) if mask else True)
     else:
         node = recorder.where(mask, recorder.inner(node), node.dtype.type(0)) if mask else node
         return Array._new(node)

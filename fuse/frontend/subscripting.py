@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Who answers `a[key]` and `a[key] = value` when the short cut has not: NumPy, or a recording."""
 
 from math import prod
@@ -40,6 +41,8 @@ def get(array: Array, key: Any) -> Any:
 
 def put(array: Array, key: Any, value: Any) -> None:
     items, basic = indexing.items_of(key)
+    if basic and type(value) is Array and indexing.is_view_at(value, array, items):
+        return None
     items = items if basic else _with_arrays(items)
     value = value.ravel() if isinstance(value, Flat) else value
     arrays = [array, *found((items, value), Array)]
@@ -83,8 +86,7 @@ def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any)
 
 
 def _is_pending(array: Array) -> bool:
-    node = array._cell and array._cell.node
-    return bool(node and node.args)
+    return array._cell is not None and array._cell.is_pending()
 
 
 def _with_arrays(items: tuple[Any, ...]) -> tuple[Any, ...]:

@@ -130,7 +130,7 @@ def arange(
     dtype: Any = None,
     *,
     device: str | None = None,
-) -> Array:
+) -> Any:
     """Evenly spaced values in [start, stop), with NumPy's own rounding."""
     if _any_traced(start, stop, step):
         return asarray(fallback(np.arange, start, stop, step, dtype), device=device)
@@ -251,7 +251,7 @@ def logspace(
     axis: int = 0,
     *,
     device: str | None = None,
-) -> Array:
+) -> Any:
     """`base` to the power of `linspace(start, stop, num)`."""
     if np.ndim(base):
         return asarray(

@@ -125,12 +125,12 @@ def fix(x: Any, out: Any = None) -> Any:
     return BY_NAME["trunc"]._record(x, out=out)
 
 
-def real(val: Any) -> Array:
+def real(val: Any) -> Any:
     """The real part, as a view."""
     return as_array(val).real
 
 
-def imag(val: Any) -> Array:
+def imag(val: Any) -> Any:
     """The imaginary part, as a view."""
     return as_array(val).imag
 

@@ -5,13 +5,12 @@ door must know about each. Higher layers use this module as their `np`.
 """
 
 from collections.abc import Callable
-from math import inf, prod
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from fuse.base.contraction import BLAS_TYPES
-from fuse.engine.costs import CACHE_BYTES, STORE
+from fuse.engine.costs import STORE
 from fuse.frontend import conversion, mirror
 from fuse.frontend.routing import Route, miniature_of, public
 from fuse.functions import (
@@ -30,14 +29,17 @@ from fuse.functions import (
     views,
 )
 from fuse.functions.sizes import (
+    blas_has_it,
+    is_cached,
+    joins_in_cache,
     of_broadcast,
     of_outer,
-    of_product,
     of_range,
     of_repeat,
     of_shape,
     of_take,
     shape_of,
+    stops_early,
 )
 
 # These answer any argument themselves.
@@ -50,34 +52,6 @@ _TRAITS: dict[str, dict[str, Any]] = {}
 def _give(names: str, **traits: Any) -> None:
     for name in names.split():
         _TRAITS.setdefault(name, {}).update(traits)
-
-
-def _stops_early(args: Any, kwargs: Any) -> bool:
-    return len(args) == 1 and not kwargs and getattr(args[0], "dtype", None) == np.bool_
-
-
-def _is_cached(args: Any, kwargs: Any) -> bool:
-    """A lone pass over data in the cache is over before a kernel has started its threads."""
-    return bool(args) and getattr(args[0], "nbytes", inf) < CACHE_BYTES // 4
-
-
-def _joins_in_cache(args: Any, kwargs: Any) -> bool:
-    """Copying pieces that are in memory takes less time than recording their join."""
-    pieces = args[0] if args and isinstance(args[0], list | tuple) else args[:2]
-    return sum([getattr(piece, "nbytes", 0) for piece in pieces]) < CACHE_BYTES // 4
-
-
-def _always(args: Any, kwargs: Any) -> bool:
-    return True
-
-
-def _blas_has_it(args: Any, kwargs: Any) -> bool:
-    """Whether this is a product with a result in the cache, to which an epilogue adds little."""
-    if len(args) != 2:
-        return False
-    dtype = getattr(args[0], "dtype", None)
-    by_blas = dtype is getattr(args[1], "dtype", None) and getattr(dtype, "char", "?") in BLAS_TYPES
-    return by_blas and of_product(args, kwargs) * dtype.itemsize < CACHE_BYTES // 2  # type: ignore[union-attr]
 
 
 def _einsum_rehearsal(args: Any, kwargs: Any) -> Any:
@@ -102,16 +76,16 @@ _give("where clip isclose allclose", size=of_broadcast)
 _give("outer meshgrid", size=of_outer)
 _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
-_give("matmul dot inner vdot matvec vecmat", prefers_numpy=_blas_has_it, settles=True)
+_give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
 _give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
-_give("sum prod max min amax amin mean norm", prefers_numpy=_is_cached)
+_give("sum prod max min amax amin mean norm", prefers_numpy=is_cached)
 _give(
     "any all argmax argmin count_nonzero",
-    prefers_numpy=lambda *call: _stops_early(*call) or _is_cached(*call),
+    prefers_numpy=stops_early,
 )
-_give("append concatenate concat stack hstack vstack", prefers_numpy=_joins_in_cache)
-_give("nonzero flatnonzero argwhere", prefers_numpy=_always)
+_give("append concatenate concat stack hstack vstack", prefers_numpy=joins_in_cache)
+_give("nonzero flatnonzero argwhere", prefers_numpy=lambda args, kwargs: True)
 _give("argwhere", rehearsal=lambda args, kwargs: np.argwhere(np.ones((2, 2))))
 _give("std var nanstd nanvar nanmean sinc", cost=STORE)
 

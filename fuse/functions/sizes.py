@@ -1,19 +1,28 @@
-"""How many elements a call would go over, for the functions where no operand's size tells.
+# cython: annotation_typing=False, auto_pickle=False
+"""How many elements a call would go over, and when NumPy is the quicker at any number.
 
 Each takes the arguments and keyword arguments. Bad ones may give any answer, as NumPy then raises.
 """
 
 from collections.abc import Callable
-from math import prod
+from math import inf, prod
 from typing import Any
 
+import numpy as np
+
+from fuse.base.contraction import BLAS_TYPES
+from fuse.base.elements import BOOL
 from fuse.base.layout import broadcast_shapes
+from fuse.engine.costs import CACHE_BYTES
 from fuse.recording.operators import NUMBERS
 
+_BLAS_DTYPES = frozenset(map(np.dtype, BLAS_TYPES))
 _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
 
 def _shape(value: Any) -> tuple[int, ...]:
+    if type(value) is np.ndarray:
+        return value.shape
     shape = None if isinstance(value, type) else getattr(value, "shape", None)
     if shape is None and isinstance(value, list | tuple | range) and len(value):
         return (len(value), *_shape(value[0]))
@@ -85,7 +94,30 @@ def of_take(args: Any, kwargs: Any) -> int:
         return 0
 
 
-def of_product(args: Any, kwargs: Any) -> int:
-    """The size of a matrix product's result, or more."""
-    a, b = args[0].shape, args[1].shape
-    return prod(a) * prod(b) // max(a[-1] ** 2, 1) if a and b else prod(a) * prod(b)
+def is_cached(args: Any, kwargs: Any) -> bool:
+    """A lone pass over data in the cache is over before a kernel has started its threads."""
+    return bool(args) and getattr(args[0], "nbytes", inf) < CACHE_BYTES // 2
+
+
+def stops_early(args: Any, kwargs: Any) -> bool:
+    """NumPy's search of a mask ends at the first find."""
+    is_mask = len(args) == 1 and not kwargs and getattr(args[0], "dtype", None) == BOOL
+    return is_mask or is_cached(args, kwargs)
+
+
+def joins_in_cache(args: Any, kwargs: Any) -> bool:
+    """Copying pieces that are in memory takes less time than recording their join."""
+    pieces = args[0] if args and isinstance(args[0], list | tuple) else args[:2]
+    return sum([getattr(piece, "nbytes", 0) for piece in pieces]) < CACHE_BYTES // 4
+
+
+def blas_has_it(args: Any, kwargs: Any) -> bool:
+    """Whether this is a product with a result in the cache, to which an epilogue adds little."""
+    if len(args) != 2:
+        return False
+    a, b = args
+    dtype = getattr(a, "dtype", None)
+    if dtype not in _BLAS_DTYPES or dtype is not getattr(b, "dtype", None):
+        return False
+    summed = a.shape[-1] if a.ndim and b.ndim else 1
+    return bool(a.nbytes * b.size < CACHE_BYTES // 2 * summed * summed)

@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 
-def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
     """A view in the new shape where strides allow one, else a copy."""
     a = as_array(a)
     shape = filled_in(shape, a.size)
@@ -115,7 +115,7 @@ def expand_dims(a: Any, axis: Any = 0) -> Array:
     return _indexed(a, [None if axis in new else slice(None) for axis in range(ndim)])
 
 
-def squeeze(a: Any, axis: Any = None) -> Array:
+def squeeze(a: Any, axis: Any = None) -> Any:
     """Remove axes of extent 1."""
     a = as_array(a)
     units = [axis for axis, extent in enumerate(a.shape) if extent == 1]

@@ -17,6 +17,9 @@ from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
 from fuse.base.layout import broadcast_shapes
 from fuse.base.settings import current
+from fuse.engine.costs import CACHE_BYTES, STORE
+from fuse.ir.graph import LOCK
+from fuse.recording.evaluation import values_of
 from fuse.recording.handle import Handle, make
 from fuse.recording.journal import SCALARS, Entry, applied, explained, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
@@ -121,11 +124,34 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
             array._entry = applied(ours, x, operator.general, ours, theirs)
             return array
     x = y = None  # or the array could not move
+    if cell is not None and _is_lone_pass(operator, array, other):
+        with LOCK:
+            y = values_of(other) if isinstance(other, Handle) else other
+            array._note_write()
+            cell.claim()
+            operator.update(array._memory(), y)
+        return array
     node = recorded(operator, array, other, False) if cell is None or cell.shape else None
     if node is None:
         return operator.update_generally(array, other)
     store(array, node, operator.op.name, "same_kind", None)
     return array
+
+
+def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
+    """Whether this is `a[1:] += b` in the cache, with nothing pending in `b` to fuse it with."""
+    cell = array._cell
+    if cell is None or array._parent is None or operator.op.cost >= STORE or not _current().quick:
+        return False
+    if prod(cell.shape) * cell.dtype.itemsize >= CACHE_BYTES or not _is_plain(array):
+        return False
+    if not isinstance(other, Handle):
+        return type(other) in _NUMBERS
+    return _is_plain(other) and (other._cell is None or not other._cell.is_pending())
+
+
+def _is_plain(array: Handle) -> bool:
+    return array.dtype in _HELD and array._device.name == "cpu" and not array._is_traced
 
 
 def _is_basic(key: Any) -> bool:
@@ -351,6 +377,10 @@ def _cast(array: Any, dtype: Any) -> Any:
     return array.astype(dtype)
 
 
+def _transposed(array: Any) -> Any:
+    return array.T
+
+
 def _named(kwargs: dict[str, Any]) -> Any:
     return {name: tokens(value) for name, value in kwargs.items()} if kwargs else None
 
@@ -442,9 +472,12 @@ class Operators(Handle):
     @property
     def T(self) -> Any:
         host = self._host
-        if host is not None and not _is_explained(self) and _current().quick:
-            return view_in(self, host.T)
-        return self.transpose()  # type: ignore[attr-defined]
+        if host is None or not _current().quick:
+            return self.transpose()  # type: ignore[attr-defined]
+        view: Handle = view_in(self, host.T)
+        if _is_explained(self):
+            view._entry = explained(view._host, _transposed, (self._entry,), None)
+        return view
 
     def __pow__(self, other: Any) -> Any:
         # NumPy's arrays do the same, which shows in that the square of a mask is int8.

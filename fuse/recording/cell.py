@@ -77,6 +77,9 @@ class Cell:
             self._forget_views()  # those short cuts can be made again
             return self.stored is not None and self.stored.buffer.fixed
 
+    def is_pending(self) -> bool:
+        return self.node is not None and self.node.op is not LOAD
+
     def is_in_reach(self) -> bool:
         stored = self.stored
         return stored is not None and stored.buffer.in_reach

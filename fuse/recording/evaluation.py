@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Asking for values."""
 
 from collections.abc import Iterator

@@ -47,14 +47,17 @@ def setitem(array: Any, key: Any, value: Any) -> None:
     target = array._view(index(array._layout(), items))
     if not target.shape and ... not in items and getattr(value, "shape", ()) != ():
         np.empty(1, target.dtype)[0] = np.zeros(value.shape[:1] if value.size == 1 else 2)
-    # `a[key] += 1` ends by assigning the view to itself.
-    if not (isinstance(value, Handle) and _same_view(value, target)):
+    if not (isinstance(value, Handle) and is_view_at(value, array, items)):
         assign(target, value)
     return None
 
 
-def _same_view(a: Handle, b: Handle) -> bool:
-    return a._cell is b._cell and a._linked() == b._linked() and a._linked().writeable
+def is_view_at(value: Handle, array: Handle, items: tuple[Any, ...]) -> bool:
+    """Whether `array[items] = value` changes nothing, as at the end of `array[items] += 1`."""
+    if value._cell is None or value._cell is not array._cell or not value.shape:
+        return False
+    cell, view, writeable, lenses = array._linked()
+    return writeable and value._linked() == (cell, index(view, items), True, lenses)
 
 
 def assign(target: Handle, value: Any) -> None:

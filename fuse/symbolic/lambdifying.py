@@ -158,7 +158,7 @@ class _Results:
         arrays = [values[leaf] for leaf in leaves if isinstance(values[leaf], Array)]
         self.like = arrays or [value for value in given if isinstance(value, Array)]
 
-    def array(self, place: int) -> Array:
+    def array(self, place: int) -> Any:
         value = self.values[place]
         if isinstance(value, Array):
             return value.copy()  # two results, or a result and an argument, may be one value
@@ -175,7 +175,7 @@ class _Results:
             return {key: self.build(item) for key, item in outline.items()}
         return type(outline)(map(self.build, outline))
 
-    def matrix(self, matrix: _Matrix) -> Array:
+    def matrix(self, matrix: _Matrix) -> Any:
         entries = list(map(self.array, matrix.entries))
         shape = np.broadcast_shapes(*(entry.shape for entry in entries))
         if not entries:
