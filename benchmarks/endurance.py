@@ -85,7 +85,7 @@ def loops(args):
         want = Loop(np, reads, writes)
         for number in range(args.steps):
             want.step(number)
-        for size in (32768, 0):
+        for size in (100_000, 0):
             title = f"read {reads}{', slice write' * bool(writes)}, min_kernel_size={size}"
             with fuse.options(min_kernel_size=size):
                 loop = Loop(fuse, reads, writes)

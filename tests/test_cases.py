@@ -27,5 +27,5 @@ def test_with_kernels(case):
 @pytest.mark.cpu
 @pytest.mark.parametrize("case", [case for case in PARAMS if not case.marks])
 def test_at_the_default_kernel_size(case):
-    with fuse.options(min_kernel_size=32768):
+    with fuse.options(min_kernel_size=100_000):
         check(case)

@@ -26,7 +26,7 @@ def test_examples_run(page):
     for word, package in {"dask": "dask", ".plot()": "matplotlib", "sm_90": "cuda"}.items():
         if word in text:
             pytest.importorskip(package)
-    with fuse.options(min_kernel_size=32768):
+    with fuse.options(min_kernel_size=100_000):
         exec(compile(text, page.name, "exec"), {"np": np, "fuse": fuse})
 
 

@@ -38,7 +38,7 @@ def test_numpys_result(name, monkeypatch):
         if f"import {package}" in inspect.getsource(CASES[name]):
             pytest.importorskip(package)
     want = CASES[name](np)
-    for size in (32768, 0):
+    for size in (100_000, 16384, 0):  # the default, and one that the larger faults are above
         monkeypatch.setenv("FUSE_MIN_KERNEL_SIZE", str(size))
         monkeypatch.setenv("FUSE_DEVICE", "cpu")
         with fuse.options(min_kernel_size=size):

@@ -10,7 +10,7 @@ def test_with_kernels(seed):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("size", [8, 300, 32768, 2**62])
+@pytest.mark.parametrize("size", [8, 300, 100_000, 2**62])
 def test_on_both_sides_of_the_kernel_size(size):
     """Small arrays run at once, and the others on ready-made loops, so that nothing is compiled."""
     with fuse.options(min_kernel_size=size):

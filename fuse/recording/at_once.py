@@ -126,10 +126,12 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
     x = y = None  # or the array could not move
     if cell is not None and _is_lone_pass(operator, array, other):
         with LOCK:
-            y = values_of(other) if isinstance(other, Handle) else other
+            if isinstance(other, Handle):
+                y = other._memory()
+                other = values_of(other) if y is None else y
             array._note_write()
             cell.claim()
-            operator.update(array._memory(), y)
+            operator.update(array._memory(), other)
         return array
     node = recorded(operator, array, other, False) if cell is None or cell.shape else None
     if node is None:
@@ -139,7 +141,7 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
 
 
 def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
-    """Whether this is `a[1:] += b` in the cache, with nothing pending in `b` to fuse it with."""
+    """Whether this is `a[1:] += b[:-1]` in the cache, with no expression to fuse it with."""
     cell = array._cell
     if cell is None or array._parent is None or operator.op.cost >= STORE or not _current().quick:
         return False
@@ -147,7 +149,9 @@ def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
         return False
     if not isinstance(other, Handle):
         return type(other) in _NUMBERS
-    return _is_plain(other) and (other._cell is None or not other._cell.is_pending())
+    source = other._cell
+    is_kept = source is None or not source.is_pending() or other._parent is not None
+    return is_kept and _is_plain(other)
 
 
 def _is_plain(array: Handle) -> bool:

@@ -105,7 +105,7 @@ def test_types_promote_as_a_ufuncs_do():
 
 
 def test_small_arrays_take_kernels():
-    fuse.set_options(min_kernel_size=32768)
+    fuse.set_options(min_kernel_size=16384)
     x = fuse.asarray(X)
     want = np.logaddexp(0, X)
     with counted() as moved:

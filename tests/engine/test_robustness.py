@@ -134,7 +134,7 @@ def growth(work, warm_up, count):
 
 
 @pytest.mark.cpu
-@pytest.mark.parametrize("size", [32768, 0])
+@pytest.mark.parametrize("size", [16384, 0])
 @pytest.mark.parametrize("reads", endurance.READS)
 def test_a_long_loop_holds_steady_memory(reads, size):
     got, want = (endurance.Loop(xp, reads, write_every=8) for xp in (fuse, np))

@@ -212,7 +212,7 @@ def test_boundary_writes_go_straight_to_memory():
 
 @pytest.mark.cpu
 def test_a_direct_write_leaves_earlier_results():
-    with fuse.options(min_kernel_size=32768):
+    with fuse.options(min_kernel_size=16384):
         a, b = fuse.asarray([1.0, 2, 3]), fuse.asarray([1.0, 2, 3])
         pending, kept = a + 1, b.copy()
         a[0] = 100

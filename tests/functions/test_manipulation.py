@@ -52,7 +52,7 @@ def test_like_numpy(name):
 
 @pytest.mark.parametrize("name", ONE_LAUNCH)
 def test_calls_that_ran_at_once_still_show_their_kernel(name):
-    with fuse.options(device="cpu", min_kernel_size=32768):
+    with fuse.options(device="cpu", min_kernel_size=16384):
         a, b = fuse.asarray(A), fuse.asarray(B)
         assert len(fuse.explain(ONE_LAUNCH[name](fuse, a, b)).kernels) == 1
 

@@ -168,7 +168,7 @@ def assert_alike(got, want):
         assert got == want
 
 
-@pytest.mark.parametrize("limit", [32768, 0])
+@pytest.mark.parametrize("limit", [16384, 0])
 @pytest.mark.parametrize("namespace", [fuse, fuse.numpy], ids=["fuse", "fuse.numpy"])
 @pytest.mark.parametrize("function", PROGRAMS)
 def test_program(function, namespace, limit):

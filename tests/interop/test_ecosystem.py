@@ -15,7 +15,7 @@ DATA = np.random.default_rng(0).random((20, 4))
 @pytest.fixture
 def few_compiles():
     """The default threshold, under which a library's many small steps run through NumPy."""
-    with fuse.options(min_kernel_size=32768):
+    with fuse.options(min_kernel_size=16384):
         yield
 
 

@@ -155,7 +155,7 @@ def test_a_loop_over_elements_compiles_nothing():
                 a[i, j] = a[i - 1, j] + a[i, j - 1]
         return a, before
 
-    with fuse.options(min_kernel_size=32768), counted() as moved:
+    with fuse.options(min_kernel_size=16384), counted() as moved:
         like_numpy(program)
     assert moved.compiles == moved.launches == 0
 
