@@ -72,7 +72,7 @@ class Switch:
 
 
 def _read(results):
-    fuse.evaluate([result for result in results if isinstance(result, fuse.ndarray)])
+    fuse.evaluate([result for result in results if not isinstance(result, np.ndarray)])
     return [np.array(result, order="C") for result in results]
 
 

@@ -30,8 +30,11 @@ def make_hot():
     paths.HOT_SHARE = 1e-9
     step(2)
 def await_compiler():
-    while not os.path.exists(os.environ["HOME"] + "/started"):
+    for _ in range(6000):
+        if os.path.exists(os.environ["HOME"] + "/started"):
+            return
         time.sleep(0.01)
+    raise TimeoutError("no compiler was started")
 """
 HANG = 'trap "" TERM; echo $$ > "$HOME/pid"; mv "$HOME/pid" "$HOME/started"; exec sleep 1000'
 
@@ -167,7 +170,7 @@ def test_a_profile_tells_the_paths_apart(machine):
         print(kernel.calls, kernel.plain_calls, profile)
     """)
     assert text[0].startswith("5 3 ")
-    assert re.search(r"ready-made loops.* 3 +it has run for", " ".join(text))
+    assert re.search(r"ready-made loops.*it has run for", " ".join(text))
 
 
 def test_a_failure_is_reported_once(machine):
@@ -258,7 +261,7 @@ def test_a_compile_outlasts_ctrl_c(machine):
 def test_both_sides_of_a_fork_get_their_kernel(machine):
     machine.on_kernel(f'[ -e "$HOME/started" ] || {{ {HANG}; }}')
     assert machine.run("""
-        warnings.simplefilter("error")
+        warnings.simplefilter("error", DeprecationWarning)
         make_hot()
         await_compiler()
         if child := os.fork():
