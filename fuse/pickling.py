@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base import redirection
 from fuse.base.errors import DeviceError
 from fuse.frontend.conversion import asarray
 
@@ -31,10 +32,10 @@ _HOMES = {
 
 # The modules that the first release's pickles name.
 _FORMER_MODULES = """
-    attributes comparison conversion convolution counter_based counters creation custom_ops decorator
-    elementwise errors evaluation exchange formulas gradients grids inspection integers manipulation
-    mirror moments placement products profiling queries raw raw_source reductions repetition settings
-    sorting summaries views
+    attributes comparison conversion convolution counter_based counters creation custom_ops
+    decorator elementwise errors evaluation exchange formulas gradients grids inspection integers
+    manipulation mirror moments placement products profiling queries raw raw_source reductions
+    repetition settings sorting summaries views
 """.split()  # noqa: SIM905
 
 
@@ -62,6 +63,8 @@ def reduced(array: Any) -> Any:
         values = array._value()
     else:
         values = np.asarray(array) if array.device == "cpu" else array._laid_out()
+    if _plain.get() or redirection.is_active():
+        return values.__reduce__()
     return restore, (VERSION, values, array.device)
 
 

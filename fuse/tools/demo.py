@@ -5,7 +5,6 @@ import math
 import os
 import sys
 from contextlib import suppress
-from importlib.metadata import version
 from textwrap import indent
 from typing import Any, cast
 
@@ -14,6 +13,7 @@ import numpy as np
 from fuse.base.backend import CpuBackend, load_backend
 from fuse.base.errors import MissingCompilerError
 from fuse.base.settings import current, options
+from fuse.base.version import VERSION
 from fuse.frontend.conversion import asarray
 from fuse.tools import inspection
 from fuse.tools.comparison import compare
@@ -59,9 +59,7 @@ def run(size: int, device_name: str | None) -> bool:
     """Print the demo, and say whether the results agreed with NumPy's."""
     device = current().target(device_name)
     place = f"{device.name}: {device.description}"
-    print(
-        f"fuse {version('fuse-array')}: Black-Scholes prices of {size:,} call options, in float64"
-    )
+    print(f"fuse {VERSION}: Black-Scholes prices of {size:,} call options, in float64")
     print(f"on {place}")
 
     _heading("1. The code is plain NumPy. There is no decorator, and nothing to annotate.")
