@@ -57,15 +57,17 @@ def advice(profile: "Profile") -> str:
         return "Nothing called fuse: use `import fuse.numpy as np`, or `python -m fuse run`."
     part = max(totals, key=totals.__getitem__)
     line = max(profile.lines, key=lambda each: each.parts.get(part, 0.0))
+    # A fallback also costs the kernels and copies that give it its arguments, on the same line.
+    if part == FALLBACKS or line.parts.get(FALLBACKS, 0.0) > line.seconds / 5:
+        name = max(line.fallbacks, key=line.fallbacks.__getitem__)
+        return (
+            f"`{name}` has no kernel, and {line_name(line.file, line.number)}, which calls it, "
+            f"takes {line.seconds / whole:.0%} of the time: call it less often or on less data, "
+            "or write it with elementwise operations and reductions."
+        )
     most = f"{totals[part] / whole:.0%} of the time"
     where = f"most of all at {line_name(line.file, line.number)}"
     calls = plural(line.calls, "call")
-    if part == FALLBACKS:
-        name = max(line.fallbacks, key=line.fallbacks.__getitem__)
-        return (
-            f"Functions with no kernel take {most}, {where}, in `{name}`: call it less often or on "
-            "less data, or write it with elementwise operations and reductions."
-        )
     if part == AT_ONCE and line.parts[part] > CALL_SECONDS * line.calls * 10:
         return (
             f"NumPy's own calls take {most}, {where}, where the arrays are shared with another "

@@ -263,7 +263,9 @@ def profile() -> Iterator[Profile]:
                 launches.wait_for_launches()
             finally:
                 recorder.ended.set()
+                ending = perf_counter()
                 sampler.join()
+                result.parts[PROFILING] += perf_counter() - ending
                 recorder.put_down(recorder.sampled)
                 result.seconds = perf_counter() - recorder.start
                 recorder.event(recorder.visit.thread, REST, "the block", None, 0, perf_counter())

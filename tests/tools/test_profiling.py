@@ -117,7 +117,7 @@ def test_every_part_is_counted_once_and_on_its_line():
 @pytest.mark.parametrize(
     ("part", "words"),
     [
-        ("fallbacks", "in `median`"),
+        ("fallbacks", "`median` has no kernel"),
         ("overhead", "fewer, larger operations"),
         ("kernels", "float32"),
         ("the rest", "fuse cannot speed that up"),
