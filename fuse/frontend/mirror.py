@@ -6,7 +6,8 @@ from functools import update_wrapper
 from importlib import import_module
 from importlib.machinery import ModuleSpec
 from importlib.util import find_spec
-from types import FunctionType, MethodType, ModuleType
+from inspect import isroutine
+from types import MethodType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -130,7 +131,7 @@ def numpy_names(namespace: dict[str, Any]) -> tuple[Callable[[str], Any], Callab
             value = import_module("fuse." + value.__name__) if is_mirrored else value
         else:
             ours = getattr(import_module("fuse" + theirs.removeprefix("numpy")), name)
-            is_own = type(ours) is FunctionType and ours is not value
+            is_own = isroutine(ours) and ours is not value
             value = Namesake(ours, value, namespace["__name__"], name) if is_own else ours
         return namespace.setdefault(name, value)
 

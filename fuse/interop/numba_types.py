@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from fuse.frontend.mirror import Namesake, Routed, original
+from fuse.functions import namespace
 
 
 @cache
@@ -30,7 +31,8 @@ def register() -> None:
 
         typeof.register(kind, of_name)
 
-    for kind in (ModuleType, FunctionType, np.ufunc, Namesake, Routed):
+    compiled_function = type(namespace.sum)  # Cython's, where the hot path is compiled
+    for kind in {ModuleType, FunctionType, compiled_function, np.ufunc, Namesake, Routed}:
         extend(kind)
 
     # Numba takes a fuse array for NumPy's already, but the C code that opens an argument does not.

@@ -17,14 +17,13 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*from the GPU to NumPy")
 DATA = np.random.default_rng(0).random((4, 4))
 
 
-def test_each_call_is_counted_and_watched_once(monkeypatch):
-    x, seen = fuse.asarray(DATA), []
-    monkeypatch.setattr(route, "watchers", [lambda name, seconds: seen.append((name, seconds))])
-    with counted() as moved:
+def test_each_call_is_counted_and_watched_once():
+    x = fuse.asarray(DATA)
+    with counted() as moved, fuse.profile() as profile:
         results = fuse.median(x, 0), np.linalg.inv(x), fuse.hypot.reduce(x), fuse.kron(x, x)
     assert (moved.fallbacks, moved.launches) == (4, 0)
-    assert [name for name, _ in seen] == ["median", "inv", "hypot.reduce", "kron"]
-    assert all(seconds >= 0 for _, seconds in seen)
+    seen = {each.name: each.calls for each in profile.fallbacks}
+    assert seen == {"median": 1, "inv": 1, "hypot.reduce": 1, "kron": 1}
     assert all(type(result) is fuse.Array and result.device == x.device for result in results)
 
 
