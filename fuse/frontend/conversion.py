@@ -6,6 +6,7 @@ import numpy as np
 
 from fuse.base.backend import Device
 from fuse.base.elements import checked, supported
+from fuse.base.layout import MAX_RANK
 from fuse.base.nesting import found, mapped
 from fuse.base.orders import Order, order_of
 from fuse.base.primitives import CUSTOM
@@ -122,7 +123,9 @@ def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
 
 def _arrays_in(nested: Any) -> list[Array]:
     first = nested
-    while isinstance(first, list | tuple) and first:
+    for _ in range(MAX_RANK):
+        if not (isinstance(first, list | tuple) and first):
+            break
         first = first[0]
     scope = current()
     # A search of long lists would take longer than NumPy takes to convert them, arrays and all.

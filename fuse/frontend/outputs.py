@@ -29,8 +29,8 @@ def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: 
 
 def deliver_exactly(node: Node, out: Any, name: str) -> Any:
     """For functions with rules of their own for an `out` that differs. NumPy answers those."""
-    fits = out is None or (getattr(out, "shape", None), out.dtype) == (node.shape, node.dtype)
-    if not fits:
+    given = getattr(out, "shape", None), getattr(out, "dtype", None)
+    if out is not None and given != (node.shape, node.dtype):
         raise TypeError(f"{name}: `out` is not {node.dtype} of shape {node.shape}")
     return deliver(node, out, name)
 

@@ -19,6 +19,7 @@ import numpy as np
 
 from fuse.base.elements import supported
 from fuse.base.errors import GradientError
+from fuse.base.layout import MAX_RANK
 from fuse.base.nesting import found, mapped
 from fuse.base.ops import CHEAP
 from fuse.base.orders import Order, is_like_c, miniature, order_of
@@ -202,7 +203,10 @@ class _Arguments:
         self.shared += size if is_shared else 0
         self.in_c_order = self.in_c_order and _is_in_c_order(operand)
 
-    def add(self, values: Any) -> None:
+    def add(self, values: Any, depth: int = 0) -> None:
+        if depth > MAX_RANK + 1:  # as when a list contains itself
+            self.foreign = True
+            return
         if len(values) > 16 and INERT.issuperset(map(type, values)):
             return
         for value in values:
@@ -214,7 +218,7 @@ class _Arguments:
             elif kind in INERT or kind is range:
                 continue
             elif isinstance(value, list | tuple):
-                self.add(value)
+                self.add(value, depth + 1)
             elif kind is np.ndarray or kind is np.memmap:
                 self.hosts.append(value)
                 self.count(value, True)

@@ -66,7 +66,7 @@ def mask_for(where: Any, node: Node) -> Node:
 def _total_type(source: DType, dtype: Any, out: Any) -> DType:
     if dtype is not None:
         return checked(dtype)
-    if out is not None:
+    if hasattr(out, "dtype"):  # any other `out`, such as `...`, is left to NumPy later
         return checked(np.result_type(source, out.dtype))
     return {"b": INT64, "i": INT64, "u": np.dtype(np.uint64)}.get(source.kind, source)
 

@@ -33,7 +33,7 @@ cpdef update(Operator operator, Handle array, other)
 cdef bint _is_basic(key) except -1
 
 @cython.locals(array=Handle, items=list)
-cdef _small(value, Py_ssize_t limit, bint writes)
+cdef _small(value, Py_ssize_t limit, bint writes, int depth=*)
 
 cpdef tokens(value)
 

@@ -138,7 +138,7 @@ def _is_basic(key: Any) -> bool:
     return True
 
 
-def _small(value: Any, limit: int, writes: bool) -> Any:
+def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
     """An argument for NumPy, or _REFUSED. What NumPy `writes` to must have no cell to tell."""
     kind = type(value)
     if kind in _INERT:
@@ -151,11 +151,12 @@ def _small(value: Any, limit: int, writes: bool) -> Any:
         return host
     if kind is ndarray:
         return value if value.size < limit and value.dtype in _HELD else _REFUSED
-    if kind is not tuple and kind is not list:
+    # A list may contain itself, and compiled code has no limit on recursion.
+    if (kind is not tuple and kind is not list) or depth > 64:
         return _REFUSED
     items = []
     for item in value:
-        host = item if type(item) in _INERT else _small(item, limit, writes)
+        host = item if type(item) in _INERT else _small(item, limit, writes, depth + 1)
         if host is _REFUSED:
             return _REFUSED
         items.append(host)

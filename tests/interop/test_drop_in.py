@@ -263,3 +263,17 @@ def test_equivalent_casting_of_a_python_number_is_numpys_to_refuse():
 
 def test_an_operand_whose_class_has_a_metaclass():
     assert_same(fuse.ones(2) * Fraction(1, 2) == 0.5, real.ones(2, bool))
+
+
+@pytest.mark.skipif(real.lib.NumpyVersion(real.__version__) < "2.3.0", reason="needs NumPy 2.3")
+def test_an_ellipsis_asks_for_an_array():
+    for result in fuse.add(1, 2, out=...), fuse.add.reduce(fuse.arange(3), out=...):
+        assert isinstance(result, fuse.ndarray) and result == 3
+
+
+@pytest.mark.parametrize("function", [fuse.array, fuse.sum, fuse.median])
+def test_a_list_that_contains_itself_is_an_error(function):
+    nested = []
+    nested.append(nested)
+    with fuse.options(min_kernel_size=100), pytest.raises((ValueError, RecursionError)):
+        function(nested)
