@@ -78,7 +78,16 @@ __all__ = [
 __all__ += [*_NUMPY_NAMES, *_namespace.NAMES]
 
 # Pickles name a function or class by its module, and only the public one is sure to stay.
-for _each in (CompileError, DeviceError, devices, evaluate, options, set_options, stats, synchronize):
+for _each in (
+    CompileError,
+    DeviceError,
+    devices,
+    evaluate,
+    options,
+    set_options,
+    stats,
+    synchronize,
+):
     _each.__module__ = __name__
 
 # Imported on first use, to keep `import fuse` quick.

@@ -51,7 +51,12 @@ def test_released_pickles_open(released):
 
 def test_new_pickles_name_only_stable_modules(released):
     again = {name: pickle.dumps(value, 2) for name, value in released.items()}
-    named = [arg for data in again.values() for op, arg, _ in pickletools.genops(data) if op.name == "GLOBAL"]
+    named = [
+        arg
+        for data in again.values()
+        for op, arg, _ in pickletools.genops(data)
+        if op.name == "GLOBAL"
+    ]
     modules = {name.split()[0] for name in named}
     assert {module for module in modules if module.startswith("fuse")} <= STABLE
     check({name: pickle.loads(data) for name, data in again.items()})

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Walking a directed graph without recursion, whatever its nodes are."""
 
 from collections.abc import Callable, Iterable

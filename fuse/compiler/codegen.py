@@ -10,6 +10,7 @@ from fuse.base.backend import ENTRY_POINT, Code, Field, Operand, Statement
 from fuse.base.elements import C_NAMES, FLOAT32, FLOAT64, INT32, DType, real_of
 from fuse.base.ops import COSTLY, OPS, SLOW, Op
 from fuse.base.primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
+from fuse.base.traversal import post_order
 from fuse.compiler.body import Access, Scalar, Table, Value
 from fuse.compiler.space import Space
 
@@ -132,16 +133,12 @@ def _field_type(field: Access | Table | Scalar, slot: int) -> str:
 
 def _in_order(roots: Iterable[Any], known: Container[Value] = ()) -> list[Value]:
     """The values behind `roots`, each after its arguments, without crossing a finished pass."""
-    done: dict[Value, None] = {}
-    stack = [root for root in roots if isinstance(root, Value)][::-1]
-    while stack:
-        value = stack[-1]
+
+    def behind(value: Value) -> list[Value]:
         args = () if _is_total(value) or value in known else value.args
-        if waiting := [arg for arg in args if isinstance(arg, Value) and arg not in done]:
-            stack += reversed(waiting)
-        else:
-            done[stack.pop()] = None
-    return list(done)
+        return [arg for arg in args if isinstance(arg, Value)]
+
+    return post_order([root for root in roots if isinstance(root, Value)], behind)
 
 
 def _is_total(value: Value) -> bool:

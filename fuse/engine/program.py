@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """All that is worked out once for graphs of one structure, and running it on one of them."""
 
 from collections import OrderedDict

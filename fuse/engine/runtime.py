@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Evaluating nodes, by the path that `paths` chooses and within the bounds that `policy` sets."""
 
 import warnings

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Running a write to part of an array, without any earlier value seeing it.
 
 Each buffer knows the loads that read it. Before a write, those that overlap it get a copy of their

@@ -308,7 +308,7 @@ class Array(Operators):
         if not shape:
             raise TypeError("iteration over a 0-d array")
         if self._cell is None and len(shape) == 1 and current().at_once:
-            return iter(self._host)
+            return iter(self._host)  # type: ignore[no-any-return]
         evaluate(self)
         return map(self.__getitem__, range(shape[0]))
 

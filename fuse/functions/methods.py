@@ -51,7 +51,7 @@ def _packed(items: tuple[Any, ...]) -> Any:
     return items[0] if len(items) == 1 else items
 
 
-def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Array:
+def reshape(self: Array, *shape: Any, order: str = "C", copy: bool | None = None) -> Any:
     """A view in the new shape where strides allow one, else a copy."""
     return views.reshape(self, _packed(shape), order=order, copy=copy)
 

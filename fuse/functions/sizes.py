@@ -21,8 +21,6 @@ _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
 
 def _shape(value: Any) -> tuple[int, ...]:
-    if type(value) is np.ndarray:
-        return value.shape
     shape = None if isinstance(value, type) else getattr(value, "shape", None)
     if shape is None and isinstance(value, list | tuple | range) and len(value):
         return (len(value), *_shape(value[0]))

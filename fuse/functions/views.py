@@ -48,13 +48,13 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     view = None if copy else a._reshaped(shape)
     if view is not None:
-        return a._view(view)  # type: ignore[no-any-return]
+        return a._view(view)
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return Array._array(recorder.reshape(a._read(), shape))
 
 
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: Any, order: str = "C") -> Any:
     """The elements along one axis: a view if they are contiguous, else a copy."""
     a = as_array(a)
     if order == "K":

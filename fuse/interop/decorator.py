@@ -167,7 +167,8 @@ class _Loan:
                 if original.flags.writeable and not array.flags.writeable:
                     original.flags.writeable = False
         for device in {array._device for array in self.arrays.values()}:
-            device.synchronize()
+            if device.name != "cpu":  # where it would only wait for compiles
+                device.synchronize()
 
     def _put_back(self, item: Any) -> Any:
         if id(item) in self.originals:

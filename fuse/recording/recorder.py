@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Recording operations as nodes, with NumPy's promotion, broadcasting and errors."""
 
 import operator
