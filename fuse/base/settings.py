@@ -14,6 +14,9 @@ from fuse.base.placement import get_device
 # The options that bind when an operation is recorded, as bits of a node's `flags`.
 UNFUSED, FAST_MATH = 1, 2
 
+# SciPy's switch for the Array API, under which 0-d arrays must not turn into NumPy's scalars.
+STRICT_ARRAY_API = bool(os.environ.get("SCIPY_ARRAY_API"))
+
 _WORDS = dict.fromkeys(("1", "true", "yes", "on"), True)
 _WORDS |= dict.fromkeys(("0", "false", "no", "off"), False)
 

@@ -108,7 +108,7 @@ def generate(
     return Unit(code, accesses, tables, scalars)
 
 
-@lru_cache(maxsize=1024)
+@lru_cache(maxsize=128)
 def _code(**fields: Any) -> Code:
     """One object for each kernel, so that plans of different sizes share what is loaded for it."""
     text = f"{fields['source']}{fields['fast_math']}"

@@ -19,7 +19,7 @@ from fuse.base.layout import as_shape
 from fuse.base.orders import order_of
 from fuse.base.placement import get_device
 from fuse.base.primitives import BITCAST, IMAG, REAL
-from fuse.base.settings import current
+from fuse.base.settings import STRICT_ARRAY_API, current
 from fuse.engine.runtime import bound_memory
 from fuse.frontend import attributes, shuffling
 from fuse.frontend.buffers import give_buffer_protocol
@@ -373,6 +373,8 @@ class Array(Operators):
     def __array_namespace__(self, /, *, api_version: str | None = None) -> Any:
         if api_version not in (None, "2021.12", "2022.12", "2023.12", "2024.12"):
             raise ValueError(f"fuse follows the Array API up to 2024.12, not {api_version!r}")
+        if STRICT_ARRAY_API:
+            return import_module("fuse.interop.array_api").NAMESPACE
         return sys.modules["fuse"]
 
 

@@ -16,7 +16,7 @@ import numpy as np
 from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
 from fuse.base.layout import broadcast_shapes
-from fuse.base.settings import current
+from fuse.base.settings import STRICT_ARRAY_API, current
 from fuse.engine.costs import CACHE_BYTES, STORE
 from fuse.ir.graph import LOCK
 from fuse.recording.evaluation import values_of
@@ -83,7 +83,7 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
         ):
             result = operator.call(y, x) if reflected else operator.call(x, y)
             if type(result) is not ndarray:
-                return result
+                return _scalar(array, result)
             like = ours if alike else unexplained(result)
             if reflected:
                 return _made(
@@ -93,6 +93,11 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
     a, b = (other, array) if reflected else (array, other)
     node = recorded(operator, a, b, False)
     return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
+
+
+def _scalar(array: Handle, result: Any) -> Any:
+    """The result of an operator on a 0-d array."""
+    return make(type(array), np.asarray(result), None, None) if STRICT_ARRAY_API else result
 
 
 def _is_small(x: Any, y: Any, limit: int) -> bool:
@@ -106,7 +111,7 @@ def unary(operator: Operator, array: Handle) -> Any:
         if ours.size < _current().quick:
             result = operator.call(x)
             if type(result) is not ndarray:
-                return result
+                return _scalar(array, result)
             return _made(type(array), result, applied(ours, result, operator.general, ours, None))
     node = recorded(operator, array, None, True)
     return operator.general(array) if node is None else result_of(type(array), node, array, None)

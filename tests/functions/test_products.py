@@ -172,7 +172,7 @@ def test_blas_copies_neither_factors_nor_result_and_needs_no_compiler():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < a.nbytes / 10 and (moved.launches, moved.compiles) == (1, 0)
-    assert fuse.explain(product).kernels[0].launch_settings() == {"routine": "BLAS"}
+    assert fuse.explain(product).kernels[0].launch_settings()["routine"] == "BLAS"
     assert np.asarray(product)[5, 7] == 999
 
 

@@ -46,7 +46,7 @@ calls = [
 data = np.random.default_rng(0).random((20, 4))
 for number, call in enumerate(calls):
     got = call(fuse.asarray(data))
-    assert type(got) is (fuse.Array if got.ndim else np.float64), (number, type(got))
+    assert type(got) is fuse.Array or not got.ndim, (number, type(got))
     np.testing.assert_allclose(np.asarray(got), call(data), rtol=1e-9, atol=1e-12)
 print(number + 1)
 """

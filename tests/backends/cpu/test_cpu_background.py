@@ -19,7 +19,7 @@ pytestmark = pytest.mark.cpu
 START = """
 import os, time, warnings, numpy as np, fuse
 from fuse_backends.cpu import paths, process
-host = np.arange(50_000.0)
+host = np.arange(150_000.0)
 x = fuse.asarray(host)
 def step(times=1):
     for _ in range(times):

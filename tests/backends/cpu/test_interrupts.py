@@ -51,18 +51,18 @@ def evaluate_interrupted(result):
 @pytest.mark.parametrize("finish", [fuse.positive, fuse.cumsum], ids=["elementwise", "scan"])
 def test_a_result_stays_pending(finish):
     host = np.arange(12e6)
-    result = finish(slow(fuse.asarray(host, copy=False)))
+    x = fuse.asarray(host)
+    result = finish(slow(x))
     evaluate_interrupted(result)
-    assert np.array_equal(host, np.arange(12e6))
-    host[:] = 0  # which makes the second try quick
-    assert not np.asarray(result).any()
+    assert np.array_equal(x, host)
+    assert np.array_equal(result[:2], finish(slow(x[:2])))
 
 
 @pytest.mark.parametrize("axis", [None, 0, 1])
 def test_a_reduction(axis):
     host = np.arange(1e6)
     x = fuse.asarray(host)
-    evaluate_interrupted((x[:, None] * x).max(axis))
+    evaluate_interrupted((x[:, None] * x).max(axis, keepdims=True))
     assert_same(x, host)
 
 

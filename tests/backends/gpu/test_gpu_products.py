@@ -110,7 +110,7 @@ def test_routines_fit_the_problem_and_the_device():
 
 @pytest.mark.cpu
 def test_the_library_takes_only_large_plain_products():
-    a, b = untouched(1024, 1024), untouched(1024, 1024, dtype="int32")
+    a, b = (fuse.asarray(np.ones((1024, 1024), dtype)) for dtype in ("float32", "int32"))
     assert gpu_blas.library(task_of(a @ a.T)).sizes == (1024, 1024, 1024)
     for y in (a @ a + 1, b @ b, a[:64] @ a[:, :64], a[:, ::2] @ a[::2], convolution(1)):
         assert isinstance(gpu_blas.library(task_of(y)), Refusal)
