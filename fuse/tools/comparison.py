@@ -102,9 +102,10 @@ class _Runner:
     def call(self) -> list[Any]:
         results = _leaves(self.fn(*self.args))
         results += [self.args[place] for place in self.written]
-        if self.device:
-            evaluate(*[result for result in results if type(result) is Array])
-            self.wait()
+        # What ran at once is finished, and a program would pay for no more.
+        if recorded := [each for each in results if type(each) is Array and each._cell]:
+            evaluate(*recorded)
+        self.wait()
         return results
 
     def watched_call(self) -> tuple[list[Any], float, Profile]:

@@ -127,15 +127,17 @@ def _first(header: list[str], rows: list[list[str]], labels: int = 1) -> Table:
 
 
 def _time_sections(profile: "Profile") -> list[str | Table]:
-    whole, others = profile.seconds, any(profile.other_threads.values())
+    # Shares are of the time that the block would take without a profile.
+    whole = max(profile.seconds - profile.parts[PROFILING], 1e-9)
+    others = any(profile.other_threads.values())
     rows = [
-        [part, PARTS[part], duration(seconds), f"{seconds / whole:.0%}"]
+        [part, PARTS[part], duration(seconds), f"{seconds / whole:.0%}" * (part != PROFILING)]
         + [duration(profile.other_threads[part])] * others
         for part, seconds in profile.parts.items()
         if seconds or profile.other_threads[part]
     ]
     header = ["part", "which is", "time", "share"] + ["other threads"] * others
-    sections: list[str | Table] = [f"{duration(whole)} in all. {advice(profile)}"]
+    sections: list[str | Table] = [f"{duration(profile.seconds)} in all. {advice(profile)}"]
     sections.append(Table(header, rows, labels=2))
     on_gpu = any(line.gpu_seconds for line in profile.lines)
     header = ["line", "code", "mostly", "time", "share", "calls"] + ["on the GPU"] * on_gpu
