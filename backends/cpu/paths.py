@@ -101,7 +101,8 @@ class Kernel:
         if self.job:
             return "its compile failed" if self.job.failed else "it is being compiled"
         spent, needed = (
-            f"{1e3 * seconds:.3g} ms" for seconds in (self.record.seconds, self.threshold)
+            f"{seconds:.3g} s" if seconds >= 0.999 else f"{1e3 * seconds:.3g} ms"
+            for seconds in (self.record.seconds, self.threshold)
         )
         return f"it has run for {spent}, and is compiled after {needed}"
 

@@ -17,7 +17,7 @@ def deliver(node: Node, out: Any, name: str, casting: Any = "same_kind", where: 
     if not isinstance(out, Array | np.ndarray | None):
         raise TypeError(f"{name}: `out` must be an array, not {type(out).__name__}")
     mask = None if where is True else mask_of(where, node)
-    if issubclass(type(out), np.ndarray):
+    if out is not None and not isinstance(out, Array):
         np.copyto(out, Array._new(node)._value(), casting, to_host(mask) if mask else True)
     elif out is not None:
         store(out, node, name, casting, mask)
