@@ -5,6 +5,8 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
+compiled = False
+
 
 def cclass(cls: T) -> T:
     return cls

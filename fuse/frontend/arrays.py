@@ -131,9 +131,8 @@ class Array(Operators):
             return self._strides()
         return tuple(stride * self._cell.dtype.itemsize for stride in self._layout().strides)
 
-    @property
-    def flags(self) -> Any:
-        return self._host.flags if self._cell is None else attributes.Flags(self)
+    def _flags(self) -> Any:
+        return attributes.Flags(self)
 
     def setflags(self, write: bool | None = None, align: Any = None, uic: Any = None) -> None:
         if uic:

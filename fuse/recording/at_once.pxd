@@ -1,11 +1,14 @@
 cimport cython
 
+from fuse.base.fields cimport base_of, dtype_of, size_of
 from fuse.recording.cell cimport Cell
 from fuse.recording.handle cimport Handle, make
 from fuse.recording.journal cimport Entry, applied, explained, unexplained
 from fuse.recording.operators cimport Operator, recorded, result_of
 
 cdef object ndarray, _REFUSED, _remember, _current
+cdef list _PRODUCT
+cdef dict _NO_KEYWORDS
 cdef frozenset _BASIC, _HELD, _INERT, _NUMBERS
 
 

@@ -24,6 +24,14 @@ from fuse.recording.handle import Handle, make
 from fuse.recording.journal import SCALARS, Entry, applied, explained, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.base.fields import base_of, dtype_of, size_of
+
 ndarray = np.ndarray
 _remember = SCALARS.append
 
@@ -65,7 +73,7 @@ def _partner(other: Any) -> Any:
     if isinstance(other, Handle):
         array: Handle = other
         return array._host
-    if type(other) in _NUMBERS or (type(other) is ndarray and other.dtype in _HELD):
+    if type(other) in _NUMBERS or (type(other) is ndarray and dtype_of(other) in _HELD):
         return other
     return None
 
@@ -119,7 +127,7 @@ def unary(operator: Operator, array: Handle) -> Any:
 
 def update(operator: Operator, array: Handle, other: Any) -> Any:
     x, cell = array._host, array._cell
-    if x is not None and (cell is None or cell.alone):
+    if type(x) is ndarray and (cell is None or cell.alone):
         ours: Entry = _entry_of(array)
         y = _partner(other)
         if y is not None and ours.size < _current().quick:
@@ -181,14 +189,17 @@ def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
     if isinstance(value, Handle):
         array: Handle = value
         host = array._host
-        if host is None or host.size >= limit or (writes and array._cell is not None):
+        if type(host) is not ndarray or size_of(host) >= limit or (writes and array._cell is not None):
             return _REFUSED
         return host
     if kind is ndarray:
-        return value if value.size < limit and value.dtype in _HELD else _REFUSED
+        return value if size_of(value) < limit and dtype_of(value) in _HELD else _REFUSED
     # A list may contain itself, and compiled code has no limit on recursion.
     if (kind is not tuple and kind is not list) or depth > 64:
         return _REFUSED
+    if kind is tuple and len(value) == 2:  # the usual arguments, with no list in between
+        first, second = _small(value[0], limit, writes), _small(value[1], limit, writes)
+        return _REFUSED if first is _REFUSED or second is _REFUSED else (first, second)
     items = []
     for item in value:
         host = item if type(item) in _INERT else _small(item, limit, writes, depth + 1)
@@ -208,6 +219,8 @@ def tokens(value: Any) -> Any:
     kind = type(value)
     if kind is not tuple and kind is not list:
         return _token(value)
+    if kind is tuple and 0 < len(value) < 3:
+        return (tokens(value[0]),) if len(value) == 1 else (tokens(value[0]), tokens(value[1]))
     if len(value) > LONGEST_LIST:
         return _REFUSED
     return [tokens(item) for item in value] if kind is list else tuple([tokens(v) for v in value])
@@ -226,14 +239,14 @@ def _is_explained(array: Handle) -> bool:
 def getitem(array: Handle, key: Any) -> Any:
     host = array._host
     limit: int = _current().quick
-    if host is None or not limit:
+    if type(host) is not ndarray or not limit:
         return array._get(key)
     if not _is_basic(key):
         return _picked(array, host, key, limit)
     result = host[key]
     if type(result) is not ndarray:
         return result
-    if array._cell is not None and result.size >= limit:
+    if array._cell is not None and size_of(result) >= limit:
         return array._get(key)  # it will be recorded, for which NumPy's view is no use
     view: Handle = view_in(array, result)
     if _is_explained(array):
@@ -249,9 +262,10 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
     result = host[plain]
     if type(result) is not ndarray:
         return result
-    if result.base is host or (result.base is not None and result.base is host.base):
+    base = base_of(result)
+    if base is host or (base is not None and base is base_of(host)):
         return array._get(key)  # a view after all, by a 0-d integer array or such
-    if result.size >= limit:
+    if size_of(result) >= limit:
         return array._adopted(result)
     entry = explained(result, py.getitem, (_entry_of(array), tokens(key)), None)
     return _made(type(array), result, entry)
@@ -304,7 +318,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     limit: int = scope.quick
     if not (limit and (chosen or scope.on_cpu)):
         return _REFUSED
-    writes = function.writes or len(args) > function.out or "out" in kwargs
+    writes = function.writes or len(args) > function.out or (bool(kwargs) and "out" in kwargs)
     most: int = ANY_SIZE if chosen else limit
     hosts = _small(args, most, writes)
     if hosts is _REFUSED:
@@ -314,7 +328,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         if hosts is _REFUSED or not function.prefers_numpy(hosts, kwargs):
             return _REFUSED
         chosen = True
-    named = {}
+    named = {} if kwargs else kwargs
     for name, value in kwargs.items():
         named[name] = host = _small(value, most, writes)
         if host is _REFUSED or name == "device":
@@ -335,14 +349,14 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         if function.public is not None and kind in _NUMBERS:
             _remember((result, (function.public, tokens(args), _named(kwargs))))
         return result
-    if kind is not ndarray or result.dtype not in _HELD or (named and "out" in named):
+    if kind is not ndarray or dtype_of(result) not in _HELD or (named and "out" in named):
         return function.finish(result, args, kwargs)
     for host in hosts:
         if host is result:
             return function.finish(result, args, kwargs)
-    if result.base is not None:
+    if base_of(result) is not None:
         return _as_view(function, args, kwargs, hosts, result)
-    if result.size >= limit:
+    if size_of(result) >= limit:
         made = function.cls._adopted(result)
         return made if function.public is None else journalled(made, function, args, kwargs)
     if function.public is None:
@@ -356,7 +370,7 @@ def _as_view(function: Function, args: Any, kwargs: Any, hosts: Any, result: Any
         first: Handle = args[0]
         host = hosts[0]
         if result.dtype is host.dtype and (result.base is host or result.base is host.base):
-            if first._cell is not None and result.size >= _current().quick:
+            if first._cell is not None and size_of(result) >= _current().quick:
                 return _REFUSED
             view: Handle = view_in(first, result)
             if _is_explained(first):
@@ -444,13 +458,14 @@ ABSOLUTE, INVERT = Operator("absolute", py.abs), Operator("invert", py.invert)
 SQUARE = Operator("square", np.square)
 OPERATORS = [value for value in list(globals().values()) if isinstance(value, Operator)]
 BY_UFUNC: dict[Any, Operator] = {}  # `functions.ufuncs` fills this
-PRODUCT: list[
-    Any
-] = []  # the Function for `@`, and what takes any operands; see `functions.methods`
+# The Function for `@`, and what takes any operands. `functions.methods` fills this.
+PRODUCT: list[Any] = []
+_PRODUCT = PRODUCT
+_NO_KEYWORDS: dict[str, Any] = {}
 
 
 def _product(a: Any, b: Any) -> Any:
-    result = attempt(PRODUCT[0], (a, b), {}, False)
+    result = attempt(_PRODUCT[0], (a, b), _NO_KEYWORDS, False)
     return PRODUCT[1](a, b) if result is _REFUSED else result
 
 
@@ -464,6 +479,10 @@ class Operators(Handle):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         setitem(self, key, value)
+
+    @property
+    def flags(self) -> Any:
+        return self._host.flags if self._cell is None else self._flags()  # type: ignore[attr-defined]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # A NumPy scalar on the left of an operator comes this way.

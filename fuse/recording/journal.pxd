@@ -1,5 +1,8 @@
 cimport cython
 
+from fuse.base.fields cimport dtype_of, size_of
+
+cdef object ndarray
 cdef list _entries
 cdef Py_ssize_t _count, _LENGTH
 

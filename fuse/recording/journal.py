@@ -8,12 +8,18 @@ entries keep their calls, so a long loop costs no memory.
 from collections import deque
 from typing import Any
 
+import numpy as np
+
 try:
     import cython
 except ImportError:
     from fuse.base import uncompiled as cython
 
-_LENGTH = 1024
+if not cython.compiled:
+    from fuse.base.fields import dtype_of, size_of
+
+ndarray = np.ndarray
+_LENGTH = 256  # more would push the program's own data out of the cache
 
 _entries: list[Any] = [None] * _LENGTH
 _count = 0
@@ -48,8 +54,10 @@ class Entry:
 def unexplained(host: Any) -> Entry:
     entry: Entry = Entry.__new__(Entry)
     entry.shape = host.shape
-    entry.size = host.size
-    entry.dtype = host.dtype
+    if type(host) is ndarray:
+        entry.size, entry.dtype = size_of(host), dtype_of(host)
+    else:
+        entry.size, entry.dtype = host.size, host.dtype
     entry.is_operator = False
     entry.function = entry.first = entry.second = entry.copy = None
     return entry
@@ -65,7 +73,7 @@ def applied(like: Entry, host: Any, function: Any, first: Any, second: Any) -> E
     entry: Entry = Entry.__new__(Entry)
     entry.shape = like.shape
     entry.size = like.size
-    entry.dtype = host.dtype
+    entry.dtype = dtype_of(host)
     entry.is_operator = True
     entry.copy = None
     return _noted(entry, function, first, second)
