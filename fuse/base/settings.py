@@ -14,6 +14,9 @@ from fuse.base.placement import get_device
 # The options that bind when an operation is recorded, as bits of a node's `flags`.
 UNFUSED, FAST_MATH = 1, 2
 
+# SciPy's switch for the Array API, under which 0-d arrays must not turn into NumPy's scalars.
+STRICT_ARRAY_API = bool(os.environ.get("SCIPY_ARRAY_API"))
+
 _WORDS = dict.fromkeys(("1", "true", "yes", "on"), True)
 _WORDS |= dict.fromkeys(("0", "false", "no", "off"), False)
 
@@ -63,7 +66,7 @@ _defaults: dict[str, Any] = {
     "fusion": True,
     "fast_math": False,
     "threads": 0,
-    "min_kernel_size": 16384,
+    "min_kernel_size": 100_000,
     "wait_for_compiler": False,
     "profiled": False,
 } | _from_environment()

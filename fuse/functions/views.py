@@ -38,7 +38,7 @@ __all__ = [
 ]
 
 
-def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Array:
+def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None) -> Any:
     """A view in the new shape where strides allow one, else a copy."""
     a = as_array(a)
     shape = filled_in(shape, a.size)
@@ -48,13 +48,13 @@ def reshape(a: Any, /, shape: Any, order: str = "C", *, copy: bool | None = None
         raise ValueError(f"order must be 'C' or 'F', not {order!r}")
     view = None if copy else a._reshaped(shape)
     if view is not None:
-        return a._view(view)  # type: ignore[no-any-return]
+        return a._view(view)
     if copy is False:
         raise ValueError("Unable to avoid creating a copy while reshaping.")
     return Array._array(recorder.reshape(a._read(), shape))
 
 
-def ravel(a: Any, order: str = "C") -> Array:
+def ravel(a: Any, order: str = "C") -> Any:
     """The elements along one axis: a view if they are contiguous, else a copy."""
     a = as_array(a)
     if order == "K":
@@ -115,7 +115,7 @@ def expand_dims(a: Any, axis: Any = 0) -> Array:
     return _indexed(a, [None if axis in new else slice(None) for axis in range(ndim)])
 
 
-def squeeze(a: Any, axis: Any = None) -> Array:
+def squeeze(a: Any, axis: Any = None) -> Any:
     """Remove axes of extent 1."""
     a = as_array(a)
     units = [axis for axis, extent in enumerate(a.shape) if extent == 1]

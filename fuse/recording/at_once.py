@@ -16,7 +16,10 @@ import numpy as np
 from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
 from fuse.base.layout import broadcast_shapes
-from fuse.base.settings import current
+from fuse.base.settings import STRICT_ARRAY_API, current
+from fuse.engine.costs import CACHE_BYTES, STORE
+from fuse.ir.graph import LOCK
+from fuse.recording.evaluation import values_of
 from fuse.recording.handle import Handle, make
 from fuse.recording.journal import SCALARS, Entry, applied, explained, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
@@ -80,7 +83,7 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
         ):
             result = operator.call(y, x) if reflected else operator.call(x, y)
             if type(result) is not ndarray:
-                return result
+                return _scalar(array, result)
             like = ours if alike else unexplained(result)
             if reflected:
                 return _made(
@@ -90,6 +93,11 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
     a, b = (other, array) if reflected else (array, other)
     node = recorded(operator, a, b, False)
     return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
+
+
+def _scalar(array: Handle, result: Any) -> Any:
+    """The result of an operator on a 0-d array."""
+    return make(type(array), np.asarray(result), None, None) if STRICT_ARRAY_API else result
 
 
 def _is_small(x: Any, y: Any, limit: int) -> bool:
@@ -103,7 +111,7 @@ def unary(operator: Operator, array: Handle) -> Any:
         if ours.size < _current().quick:
             result = operator.call(x)
             if type(result) is not ndarray:
-                return result
+                return _scalar(array, result)
             return _made(type(array), result, applied(ours, result, operator.general, ours, None))
     node = recorded(operator, array, None, True)
     return operator.general(array) if node is None else result_of(type(array), node, array, None)
@@ -121,11 +129,38 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
             array._entry = applied(ours, x, operator.general, ours, theirs)
             return array
     x = y = None  # or the array could not move
+    if cell is not None and _is_lone_pass(operator, array, other):
+        with LOCK:
+            if isinstance(other, Handle):
+                y = other._memory()
+                other = values_of(other) if y is None else y
+            array._note_write()
+            cell.claim()
+            operator.update(array._memory(), other)
+        return array
     node = recorded(operator, array, other, False) if cell is None or cell.shape else None
     if node is None:
         return operator.update_generally(array, other)
     store(array, node, operator.op.name, "same_kind", None)
     return array
+
+
+def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
+    """Whether this is `a[1:] += b[:-1]` in the cache, with no expression to fuse it with."""
+    cell = array._cell
+    if cell is None or array._parent is None or operator.op.cost >= STORE or not _current().quick:
+        return False
+    if prod(cell.shape) * cell.dtype.itemsize >= CACHE_BYTES or not _is_plain(array):
+        return False
+    if not isinstance(other, Handle):
+        return type(other) in _NUMBERS
+    source = other._cell
+    is_kept = source is None or not source.is_pending() or other._parent is not None
+    return is_kept and _is_plain(other)
+
+
+def _is_plain(array: Handle) -> bool:
+    return array.dtype in _HELD and array._device.name == "cpu" and not array._is_traced
 
 
 def _is_basic(key: Any) -> bool:
@@ -352,6 +387,10 @@ def _cast(array: Any, dtype: Any) -> Any:
     return array.astype(dtype)
 
 
+def _transposed(array: Any) -> Any:
+    return array.T
+
+
 def _named(kwargs: dict[str, Any]) -> Any:
     return {name: tokens(value) for name, value in kwargs.items()} if kwargs else None
 
@@ -443,9 +482,12 @@ class Operators(Handle):
     @property
     def T(self) -> Any:
         host = self._host
-        if host is not None and not _is_explained(self) and _current().quick:
-            return view_in(self, host.T)
-        return self.transpose()  # type: ignore[attr-defined]
+        if host is None or not _current().quick:
+            return self.transpose()  # type: ignore[attr-defined]
+        view: Handle = view_in(self, host.T)
+        if _is_explained(self):
+            view._entry = explained(view._host, _transposed, (self._entry,), None)
+        return view
 
     def __pow__(self, other: Any) -> Any:
         # NumPy's arrays do the same, which shows in that the square of a mask is int8.
