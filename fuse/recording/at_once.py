@@ -189,7 +189,11 @@ def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
     if isinstance(value, Handle):
         array: Handle = value
         host = array._host
-        if type(host) is not ndarray or size_of(host) >= limit or (writes and array._cell is not None):
+        if (
+            type(host) is not ndarray
+            or size_of(host) >= limit
+            or (writes and array._cell is not None)
+        ):
             return _REFUSED
         return host
     if kind is ndarray:
