@@ -26,17 +26,19 @@ def chain(x, y):
 
 
 def recording():
-    host = np.ones(1000)
-    x = fuse.asarray(host)
+    host, x = np.ones(1000), fuse.asarray(np.ones(10**6))
     ours, theirs = best(lambda: chain(x, x)) / 5, best(lambda: host + host, 20000)
     print(f"recording: {ours:.2f} µs an operation, {ours / theirs:.1f} times NumPy's add of 1,000")
+    others = {"a slice": lambda: x[1:], "a where": lambda: fuse.where(x, x, 0)}
+    others["a sum along an axis"] = lambda: x.sum(0, keepdims=True)
+    print("recording", ", ".join(f"{name} {best(call):.1f} µs" for name, call in others.items()))
 
 
 def warm_calls():
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    for size in (1000, 50_000):
+    for size in (3, 1000, 50_000, 200_000):
         host = np.random.default_rng(0).random((2, size))
         ours, theirs = [*map(fuse.asarray, host)], [*map(jax.numpy.asarray, host)]
         times = {
@@ -44,7 +46,7 @@ def warm_calls():
             "NumPy": best(lambda a=host: chain(*a), 500),
             "eager JAX": best(lambda a=theirs: chain(*a).block_until_ready(), 500),
         }
-        listed = ", ".join(f"{name} {value:.0f} µs" for name, value in times.items())
+        listed = ", ".join(f"{name} {value:.1f} µs" for name, value in times.items())
         print(f"five operations on {size:,} elements: {listed}")
 
 
@@ -72,8 +74,8 @@ def elements():
     def update():
         a[3, 4] = a[2, 4] + a[3, 3]
 
-    print(f"a[i, j] = a[j, i]: {best(copy) / 2:.1f} µs an access")
-    print(f"a[i, j] = a[i - 1, j] + a[i, j - 1]: {best(update) / 3:.1f} µs an access")
+    print(f"a[i, j] = a[j, i]: {best(copy) / 2:.2f} µs an access")
+    print(f"a[i, j] = a[i - 1, j] + a[i, j - 1]: {best(update) / 3:.2f} µs an access")
 
 
 def importing():
@@ -89,5 +91,6 @@ def importing():
 
 
 if __name__ == "__main__":
+    fuse.set_options(wait_for_compiler=True)
     for measure in (recording, warm_calls, growth, elements, importing):
         measure()

@@ -117,6 +117,7 @@ def main():
     parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(PROGRAMS))
     parser.add_argument("--scale", type=float, default=1.0)
     args = parser.parse_args()
+    fuse.set_options(wait_for_compiler=True)
     print("| program | NumPy, ms | fuse, ms | ratio | kernels | launches | elements that differ |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     ratios = []

@@ -218,3 +218,20 @@ def test_a_direct_write_leaves_earlier_results():
         a[0] = 100
         b[:2] = 0
         assert_same((pending, kept), (np.array([2.0, 3, 4]), np.array([1.0, 2, 3])))
+
+
+@pytest.mark.cpu
+def test_numpy_updates_a_slice_that_is_in_the_cache():
+    def laplace(u):
+        out = 4 * u
+        before = out.copy()
+        out[1:] -= u[:-1]
+        out[:, :-1] -= out[:, 1:]
+        out[::2] *= 3
+        return before, out
+
+    host = np.random.default_rng(0).random((400, 400))
+    with fuse.options(min_kernel_size=100_000, wait_for_compiler=True), counted() as moved:
+        for got, want in zip(laplace(fuse.asarray(host)), laplace(host)):
+            assert_same(got, want)
+    assert moved.launches <= 2  # the product, and the copy that keeps `before`
