@@ -78,6 +78,7 @@ def main():
     parser.add_argument("--size", type=int, default=2**24, help="elements; rounded up to 32")
     parser.add_argument("--json", type=Path)
     options = parser.parse_args()
+    fuse.set_options(wait_for_compiler=True)
     host = np.random.default_rng(0).standard_normal(-(-max(options.size, 1) // 32) * 32, "f4")
     ours = workloads(fuse, fuse.random.philox(0), host)
     theirs = workloads(np, np.random.default_rng(0), host)

@@ -29,6 +29,7 @@ def main() -> None:
     parser.add_argument("--size", type=int, default=10_000_000)
     parser.add_argument("--only", choices=FORMULAS, help="one formula instead of all")
     args = parser.parse_args()
+    fuse.set_options(wait_for_compiler=True)
     rng = np.random.default_rng(0)
     rows = []
     for name in [args.only] if args.only else FORMULAS:
