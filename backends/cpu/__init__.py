@@ -1,23 +1,19 @@
 """The CPU backend. docs/cpu.md describes how it works."""
 
-from .cores import usable_cores
-from .device import (
-    build_loops,
-    compile_for,
-    compiler_version,
-    device_count,
-    launch_settings,
-    open_device,
-    path_of,
-)
+from importlib import import_module
+from typing import Any
 
-__all__ = [
-    "build_loops",
-    "compile_for",
-    "compiler_version",
-    "device_count",
-    "launch_settings",
-    "open_device",
-    "path_of",
-    "usable_cores",
-]
+from .cores import usable_cores
+from .device import device_count, open_device
+
+# A program of small arrays needs none of these, and importing them takes longer than many do.
+_LAZY = ["build_loops", "compile_for", "compiler_version", "launch_settings", "path_of"]
+
+__all__ = ["device_count", "open_device", "usable_cores"]
+__all__ += _LAZY
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(".launchers", __name__), name)

@@ -1,29 +1,19 @@
-"""The CPU as a device: its memory, and launchers for its kernels."""
+"""The CPU as a device. What launches kernels is imported when the first one is needed."""
 
 import ctypes
 import os
 import platform
-import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
 import numpy as np
 
-from fuse.base.backend import ENTRY_POINT, Code, Compiled, Launcher, Problem
-from fuse.base.counters import counters
+from fuse.base.backend import Code, Launcher, Problem
 from fuse.base.errors import DeviceError
-from fuse.base.settings import current
 
-from ..common.planning import Refusal
-from . import blas, loops, modules, paths, products, runtime
-from .background import queue
-from .compiler import find_compiler, processor_facts
 from .cores import usable_cores
-from .library import Library
 from .memory import HostPool
-from .plan import Blueprint, pack, pack_head, shuffled_sizes
-from .routines import choose
 
 
 class Cpu:
@@ -36,6 +26,8 @@ class Cpu:
 
     @property
     def description(self) -> str:
+        from .compiler import processor_facts
+
         model = processor_facts().get("model name") or platform.machine()
         return f"{model}, {usable_cores()} usable cores"
 
@@ -46,111 +38,20 @@ class Cpu:
         ctypes.memmove(host.ctypes.data, pointer, host.nbytes)
 
     def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
-        needs = [_Needs(code, problem) for code, problem in kernels if code.family != "product"]
-        waits = [each for each in needs if current().wait_for_compiler or each.obstacle()[0]]
-        return modules.load([module for each in waits for module in each.all()])
+        from .launchers import compile_ahead
+
+        return compile_ahead(kernels)
 
     def prepare(self, code: Code, problem: Problem) -> Launcher:
-        if code.family == "product":
-            return self.prepare_product(code, problem)
-        needs = _Needs(code, problem)
-        if current().wait_for_compiler:
-            return needs.compiled_launcher()
-        obstacle, lacking = needs.obstacle()
-        if obstacle:
-            launcher = needs.compiled_launcher()
-            paths.build_later(lacking)
-            return launcher
-        kernel = needs.kernel()
-        kernel.compile_if_overdue()
-        return needs.compiled_launcher() if kernel.compiled() else needs.interim_launcher()
+        from .launchers import prepare
 
-    def prepare_product(self, code: Code, problem: Problem) -> Launcher:
-        if not isinstance(matrices := blas.blas(code, problem), Refusal):
-            return blas.launcher(self, code, *matrices)
-        blocking, kernel = _product_kernel(code, problem)
-        needed = [modules.runtime(find_compiler()), kernel]
-        shared_runtime, library = modules.load(needed)
-        run = runtime.entry(shared_runtime, "fuse_launch_items")
-        stages = products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
-        pack_addresses = _address_packer(len(code.operands) + code.tables)
-        most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes
-        own = products.workspace_bytes(code)
-
-        def launch(
-            addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
-        ) -> None:
-            threads = min(threads or most, most)
-            memory = self.allocate(threads * own + shared)
-            head = struct.pack("=2q", memory.pointer, threads)
-            counters.launches += 1
-            for stage in stages:
-                run(head + stage, pack_addresses(*addresses) + scalars, threads)
-
-        return launch
+        return prepare(self, code, problem)
 
     def synchronize(self) -> None:
         """A launch has finished when it returns, so only compiles are left to wait for."""
+        from .background import queue
+
         queue.wait()
-
-
-class _Needs:
-    """The routine for a launch that is no product, and the libraries that it takes."""
-
-    def __init__(self, code: Code, problem: Problem) -> None:
-        self.code, self.problem = code, problem
-        self.compiler = compiler = find_compiler()
-        self.routine = choose(code, problem, compiler.vector_bytes)
-        self.sizes = shuffled_sizes(code, problem, self.routine)
-        self.shared = [modules.runtime(compiler)]
-        self.shared += [modules.shuffler(compiler, size) for size in self.sizes]
-
-    def all(self) -> list[modules.Module]:
-        return [modules.kernel(self.compiler, self.code, self.routine.blueprint), *self.shared]
-
-    def kernel(self) -> paths.Kernel:
-        return paths.kernel_for(self.compiler, self.code, self.routine.blueprint)
-
-    def obstacle(self) -> tuple[str, list[modules.Module]]:
-        """Why a launch must wait for the compiler, if it must, and what the plain path lacks."""
-        kernel = self.kernel()
-        return ("", []) if kernel.compiled() else kernel.obstacle(self.shared)
-
-    def _bound(
-        self, shared: Sequence[Library]
-    ) -> tuple[bytes, runtime.Entry, Callable[..., bytes]]:
-        """The plan less its head, the function that runs it, and one that packs addresses."""
-        code = self.code
-        shufflers = {
-            size: each.address("fuse_shuffler") for size, each in zip(self.sizes, shared[1:])
-        }
-        return (
-            pack(code, self.problem, self.routine, shufflers.__getitem__),
-            runtime.entry(shared[0], "fuse_launch"),
-            _address_packer(len(code.operands) + code.tables),
-        )
-
-    def interim_launcher(self) -> Launcher:
-        return paths.Interim(self.kernel(), self.routine, *self._bound(modules.load(self.shared)))
-
-    def compiled_launcher(self) -> Launcher:
-        library, *shared = modules.load(self.all())
-        plan, run, pack_addresses = self._bound(shared)
-        plan = pack_head(self.code, self.routine.nanoseconds, library.address(ENTRY_POINT)) + plan
-
-        def launch(
-            addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
-        ) -> None:
-            counters.launches += 1
-            if run(plan, pack_addresses(*addresses) + scalars, threads):
-                raise MemoryError(runtime.NO_BUFFERS)
-
-        return launch
-
-
-@cache
-def _address_packer(count: int) -> Callable[..., bytes]:
-    return struct.Struct(f"={count}q").pack
 
 
 def device_count() -> int:
@@ -162,74 +63,3 @@ def open_device(index: int) -> Cpu:
     if index != 0:
         raise DeviceError(f'There is no device "cpu:{index}". All cores together are "cpu".')
     return Cpu()
-
-
-def compiler_version() -> str:
-    return find_compiler().version
-
-
-def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
-    if code.family != "product":
-        kernel = _Needs(code, problem).all()[0]
-    elif isinstance(matrices := blas.blas(code, problem), Refusal):
-        kernel = _product_kernel(code, problem)[1]
-    else:
-        return compile_for(*blas.epilogue(code, matrices[1]), target)
-    return Compiled(kernel.build(), "", "")
-
-
-def build_loops() -> None:
-    compiler = find_compiler()
-    wanted = [modules.runtime(compiler), modules.plain(compiler)]
-    wanted += [modules.shuffler(compiler, size) for size in (1, 2, 4, 8)]
-    modules.load(
-        wanted + [modules.ready_made(compiler, g) for g in loops.GROUPS if loops.members(g)]
-    )
-
-
-def path_of(code: Code, problem: Problem) -> tuple[str, str]:
-    if code.family == "product":
-        if isinstance(matrices := blas.blas(code, problem), Refusal):
-            return "compiled", "a product has no ready-made loops"
-        if code.plain:
-            return "BLAS", "it needs no kernel"
-        code, problem = blas.epilogue(code, matrices[1])
-    if current().wait_for_compiler:
-        return "compiled", "wait_for_compiler is set"
-    needs = _Needs(code, problem)
-    kernel = needs.kernel()
-    if not kernel.stand_in and modules.is_cached(kernel.module):
-        return "compiled", "its kernel is ready"
-    if kernel.stand_in and kernel.compiled():
-        return "compiled", f"its kernel is ready; launches on the plain path: {kernel.launches:,}"
-    obstacle, _ = kernel.obstacle(needs.shared)
-    return ("compiled", obstacle) if obstacle else ("plain", kernel.status())
-
-
-def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
-    path, why = path_of(code, problem)
-    return _routine_settings(code, problem) | {"path": f"{path} ({why})"}
-
-
-def _routine_settings(code: Code, problem: Problem) -> dict[str, object]:
-    if code.family == "product":
-        if not isinstance(blas.blas(code, problem), Refusal):
-            return {"routine": "BLAS" if code.plain else "BLAS, then the epilogue"}
-        return products.packed(code, problem, find_compiler().vector_bytes).settings()
-    routine = choose(code, problem, find_compiler().vector_bytes)
-    lanes, lines = routine.lanes, routine.lines
-    return {
-        "routine": routine.name + (", pass by pass" if routine.stepped else ""),
-        "lanes": routine.blueprint.lanes,
-        "tile": (min(lines.tile, lines.extent), min(lanes.tile, lanes.block, lanes.extent)),
-        "blocks": (-(-lines.extent // lines.block), -(-lanes.extent // lanes.block)),
-        "threads": min(routine.threads, usable_cores()),
-        "streaming stores": routine.stream,
-    }
-
-
-def _product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:
-    compiler = find_compiler()
-    blocking = products.packed(code, problem, compiler.vector_bytes)
-    options = products.options(code, problem, blocking)
-    return blocking, modules.kernel(compiler, code, Blueprint(blocking.tile.lanes), *options)

@@ -1,5 +1,7 @@
 """Finding devices by name."""
 
+import ctypes
+import os
 import re
 import threading
 from functools import cache
@@ -54,9 +56,19 @@ def _usable(kind: str) -> list[str]:
         return []
 
 
+def _has_driver(kind: str) -> bool:
+    """A quick look, since importing a vendor's bindings takes longer than many a script."""
+    if kind == "rocm":
+        return any(map(os.path.exists, ("/dev/kfd", "/dev/dxg")))  # the second is WSL's
+    try:
+        return kind == "cpu" or bool(ctypes.CDLL("libcuda.so.1"))
+    except OSError:
+        return False
+
+
 @cache
 def _first_usable() -> str:
-    return next(name for kind in MODULES for name in _usable(kind))
+    return next(name for kind in MODULES if _has_driver(kind) for name in _usable(kind))
 
 
 def devices() -> list[str]:

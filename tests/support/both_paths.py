@@ -5,7 +5,8 @@ from functools import cache
 
 import numpy as np
 from fuse_backends.cpu import modules, paths
-from fuse_backends.cpu.device import Cpu, _Needs
+from fuse_backends.cpu.device import Cpu
+from fuse_backends.cpu.launchers import _Needs
 
 import fuse
 

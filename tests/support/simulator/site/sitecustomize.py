@@ -40,6 +40,10 @@ class HookFinder:
 
 sys.meta_path.insert(0, HookFinder())
 
+if "FUSE_SIM_ROCM_DRIVER" in os.environ:  # a machine with AMD's driver has this device file
+    exists = os.path.exists
+    os.path.exists = lambda path: path == "/dev/kfd" or exists(path)
+
 # This file hides any other sitecustomize, so it runs that one too.
 hidden = PathFinder.find_spec(__name__, [p for p in sys.path if os.path.abspath(p) != HERE])
 if hidden:
