@@ -10,10 +10,15 @@ import fuse
 RECORD = Path(__file__).with_name("public_api.txt")
 
 
+def is_function(value):
+    """Whether written in Python, and compiled or not."""
+    return hasattr(type(value), "__code__")
+
+
 def describe(name, value):
     """One line for `value`, and more for the members of a module or class."""
-    function = inspect.unwrap(value) if inspect.isfunction(value) else None
-    ours = inspect.isfunction(function) and function.__module__.partition(".")[0] == "fuse"
+    function = inspect.unwrap(value) if is_function(value) else None
+    ours = is_function(function) and function.__module__.partition(".")[0] == "fuse"
     if isinstance(value, ModuleType):
         for member in set(value.__all__) - set(vars(value).get("_MIRRORED", ())):
             yield from describe(f"{name}.{member}", getattr(value, member))

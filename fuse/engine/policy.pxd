@@ -15,5 +15,5 @@ cdef list _pending_users(Node node)
 @cython.locals(source=Node)
 cpdef list _neighbours(Node node)
 
-@cython.locals(node=Node, source=Node, early=set)
+@cython.locals(node=Node, early=set)
 cdef list _handed_on(list graph, long long end, long long start=*)

@@ -180,12 +180,10 @@ def test_a_fused_function_is_one_kernel_per_chunk_on_a_cluster():
     def launches():
         return sum(stats.launches for stats in client.run(fuse.stats).values())
 
-    x = da.arange(8 * 20_000, dtype=float, chunks=20_000)
+    x = da.arange(8 * 200_000, dtype=float, chunks=200_000)
     want = np.sqrt(np.arange(x.size)) * np.arange(x.size) + 1
     with pytest.raises(TypeError, match="map_blocks"):
         wave(x)
-    # Dask's sampling profiler holds on to frames, and a result that seems to be in use is copied.
-    quiet = pytest.importorskip("dask").config.set({"distributed.worker.profile.enabled": False})
     cluster = distributed.LocalCluster(
         n_workers=2,
         threads_per_worker=1,
@@ -194,7 +192,7 @@ def test_a_fused_function_is_one_kernel_per_chunk_on_a_cluster():
         worker_dashboard_address="127.0.0.1:0",
         env={"FUSE_DEVICE": "cpu"},
     )
-    with quiet, cluster, distributed.Client(cluster) as client:
+    with cluster, distributed.Client(cluster) as client:
         assert_same(x.map_blocks(wave, dtype=float).compute(), want)
         assert launches() == x.npartitions
         chunks = wave.__wrapped__(x.map_blocks(fuse.asarray)).compute()

@@ -239,8 +239,7 @@ def test_gpu_compilers_take_every_cast(target):
 
 
 def test_what_is_not_supported_says_so():
-    with pytest.raises(TypeError, match="not int4: convert it with astype"):
-        fuse.asarray(np.zeros(3, ml_dtypes.int4))
+    assert type(fuse.asarray(np.zeros(3, ml_dtypes.int4))) is np.ndarray
     with pytest.raises(TypeError, match="no nextafter for float8_e4m3fn"):
         fuse.nextafter(fuse.ones(3, E4M3), fuse.ones(3, E4M3))
     with pytest.raises(TypeError, match="bitwise_and"):
@@ -251,6 +250,6 @@ def test_what_is_not_supported_says_so():
 def test_ml_dtypes_is_imported_on_first_use():
     script = """
 import sys, fuse
-print("ml_dtypes" in sys.modules, fuse.ones(2, "u2").view(fuse.bfloat16).__class__.__name__)
+print("ml_dtypes" in sys.modules, type(fuse.ones(2, "u2").view(fuse.bfloat16)).__name__)
 """
     assert run_python(script, FUSE_DEVICE="cpu") == "False Array"

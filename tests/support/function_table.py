@@ -108,8 +108,9 @@ def _observe(call):
 def _observe_recording(call):
     x, i = fuse.asarray([[1.0, 2], [3, 4]]), fuse.asarray([[0, 1], [1, 0]])
     before = x._read()
-    watch = mock.patch.object(Program, "interpret", autospec=True, side_effect=Program.interpret)
-    with counted() as moved, watch as evaluations:
+    evaluations = mock.Mock(side_effect=Program.interpret)
+    watch = mock.patch.object(Program, "interpret", lambda *args: evaluations(*args))
+    with counted() as moved, watch:
         arrays = found(call(x, i), fuse.Array)
     if moved.fallbacks:
         return FALLBACK
