@@ -143,8 +143,8 @@ def test_changes_in_place(no_compiles):
     view = a[0]
     with pytest.raises(ValueError, match="does not own its data"):
         view.resize(1, refcheck=False)
-    with pytest.raises(ValueError, match="outside the array"):
-        fuse.lib.stride_tricks.as_strided(view, (7,), (8,))
+    with fuse.options(min_kernel_size=0), pytest.raises(ValueError, match="outside the array"):
+        fuse.lib.stride_tricks.as_strided(fuse.zeros((2, 3))[0], (7,), (8,))
 
 
 def test_questions_evaluate_nothing():
