@@ -213,7 +213,9 @@ def _places(read: dict[int, Array], written: dict[int, Array]) -> dict[int, Stor
         for offset, node in inputs.items()
     }
     # An input that overlaps an output is one more reader, and so keeps its value.
-    places = {o: cell.claim().part(a._layout()) for (o, a), cell in zip(written.items(), cells)}
+    # The largest first, since a whole array may move.
+    in_turn = sorted(written.items(), key=lambda item: -item[1].size)
+    places = {offset: array._linked().cell.claim_part(array._layout()) for offset, array in in_turn}
     return places | {offset: node.data for offset, node in inputs.items()}
 
 

@@ -165,6 +165,12 @@ def claim(home: Stored) -> Stored:
     return home
 
 
+def claim_part(target: Stored) -> Stored:
+    """Likewise for part of a home, which stays where it is."""
+    detach(_endangered(target, None))
+    return target
+
+
 def write_at(target: Stored, scatter: Node) -> None:
     """Run a scatter whose arguments are evaluated, into claimed storage."""
     if target.buffer.device.name == "cpu":

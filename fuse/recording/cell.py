@@ -11,8 +11,8 @@ from fuse.base.orders import order_of
 from fuse.base.primitives import COPY, LOAD, UPDATE
 from fuse.engine.costs import KERNEL_WORK
 from fuse.engine.runtime import bound_memory, bound_work, compute, snapshot, stored_copy
-from fuse.engine.writes import claim, run_update
-from fuse.ir.graph import LOCK, Node, copy_of, histories, load, may_fail, view_of
+from fuse.engine.writes import claim, claim_part, run_update
+from fuse.ir.graph import LOCK, MAY_FAIL, Node, copy_of, histories, load, may_fail, view_of
 from fuse.ir.storage import Stored
 
 try:
@@ -90,6 +90,7 @@ class Cell:
             if may_fail(value):  # so that an error leaves the array as it was
                 compute([value])
                 value.data.buffer.raise_faults()
+                value.marks = value.marks - {MAY_FAIL} or None
             if self.is_fixed():
                 if histories(value):
                     raise GradientError(WRITE_LOSES_GRADIENT)
@@ -170,6 +171,15 @@ class Cell:
                 self._move_to(home := claim(home))
             self.alone = True
         return home
+
+    def claim_part(self, view: View) -> Stored:
+        """Likewise for a part, so that only what reads that part is copied."""
+        if prod(view.shape) == prod(self.shape):
+            return self.claim().part(view)
+        home = self.home()
+        home.buffer.raise_faults()
+        self.node = None
+        return claim_part(home.part(view))
 
     def settle_in(self, stored: Stored) -> None:
         """Make a new cell's home of memory that belongs to another library."""

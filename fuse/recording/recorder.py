@@ -35,7 +35,7 @@ from fuse.base.primitives import (
 )
 from fuse.base.settings import UNFUSED, current
 from fuse.engine.runtime import to_host
-from fuse.ir.graph import Node, view_of
+from fuse.ir.graph import MAY_FAIL, Node, view_of
 
 # A node, a NumPy scalar, or a Python number, whose type gives way to the others' (NEP 50).
 Operand: TypeAlias = Any
@@ -224,7 +224,9 @@ def check(value: Node, failed: Node, fault: Fault) -> Node:
     computed from the result raises.
     """
     if value.device.name != "cpu":
-        return inner(elementwise(CHECK, (value, failed), value.dtype, fault))
+        node = inner(elementwise(CHECK, (value, failed), value.dtype, fault))
+        node.inherit(frozenset([MAY_FAIL]))
+        return node
     if failed.size and to_host(reduce(MAX, failed, range(len(failed.shape)))).any():
         raise fault.kind(fault.message)
     return value

@@ -132,7 +132,7 @@ def test_grad_refuses():
         kernel("scale")(1, 32, (x, out, 2, 24))
         return out.sum()
 
-    with pytest.raises(TypeError, match="differentiate through a raw kernel"):
+    with pytest.raises(TypeError, match="out of fuse under grad"):
         fuse.grad(loss)(DATA)
 
 

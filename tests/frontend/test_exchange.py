@@ -136,10 +136,10 @@ def test_dlpack_orders_streams(gpu, orderings):
 
 def test_the_default_stream_sees_a_later_write(gpu):
     x, seen = fuse.asarray(DATA), np.zeros_like(DATA)
-    pointer = x._cell.home().pointer
+    exported = x._on_device()
     x *= 2
     with gpu._current() as call:
-        call("to_host", seen.ctypes.data, pointer, seen.nbytes, 0)
+        call("to_host", seen.ctypes.data, exported.ctypes.data, seen.nbytes, 0)
         call("wait_stream", 0)
     assert_same(seen, DATA * 2)
 

@@ -316,7 +316,8 @@ class Program:
             outside = np.asarray(x) if through_global else np.zeros(1)
 
             def step(u, v):
-                before = u * 2 - v
+                twice = u * 2  # named, or NumPy would reuse its memory, and so its order
+                before = twice - v
                 u[::2] += 1
                 outside[...] += 1
                 return before + u
