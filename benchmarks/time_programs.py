@@ -12,7 +12,6 @@ import argparse
 import importlib
 import os
 import pickle
-import resource
 import shutil
 import subprocess
 import sys
@@ -45,7 +44,8 @@ def run_here(program: Path, library: str) -> None:
     start = time.perf_counter()
     results = leaves(module.run(xp))
     seconds = time.perf_counter() - start
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+    # Not getrusage, whose peak is inherited from the parent.
+    peak = int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
     pickle.dump((seconds, peak, results), sys.stdout.buffer)
 
 
