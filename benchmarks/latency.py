@@ -35,16 +35,12 @@ def recording():
 
 
 def warm_calls():
-    import jax
-
-    jax.config.update("jax_enable_x64", True)
     for size in (3, 1000, 50_000, 200_000):
         host = np.random.default_rng(0).random((2, size))
-        ours, theirs = [*map(fuse.asarray, host)], [*map(jax.numpy.asarray, host)]
+        ours, theirs = [*map(fuse.asarray, host)], [*host]
         times = {
             "fuse": best(lambda a=ours: np.asarray(chain(*a)), 500),
-            "NumPy": best(lambda a=host: chain(*a), 500),
-            "eager JAX": best(lambda a=theirs: chain(*a).block_until_ready(), 500),
+            "NumPy": best(lambda a=theirs: chain(*a), 500),
         }
         listed = ", ".join(f"{name} {value:.1f} µs" for name, value in times.items())
         print(f"five operations on {size:,} elements: {listed}")
