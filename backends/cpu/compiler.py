@@ -7,7 +7,8 @@ import shlex
 import shutil
 import sys
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache, partial
 from importlib.util import find_spec
 from itertools import takewhile
@@ -128,7 +129,7 @@ class Compiler:
 
     def run(self, flags: Sequence[str], source: str, head: bytes = b"") -> bytes:
         try:
-            with tempfile.TemporaryDirectory(prefix="fuse-") as folder:
+            with _scratch_folder() as folder:
                 unit, output = Path(folder, "kernel.cpp"), Path(folder, "kernel.so")
                 unit.write_text(source, encoding="utf-8")
                 if head:  # GCC reads the text instead, if a macro of this kernel's would change it
@@ -157,6 +158,16 @@ class Compiler:
 
 def _room() -> int:
     return shutil.disk_usage(tempfile.gettempdir()).free
+
+
+@contextmanager
+def _scratch_folder() -> Iterator[str]:
+    # TemporaryDirectory would also remove it at exit, maybe before its compiler has been stopped.
+    folder = tempfile.mkdtemp(prefix="fuse-")
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
 
 
 def _check_room() -> None:
