@@ -2,7 +2,6 @@
 
 import _ctypes
 import ctypes
-import os
 import sys
 import tempfile
 import weakref
@@ -12,6 +11,7 @@ from itertools import count
 from fuse.base.errors import CompileError
 
 _loads = count()
+_CLOSE_ON_EXEC = 1
 
 
 class Library:
@@ -26,10 +26,18 @@ class Library:
         return ctypes.addressof(ctypes.c_char.in_dll(self._library, symbol))
 
 
+def _memory_file() -> int:
+    """From the C library, since conda's builds of Python have no `os.memfd_create`."""
+    descriptor: int = ctypes.CDLL(None).memfd_create(b"fuse", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise OSError("memfd_create was refused")
+    return descriptor
+
+
 def _load(binary: bytes) -> ctypes.CDLL:
     if sys.platform == "linux":
         # Memory is never mounted noexec, though a sandbox may refuse it.
-        with suppress(OSError, AttributeError), open(os.memfd_create("fuse"), "wb") as file:
+        with suppress(OSError, AttributeError), open(_memory_file(), "wb") as file:
             file.write(binary)
             file.flush()
             # dlopen answers a path that it has seen with the same library, and descriptors are

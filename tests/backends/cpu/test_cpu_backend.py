@@ -10,6 +10,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -225,5 +226,5 @@ def test_a_kernel_is_unloaded_with_its_last_launcher():
 
 def test_kernels_load_where_there_is_no_memory_file(monkeypatch):
     kernel = doubled()
-    monkeypatch.delattr(os, "memfd_create", raising=False)
+    monkeypatch.setattr("fuse_backends.cpu.library._memory_file", mock.Mock(side_effect=OSError))
     run_doubled(cpu.open_device(0).prepare(replace(kernel.code, key="file"), kernel.problem))
