@@ -85,6 +85,9 @@ def _extend_to_workers() -> None:
     facts = spawn.get_preparation_data
 
     def with_redirection(name: str) -> Any:
-        return facts(name) | ({"fuse": _InWorker()} if _active else {})
+        data = facts(name)
+        if _active and name == "ignore":  # a fork server, which would import the main module early
+            data.pop("init_main_from_path", None)
+        return data | ({"fuse": _InWorker()} if _active else {})
 
     spawn.get_preparation_data = with_redirection

@@ -21,7 +21,9 @@ _run_as_main: Callable[..., Any] = runpy._run_module_as_main  # type: ignore[att
 def run(target: str, args: Sequence[str], is_module: bool) -> None:
     """Whatever the program raises goes on to Python, which reports it and sets the exit status."""
     main = sys.modules["__main__"] = ModuleType("__main__")
-    vars(main).update(__builtins__=builtins, __annotations__={})
+    vars(main).update(__builtins__=builtins)
+    if sys.version_info < (3, 14):
+        vars(main).update(__annotations__={})
     sys.argv = [target, *args]
     redirect_imports(target.partition(".")[0] if is_module else "")
     try:
