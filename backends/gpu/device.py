@@ -23,6 +23,7 @@ from fuse.base.backend import (
     Memory,
     Problem,
 )
+from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
 from fuse.base.raw_source import RawUnit
 
@@ -80,6 +81,10 @@ class GpuDevice:
             if previous is not None:
                 self.driver.leave(previous)
 
+    def _wait(self, how: str, *args: Any) -> None:
+        counters.waits += 1
+        self.driver.call(how, *args)
+
     def allocate(self, nbytes: int) -> Memory:
         Process.check()
         return self.pool.take(nbytes)
@@ -94,17 +99,17 @@ class GpuDevice:
         # This runs in finalisers: also after a fork, a fault or the driver's shutdown, when there
         # is nothing left to free. A fault shows again in the next call.
         with suppress(DeviceError), self._current() as call:
-            call("wait_stream", self._stream)
+            self._wait("wait_stream", self._stream)
             call("free", pointer)
 
     def synchronize(self) -> None:
-        with self._current() as call:
-            call("wait_stream", self._stream)
+        with self._current():
+            self._wait("wait_stream", self._stream)
 
     def synchronize_all(self) -> None:
         """Wait for every stream of the device, other libraries' too."""
-        with self._current() as call:
-            call("wait_device")
+        with self._current():
+            self._wait("wait_device")
 
     def wait_for(self, stream: int) -> None:
         """Make later work here wait for the work that is now in another stream."""
@@ -128,7 +133,7 @@ class GpuDevice:
                 call("record", start, self._stream)
                 work()
                 call("record", end, self._stream)
-                call("wait_event", end)
+                self._wait("wait_event", end)
                 return float(call("milliseconds", start, end)) / 1000
             finally:
                 call("destroy_event", start)
@@ -148,9 +153,10 @@ class GpuDevice:
     def upload(self, pointer: int, host: np.ndarray[Any, Any]) -> None:
         address = host.ctypes.data
         with self._current() as call, self._lock:
+            counters.uploads += 1
             for start, size in _pieces(host.nbytes):
                 buffer, copied = self._next_staging()
-                call("wait_event", copied)
+                self._wait("wait_event", copied)
                 ctypes.memmove(buffer, address + start, size)
                 try:
                     call("to_device", pointer + start, buffer, size, self._stream)
@@ -160,6 +166,8 @@ class GpuDevice:
     def download(self, host: np.ndarray[Any, Any], pointer: int) -> None:
         address = host.ctypes.data
         with self._current() as call, self._lock:
+            counters.downloads += 1
+            counters.waits += 1
 
             def collect(start: int, size: int, buffer: int, copied: Any) -> None:
                 call("wait_event", copied)
@@ -211,7 +219,7 @@ class GpuDevice:
         call = self.driver.call
         binary = compile_for(self.driver.target).binary
         if len(self._kernels) >= MAX_MODULES:
-            call("wait_stream", self._stream)
+            self._wait("wait_stream", self._stream)
             oldest = self._kernels.pop(next(iter(self._kernels)))
             oldest.function = None
             call("unload", oldest.module)
