@@ -13,5 +13,9 @@ class MissingCompilerError(CompileError):
     """The compiler for a target is not installed."""
 
 
+class CaptureError(RuntimeError):
+    """A captured function does something that cannot be replayed."""
+
+
 class GradientError(TypeError):
     """A gradient would be lost, or is not known."""

@@ -10,6 +10,7 @@ from weakref import WeakSet
 
 from fuse.base.backend import Device
 from fuse.base.placement import get_device
+from fuse.base.varying import Capture
 
 # The options that bind when an operation is recorded, as bits of a node's `flags`.
 UNFUSED, FAST_MATH = 1, 2
@@ -79,6 +80,7 @@ class Scope:
         self.overrides = overrides
         # Inside fuse's own functions and under `grad`, all is recorded and scalars stay lazy.
         self.lazy: bool = overrides.get("lazy", False)
+        self.capture: Capture | None = overrides.get("capture")
         self.recording: Scope | None = None if self.lazy else Scope(overrides | {"lazy": True})
         self.refresh()
         _scopes.add(self)
@@ -94,10 +96,13 @@ class Scope:
         self.at_once: int = 0 if self.lazy else self.min_kernel_size
         # ...and by the shortest route, unless a profile is timing each call.
         self.quick: int = 0 if values["profiled"] else self.at_once
-        self.on_cpu = self.device == "cpu"  # or once `target` has found that new arrays go there
+        # Also once `target` has found that new arrays go there.
+        self.on_cpu = self.device == "cpu" and self.capture is None
 
     def target(self, device: str | None = None) -> Device:
         """Where a new array goes."""
+        if self.capture is not None:
+            return self.capture.stand_in(get_device(self.device if device is None else device))
         if device is not None:
             return get_device(device)
         found = get_device(self.device)

@@ -81,7 +81,7 @@ class Program:
     def schedule(self, device: Device) -> "Schedule":
         from fuse.compiler.planner import schedule  # a fifth of the time of importing fuse
 
-        on_cpu = device.name == "cpu"
+        on_cpu = device.name.startswith("cpu")  # or its stand-in, while a function is captured
         if on_cpu not in self._schedules:
             self._schedules[on_cpu] = schedule(self.roots, self.target, in_pieces=on_cpu)
         return self._schedules[on_cpu]
@@ -110,7 +110,7 @@ class Program:
         launches = self.launches.get(device)
         if launches is None:
             launches = self.launches[device] = self.prepare(device)
-        plan = self._schedules[device.name == "cpu"]
+        plan = self._schedules[device.name.startswith("cpu")]
         data = {}
         for term in plan.loads:
             data[term] = nodes[term.positions[0]].data

@@ -103,8 +103,11 @@ def bound_memory() -> None:
 
 def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> bool:
     """Run a program's kernels, unless the CPU has no compiler."""
+    scope = current()
+    if scope.capture is not None:
+        scope.capture.running(program)
     try:
-        program.launch(walk, current().threads, target)
+        program.launch(walk, scope.threads, target)
     except MissingCompilerError as error:
         if walk.nodes[0].device.name != "cpu":
             raise

@@ -13,6 +13,7 @@ from fuse.base.orders import Order, order_of
 from fuse.base.primitives import CUSTOM
 from fuse.base.settings import current, recording
 from fuse.base.strictness import errors_are_watched
+from fuse.base.varying import Varying
 from fuse.engine.runtime import to_host
 from fuse.frontend.arrays import Array, can_hold
 from fuse.frontend.attributes import Flat
@@ -59,6 +60,8 @@ def converted(
     a: Any, dtype: Any, order: Any, device: str | None, copy: bool | None, shares: bool
 ) -> Any:
     """With `shares`, host memory is not copied where NumPy would not copy it."""
+    if current().capture is not None:
+        a = mapped(_from_varying, a, Varying)
     if type(a) is Array:
         return _from_array(a, dtype, order, device, copy)
     if isinstance(a, Flat):
@@ -99,6 +102,10 @@ def converted(
     if is_new or host.size < current().at_once:
         return Array._placed(host if is_new else np.array(host), target)
     return Array._array(from_host(host, target), order_like(host, "K"))
+
+
+def _from_varying(number: Varying) -> Array:
+    return Array._new(number.node())
 
 
 def _foreign(host: Any, given: Any, target: Device | None, copy: bool | None, shares: bool) -> Any:

@@ -38,6 +38,9 @@ def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     name = getattr(function, "__name__", type(function).__name__)
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
+    if capture := current().capture:
+        cure = "Call it outside the function. For random numbers, use fuse.random.philox"
+        capture.refuse(f"calls {name}, which has no kernel for these arguments", cure)
     counters.fallbacks += 1
     try:
         return Call(args, kwargs, name).run(function, writes=True)

@@ -25,6 +25,7 @@ from fuse.base.ops import CHEAP
 from fuse.base.orders import Order, is_like_c, miniature, order_of
 from fuse.base.settings import current, enter, leave
 from fuse.base.strictness import errors_are_watched
+from fuse.base.varying import Varying
 from fuse.engine.paths import runs_at_once
 from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
@@ -159,6 +160,8 @@ class Route(Function):
         return result
 
     def _order(self, args: Any, kwargs: Any, ndim: int) -> Order:
+        if current().capture:
+            args, kwargs = mapped(lambda number: number.example, (args, kwargs), Varying)
         try:
             with np.errstate(all="ignore"):
                 if self.rehearsal:
@@ -227,7 +230,7 @@ class _Arguments:
                 self.has_flat = True
             elif isinstance(value, np.generic):
                 self.foreign |= not supported(value.dtype)
-            elif not isinstance(value, np.dtype):
+            elif not isinstance(value, np.dtype | Varying):
                 self.foreign |= not _is_plain_tensor(kind)
 
 

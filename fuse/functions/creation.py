@@ -14,6 +14,7 @@ from fuse.base.nesting import found
 from fuse.base.orders import Order
 from fuse.base.primitives import COPY
 from fuse.base.settings import current
+from fuse.base.varying import Varying
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array, asarray, order_like
 from fuse.frontend.fallback import fallback
@@ -50,7 +51,7 @@ def full(
 
 
 def _filled(shape: Any, value: Any, dtype: Any, order: Order, device: str | None) -> Array:
-    if isinstance(value, Array) or np.ndim(value):
+    if isinstance(value, Array | Varying) or np.ndim(value):
         node = as_array(value, dtype, device=device)._read()
         broadcast(whole(node.shape), shape)
         return Array._array(copy_of(node, shape), order)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fuse.base.elements import supported
 from fuse.base.layout import as_shape
+from fuse.base.varying import Varying
 from fuse.frontend import conversion, exchange, subscripting
 from fuse.frontend.arrays import Array
 from fuse.frontend.routing import Route, public
@@ -134,7 +135,7 @@ def to_device(self: Array, device: str, /, *, stream: None = None) -> Any:
 
 def _defers_to(other: Any) -> bool:
     """Whether `other` wraps arrays, as Dask's and xarray's do, or has asked for the operator."""
-    if isinstance(other, Array | np.ndarray) or hasattr(other, "__pandas_priority__"):
+    if isinstance(other, Array | np.ndarray | Varying) or hasattr(other, "__pandas_priority__"):
         return False
     return hasattr(type(other), "__array_ufunc__")
 

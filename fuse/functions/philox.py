@@ -14,7 +14,9 @@ from fuse.base.layout import Shape, broadcast_shapes
 from fuse.base.ops import MATH
 from fuse.base.primitives import Fault, Primitive
 from fuse.base.settings import current
+from fuse.base.varying import Varying
 from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array
 from fuse.functions import philox_reference as reference
 from fuse.ir.graph import Node
 from fuse.recording import recorder
@@ -26,6 +28,7 @@ NORMAL = Primitive("random_normal", 4 * MATH, reference.normal, typed=True)
 BELOW = Primitive("random_below", 3 * MATH, reference.below, typed=True)
 
 BLOCK_BYTES = 16
+WORD = np.dtype(np.uint64)
 
 _advancing = threading.Lock()
 
@@ -36,7 +39,11 @@ def philox(seed: Any = None, *, stream: int = 0, counter: int = 0) -> "PhiloxGen
     A `seed` below 2**64 is Philox4x32-10's key; a larger one, or a sequence, is hashed to one.
     `counter` and `stream` are the low and high 64 bits of its first counter.
     """
-    return PhiloxGenerator(_key(seed), _word("stream", stream), _word("counter", counter))
+    calls: list[Any] = [(_key, seed), (_word, "stream", stream), (_word, "counter", counter)]
+    capture = current().capture
+    return PhiloxGenerator(
+        *[(capture.at_each_call if capture else operator.call)(*c) for c in calls]
+    )
 
 
 philox.__module__ = "fuse.random"
@@ -135,7 +142,7 @@ class PhiloxGenerator:
         position = recorder.iota(shape, _device(parameters))
         span = operands(*parameters, Array._new(position))[:-1] if op is BELOW else []
         counter = self._advance(-(-prod(shape) * dtype.itemsize // BLOCK_BYTES))
-        source = map(np.uint64, (self._key, self._stream, counter))
+        source = [recorder.convert(word, WORD) for word in (self._key, self._stream, counter)]
         return recorder.elementwise(op, (position, *source, *span), dtype)
 
 
@@ -172,7 +179,7 @@ def _real(dtype: Any) -> DType:
 
 
 def _parameter(name: str, value: Any, dtype: DType) -> Any:
-    value = value if isinstance(value, Array) else np.asarray(value)[()]
+    value = as_array(value) if isinstance(value, Array | Varying) else np.asarray(value)[()]
     if not np.can_cast(getattr(value, "dtype", object), dtype, "same_kind"):
         raise TypeError(f"{name} must be a real number or an array of them")
     return value.astype(dtype)
@@ -184,6 +191,8 @@ def _scale(value: Any, dtype: DType) -> Any:
 
 
 def _bound(name: str, value: Any) -> Any:
+    if isinstance(value, Varying):
+        value = as_array(value)
     if isinstance(value, int):
         return int(value)
     array = value if isinstance(value, Array) else np.asarray(value)

@@ -7,6 +7,7 @@ import numpy as np
 
 from fuse.base.elements import DType
 from fuse.base.layout import index, is_basic
+from fuse.base.varying import Varying
 from fuse.ir.graph import LOCK, Node
 from fuse.recording import advanced, recorder
 from fuse.recording.handle import Handle
@@ -62,7 +63,7 @@ def is_view_at(value: Handle, array: Handle, items: tuple[Any, ...]) -> bool:
 
 def assign(target: Handle, value: Any) -> None:
     """Write any value, casting it as NumPy's assignment does."""
-    if isinstance(value, np.generic):  # unlike an array, it is refused if it does not fit
+    if issubclass(type(value), np.generic):  # unlike an array, it is refused if it does not fit
         element = np.empty((), target.dtype)
         element[...] = value
         value = element
@@ -73,6 +74,8 @@ def _assignable(target: Handle, value: Any) -> Any:
     value = stacked(value)
     if isinstance(value, Handle):
         return unsafe_cast(value._read(), target.dtype)
+    if isinstance(value, Varying):
+        return value.node(target.dtype)
     host = as_host(value, target.dtype)
     return from_host(host, target._device) if host.ndim else host[()]
 

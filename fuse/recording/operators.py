@@ -14,6 +14,7 @@ from fuse.base.ops import OPS
 from fuse.base.orders import elementwise_order
 from fuse.base.settings import current
 from fuse.base.strictness import errors_are_watched
+from fuse.base.varying import Varying
 from fuse.ir.graph import LOCK, Node
 from fuse.recording import recorder
 from fuse.recording.cell import Cell
@@ -132,6 +133,8 @@ def operands(*values: Any, beside: tuple[Any, ...] = ()) -> list[recorder.Operan
     if not any([type(operand) is Node for operand in result]):
         # An operation needs a node, to know its device.
         first = result[0]
+        if isinstance(first, Varying):
+            return [first.node(recorder.common_type(first.example, *result[1:])), *result[1:]]
         dtype = recorder.common_type(*result) if type(first) in PYTHON_NUMBERS else first.dtype
         result[0] = recorder.full(dtype.type(first), (), device or current().target())
         recorder.inner(result[0])
@@ -143,6 +146,8 @@ def _operand(value: Any, device: Any) -> recorder.Operand:
         return value
     if isinstance(value, Handle):
         return value._read()
+    if isinstance(value, Varying):
+        return value if value.__class__ in PYTHON_NUMBERS else value.node()
     host = as_host(value)
     return from_host(host, device or current().target()) if host.ndim else host[()]
 

@@ -34,6 +34,7 @@ from fuse.base.primitives import (
     Reducer,
 )
 from fuse.base.settings import UNFUSED, current
+from fuse.base.varying import Varying
 from fuse.engine.runtime import to_host
 from fuse.ir.graph import MAY_FAIL, Node, view_of
 
@@ -91,6 +92,9 @@ def device_of(nodes: Sequence[Node]) -> Device:
 
 def check_devices(device: Device, other: Device) -> None:
     if other is not device:
+        if (capture := current().capture) and capture.stand_in(other) is capture.stand_in(device):
+            cure = "Pass it as an argument"
+            capture.refuse("uses an array from where capture cannot watch it", cure)
         raise ValueError(
             f"the arrays are on different devices, {device.name} and {other.name}: "
             f"move one with .to_device({device.name!r})"
@@ -117,11 +121,13 @@ def convert(operand: Operand, dtype: DType) -> Operand:
     """An operand in the type that an operation takes it in."""
     if type(operand) is Node:
         return operand if operand.dtype == dtype else inner(cast(operand, dtype))
+    if isinstance(operand, Varying):
+        return operand.node(dtype)
     return operand.astype(dtype) if isinstance(operand, np.generic) else dtype.type(operand)
 
 
 def kind_of(operand: Operand) -> Any:
-    return getattr(operand, "dtype", type(operand))
+    return getattr(operand, "dtype", operand.__class__)
 
 
 def common_type(*operands: Operand) -> DType:

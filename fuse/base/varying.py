@@ -1,0 +1,37 @@
+"""What the lower layers know of `fuse.capture`: the recording under way, and its numbers."""
+
+from collections.abc import Callable
+from typing import Any, NoReturn, Protocol
+
+from fuse.base.backend import Device
+
+
+class Varying:
+    """A number that a captured function computes with, and that may differ at each replay.
+
+    Its `__class__` is that of the number, so ask for Varying first.
+    """
+
+    __slots__ = ()
+
+    example: Any  # its value in the call that is being recorded, for finding types and layouts
+
+    def node(self, dtype: Any = None) -> Any:
+        """A 0-d node of its value, by default in the type that NumPy would give it."""
+        raise NotImplementedError
+
+
+class Capture(Protocol):
+    """A recording, as `current().capture` gives it while the captured function runs."""
+
+    def stand_in(self, device: Device) -> Device:
+        """What takes the place of `device`, and notes its launches."""
+
+    def running(self, program: Any) -> None:
+        """The next launches are those of a program."""
+
+    def at_each_call(self, function: Callable[..., Any], *args: Any) -> Any:
+        """The number `function(*args)`, which each replay computes again."""
+
+    def refuse(self, what: str, cure: str) -> NoReturn:
+        """Raise an error that says that the user's current line does `what`."""
