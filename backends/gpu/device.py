@@ -30,6 +30,7 @@ from fuse.base.raw_source import RawUnit
 from ..common.pool import Pool
 from . import blas
 from .driver import Driver, Process
+from .gemm import Gemm
 from .launch import Kernel, Variant, launcher
 from .raw import RawFunction
 
@@ -201,7 +202,7 @@ class GpuDevice:
         assert self.blas_library is not None
         return blas.Blas(self.driver.kind, self.blas_library, int(self._stream))
 
-    def multiply(self, gemm: blas.Gemm, addresses: Sequence[int]) -> None:
+    def multiply(self, gemm: Gemm, addresses: Sequence[int]) -> None:
         with self._current(), self._lock:
             try:
                 self._blas.multiply(gemm, addresses)

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 from fuse.base.backend import MAX_ARGUMENT_BYTES, Code, Launcher, Problem
 from fuse.base.counters import counters
 
-from . import autotune
-from .blas import Gemm, library
+from . import autotune, library_products
 from .plan import Plan, Task
 from .routines import choose
 
@@ -58,17 +57,15 @@ class Variant:
             self.device.run(self, args + _NO_SCRATCH)
 
 
-def _call_library(device: "GpuDevice", gemm: Gemm, pointers: Sequence[int], *_: object) -> None:
-    device.multiply(gemm, pointers)
-    counters.launches += 1
-
-
 def launcher(device: "GpuDevice", code: Code, problem: Problem) -> Launcher:
-    pack = struct.Struct(f"{len(code.operands) + code.tables}q").pack
-    tunes = autotune.is_on() and not problem.in_place
     task = Task(code, problem, device.hardware)
-    if isinstance(gemm := library(task), Gemm) and device.blas_library:
-        return partial(_call_library, device, gemm)
+    return library_products.launcher(device, task, partial(_own_launcher, device, task))
+
+
+def _own_launcher(device: "GpuDevice", task: Task) -> Launcher:
+    code = task.code
+    pack = struct.Struct(f"{len(code.operands) + code.tables}q").pack
+    tunes = autotune.is_on() and not task.problem.in_place
     aligned = Variant(device, code, choose(task)[1])
 
     @cache

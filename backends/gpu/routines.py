@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..common.planning import Refusal
-from .blas import Gemm, library
+from .blas import library
 from .elementwise import elements, packs, tiles
 from .plan import Plan, Routine, Task
 from .products import product_elements, product_tiles, split_product
@@ -57,6 +57,6 @@ def describe(task: Task) -> dict[str, object]:
     settings["grid"] = [launch.blocks for launch in plan.launches]
     if task.problem.reduced:
         settings |= {"group": plan.launches[0].group, "pieces": plan.pieces}
-    if isinstance(library(task), Gemm):
+    if not isinstance(library(task), Refusal):
         settings["routine"] = f"library where installed, else {name}"
     return settings

@@ -16,6 +16,7 @@ from fuse.base.elements import Host
 from fuse.base.layout import Shape, View, compose, dot, span
 
 BLAS_TYPES = "fdFD"
+HALF_TYPES = ("float16", "bfloat16")  # by name: a GPU's matrix cores sum these in float32
 
 
 class Form(Protocol):

@@ -88,7 +88,7 @@ def schedule(roots: Sequence[Term], target: View | None, in_pieces: bool) -> Sch
 
     while True:
         try:
-            return _reused_or_new(lowered(roots, may_split), target)
+            return _reused_or_new(lowered(roots, may_split, on_gpu=not in_pieces), target)
         except CannotSplit as error:
             unsplit.update(position for join in error.joins for position in join.positions)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 from fuse.base.backend import Code, Compiled, CpuBackend, Device, GpuBackend, Problem, load_backend
@@ -102,8 +103,11 @@ class Kernel:
 
     @cached_property
     def way(self) -> Way:
-        if self._way or self.device.name != "cpu":
-            return self._way or Way("compiled", "a GPU runs nothing but kernels")
+        if self._way:
+            return self._way
+        if self.device.name != "cpu":
+            products = import_module("fuse_backends.gpu.library_products")
+            return Way(*products.path_of(self.device, self.code, self.problem))
         try:
             return Way(*cast(CpuBackend, load_backend("cpu")).path_of(self.code, self.problem))
         except MissingCompilerError:

@@ -97,7 +97,7 @@ FUSE_FN void finish(const Args& args, const ProductGrid& space, Size batch, Size
     elements.exists[j] = column + j * apart < space.columns;
   });
   elements.run(EpilogueSlots{}, Operands::of(args, space.grid),
-               [&](auto& at) FUSE_INLINE { body(args, at, cast<T>(totals[at.chunk])); });
+               [&](auto& at) FUSE_INLINE { body(args, at, totals[at.chunk]); });
 }
 
 #if FUSE_STEP
@@ -284,15 +284,24 @@ FUSE_FN void multiply_element(const Args& args, const ProductGrid& space, const 
 
 #endif
 
+template <class T, class Args, class Body>
+FUSE_FN void multiply(const In<T, 0>&, const Args& args, const ProductGrid& space,
+                      const Body& body) {
+#if FUSE_STEP
+  ProductTile<T>(space).run(args, body);
+#else
+  multiply_element<T>(args, space, body);
+#endif
+}
+
 }  // namespace gpu
 
+// The body gets each sum as a T. That is the factors' type, or f32 where they have half its width.
 template <class T, class Args, class Body>
 FUSE_FN void product(const Args& args, const ProductGrid& space, Body body) {
-#if FUSE_STEP
-  gpu::ProductTile<T>(space).run(args, body);
-#else
-  gpu::multiply_element<T>(args, space, body);
-#endif
+  gpu::multiply(args.left, args, space,
+                [&](const Args& a, auto& at, const auto& total)
+                    FUSE_INLINE { body(a, at, cast<T>(total)); });
 }
 
 }  // namespace fuse

@@ -1,6 +1,8 @@
 """Factors and references for the tests of products and convolutions."""
 
 import numpy as np
+from fuse_backends.gpu.hardware import H100
+from fuse_backends.gpu.plan import Task
 
 import fuse
 
@@ -9,6 +11,16 @@ def whole(*shape, dtype="float32", seed=0):
     real, imag = np.random.default_rng([seed, *shape]).integers(-3, 4, (2, *shape))
     kind = np.dtype(dtype).kind
     return np.asarray(real + 1j * imag if kind == "c" else real > 2 if kind == "b" else real, dtype)
+
+
+def untouched(*shape, dtype="float32"):
+    """A stored array of any size, which takes no memory because it is never read or written."""
+    return fuse.asarray(np.zeros(shape, dtype), copy=False)
+
+
+def task_of(y, hardware=H100):
+    (kernel,) = fuse.explain(y).kernels
+    return Task(kernel.code, kernel.problem, hardware)
 
 
 def families(*results):

@@ -9,6 +9,7 @@ from types import ModuleType
 from typing import Any
 
 from . import binaries, host_build, notes
+from .launch import build_blas
 
 _drivers: list[ctypes.CDLL] = []
 _kept: list[object] = []  # what the drivers hold pointers to
@@ -101,6 +102,11 @@ def _connect(variable: str) -> bool:
     _kept.append(find_host_build)
     _drivers.append(driver)
     return True
+
+
+def hook_blas(blas: ModuleType) -> None:
+    if os.environ.get("FUSE_SIM_BLAS", "0") != "0":
+        blas.load = lambda kind: ctypes.CDLL(str(build_blas() / "lib/libhipblas.so"))
 
 
 def hook_pool(pool: ModuleType) -> None:

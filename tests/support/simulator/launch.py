@@ -3,6 +3,7 @@
 import os
 import platform
 import shlex
+import shutil
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -25,12 +26,12 @@ def build_driver(vendor: str) -> Path:
 
     def make(folder: Path) -> None:
         (folder / "lib").mkdir()
-        compiler = shlex.split(os.environ.get("CXX") or "c++")
         flags = ["-std=c++17", "-O1", "-fPIC", "-shared", "-fno-semantic-interposition"]
         # The two stand-ins share no state, even in one process.
         flags.append(f"-Wl,--version-script={HERE / 'driver/exports.map'}")
         output = ["-ldl", f"-Wl,-soname,{name}", "-o", str(folder / "lib" / name)]
-        run([*compiler, *flags, HERE / "driver" / source, *output], "building the stand-in driver")
+        command = [*_compiler(), *flags, HERE / "driver" / source, *output]
+        run(command, "building the stand-in driver")
         if real:  # everything but the driver stays real
             for path in [*real.glob("*"), *real.glob("lib/*")]:
                 link = folder / path.relative_to(real)
@@ -38,6 +39,24 @@ def build_driver(vendor: str) -> Path:
                     link.symlink_to(path)
 
     return made("drivers", digest(vendor, real, texts("driver"), texts("kernel")["abi.h"]), make)
+
+
+def build_blas() -> Path:
+    """A folder whose lib/ has the stand-in for cuBLAS and hipBLAS, under each vendor's names."""
+
+    def make(folder: Path) -> None:
+        (folder / "lib").mkdir()
+        built = folder / "lib/libhipblas.so"
+        flags = ["-std=c++17", "-O1", "-fPIC", "-shared", "-ldl", "-o", str(built)]
+        run([*_compiler(), HERE / "blas/blas.cpp", *flags], "building the stand-in BLAS")
+        for name in ("libcublas.so.13", "libcublasLt.so.13"):
+            shutil.copy(built, folder / "lib" / name)
+
+    return made("blas", digest(texts("blas"), texts("driver")["builtins.h"]), make)
+
+
+def _compiler() -> list[str]:
+    return shlex.split(os.environ.get("CXX") or "c++")
 
 
 def environment(vendor: str) -> dict[str, str]:

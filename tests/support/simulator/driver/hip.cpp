@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "calls.h"
+#include "libraries.h"
 
 using namespace sim;
 

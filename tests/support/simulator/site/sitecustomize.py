@@ -13,6 +13,7 @@ HOOKS = {
     "cuda.bindings.nvrtc": "hook_nvrtc",
     "hip": "hook_hip",
     "fuse_backends.common.pool": "hook_pool",
+    "fuse_backends.gpu.blas": "hook_blas",
 }
 
 
