@@ -11,6 +11,7 @@
 #include "values/narrow.h"
 #include "values/cast.h"
 #include "values/memory.h"
+#include "values/search.h"
 #include "values/basic.h"
 #include "values/integer.h"
 #include "values/divide.h"

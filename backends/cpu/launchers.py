@@ -6,10 +6,11 @@ from functools import cache
 
 from fuse.base.backend import ENTRY_POINT, Code, Compiled, Device, Launcher, Problem
 from fuse.base.counters import counters
+from fuse.base.errors import MissingCompilerError
 from fuse.base.settings import current
 
 from ..common.planning import Refusal
-from . import blas, loops, modules, paths, products, runtime
+from . import blas, loops, modules, paths, products, runtime, scatters
 from .compiler import find_compiler
 from .cores import usable_cores
 from .library import Library
@@ -27,6 +28,11 @@ def prepare(device: Device, code: Code, problem: Problem) -> Launcher:
     if code.family == "product":
         return _prepare_product(device, code, problem)
     needs = _Needs(code, problem)
+    launcher = _plain_or_compiled(needs)
+    return scatters.launcher(code, problem, needs.routine, launcher) if code.combine else launcher
+
+
+def _plain_or_compiled(needs: "_Needs") -> Launcher:
     if current().wait_for_compiler:
         return needs.compiled_launcher()
     obstacle, lacking = needs.obstacle()
@@ -144,6 +150,19 @@ def build_loops() -> None:
     modules.load(
         wanted + [modules.ready_made(compiler, g) for g in loops.GROUPS if loops.members(g)]
     )
+
+
+def has_loops(types: Sequence[str]) -> bool:
+    try:
+        compiler = find_compiler()
+    except MissingCompilerError:
+        return False
+    wanted = [modules.runtime(compiler), modules.plain(compiler)]
+    wanted += [modules.shuffler(compiler, min(loops.SIZES[name], 8)) for name in types]
+    wanted += [modules.ready_made(compiler, loops.Group("basic", name)) for name in types]
+    lacking = [module for module in dict.fromkeys(wanted) if not modules.find(module)]
+    paths.build_later(lacking)
+    return not lacking
 
 
 def path_of(code: Code, problem: Problem) -> tuple[str, str]:

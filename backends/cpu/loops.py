@@ -15,6 +15,7 @@ from fuse.base.elements import C_NAMES, NARROW
 from fuse.base.ops import MATH, OPS
 
 SIZES = {name: dtype.itemsize for dtype, name in C_NAMES.items() if dtype not in NARROW}
+COMBINE = "combine_"  # starts the name of a scatter-reduce's loop
 REDUCERS = {r.name: r for r in vars(primitives).values() if isinstance(r, primitives.Reducer)}
 
 _TYPES = {char: C_NAMES[np.dtype(char)] for char in "?bhilqBHILQefdFD"}
@@ -49,6 +50,9 @@ class Loop(NamedTuple):
         if self.function in REDUCERS:
             macro = "FUSE_SCAN" if self.scans else "FUSE_REDUCE"
             return f"{macro}({self.symbol}, {self.function}, {self.types[0]})"
+        if self.function.startswith(COMBINE):
+            op = self.function.removeprefix(COMBINE)
+            return f"FUSE_COMBINE({self.symbol}, {op}, {self.types[1]}, {self.types[0]})"
         *types, last = self.types
         types.append(f"ByValue<{last}>" if self.by_value else last)
         typed = f"<{types[0]}>" * (self.function in ("cast", "bitcast"))
@@ -107,6 +111,11 @@ def _other_loops(name: str) -> Iterator[Loop]:
             yield Loop("bitcast", (other, name))
     yield Loop("where", (name, "bool", name, name))
     yield Loop("clip", (name,) * 4)
+    # These have the type of the values, and then of the table.
+    if name not in ("bool", "f16"):
+        yield from (Loop(COMBINE + op, (name, name)) for op in primitives.COMBINED)
+    if name == "f32":
+        yield from (Loop(COMBINE + op, ("f64", name)) for op in ("add", "subtract"))
     real = {"c64": "f32", "c128": "f64"}.get(name, name)
     yield from (Loop(part, (real, name)) for part in ("real", "imag"))
     if name in ("f32", "f64"):

@@ -8,7 +8,7 @@ from enum import IntEnum
 from fuse.base.backend import STATE_BYTES, Code, Statement
 
 from ..common.planning import Refusal, ceil_div
-from .loops import SIZES, Loop, is_ready_made
+from .loops import COMBINE, SIZES, Loop, is_ready_made
 from .plan import Blueprint
 
 VALUE_BYTES = 24 << 10  # for the values of one chunk: most of an L1 cache
@@ -34,6 +34,7 @@ class Kind(IntEnum):
     ADD = 13  # accumulator `place` takes x, which is at positions y
     SCAN = 14  # the same, and out = its running result; z is 1 in a pass's last
     RESULT = 15  # out = the result of accumulator `place`
+    COMBINE = 16  # the loop joins y to the table at `place`, at offsets x, where z
 
 
 @dataclass(eq=False, slots=True)
@@ -190,10 +191,13 @@ class Listing:
 
     def _apply(self, statement: Statement) -> _Value:
         _, names, _, result, function, by_value = statement
-        if function in ("gather", "scatter"):
+        if function in ("gather", "scatter", "combine"):
             place, args = self._fields[names[0]].offset, [self._lanes(name) for name in names[1:]]
             if function == "gather":
                 return self._emit(Kind.GATHER, result, args, place)
+            if combine := function == "combine" and self._code.combine:
+                loop = Loop(COMBINE + combine.op, (args[1].type, result))
+                return self._emit(Kind.COMBINE, "", args, place, loop)
             if args[1].raw and args[1].type == "bool":
                 args[1] = self._copy(args[1])
             return self._emit(Kind.SCATTER, "", args, place, sized=args[1].type)

@@ -79,7 +79,8 @@ def pack_head(
 ) -> bytes:
     """The start of the `Plan` of prelude/cpu/launch.h: what depends on the path that is taken."""
     # A kernel that only scatters must write in order, so that the last of equal indices wins.
-    threads = threads_for(nanoseconds) if code.operands and code.operands[-1].role == "out" else 1
+    shared = code.combine or (code.operands and code.operands[-1].role == "out")
+    threads = threads_for(nanoseconds) if shared else 1
     time = int(min(nanoseconds, 1e18))
     return _HEAD.pack(kernel, program, workspace_bytes, time, min(threads, 1 << 16))
 
@@ -90,7 +91,8 @@ def pack(code: Code, problem: Problem, routine: Routine, shuffler: Callable[[int
     words = [*routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
     words += [code.accumulators, code.kept * keeps]
     words += [routine.stepped, routine.overlap, routine.skews, routine.stream, routine.ahead]
-    words += [not problem.in_place, len(code.operands)]
+    own_arguments = len(code.operands) + code.tables + code.scalar_bytes // 8 if code.combine else 0
+    words += [not problem.in_place, own_arguments, len(code.operands)]
     axes: list[tuple[int, int]] = []
     shape = problem.shape
     for slot, (operand, strides) in enumerate(zip(code.operands, problem.strides)):

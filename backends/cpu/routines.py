@@ -8,11 +8,14 @@ from fuse.base.backend import Code, Problem
 from .elementwise import Elementwise
 from .plan import Routine
 from .rows import Rows
+from .scatters import in_order
 
 
 def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
     if code.family == "elementwise":
         each = Elementwise(code, problem, vector_bytes)
+        if code.combine:
+            return in_order(each)
         return (
             each.flat() if len(problem.shape) == 1 else each.tiled() or each.lines() or each.flat()
         )

@@ -65,7 +65,7 @@ class Blueprint(NamedTuple):
     reduced: int
     index_bytes: int
     tile: int = 0
-    product: tuple[tuple[str, int], ...] = ()  # further choices, by name
+    product: tuple[tuple[str, int | str], ...] = ()  # further choices, by name
 
     def choices(self) -> dict[str, object]:
         return dict(zip(self._fields, self[:-1])) | dict(self.product)
@@ -97,6 +97,9 @@ class Stage(IntEnum):
     PIECES = 1
     MERGE = 2
     RESUME = 3
+    CLEAR = 4
+    MEASURE = 5
+    FINISH = 6
 
 
 class Launch(NamedTuple):

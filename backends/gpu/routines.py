@@ -16,10 +16,13 @@ from .rows import (
     split_columns,
     split_rows,
 )
+from .scatters import atomic_scatter, fixed_sums, hashed_sums, ordered_scatter
 
 
 def routines(task: Task) -> list[Routine]:
     """The routines of a task's family, likeliest to be fastest first."""
+    if task.code.combine:
+        return [ordered_scatter, hashed_sums, fixed_sums, atomic_scatter]
     if task.code.family == "elementwise":
         return [tiles, packs, elements]
     if task.code.family == "product":

@@ -1,12 +1,10 @@
 """How a cotangent passes back through each kind of node."""
 
 from collections.abc import Container
-from math import prod
 from typing import Any
 
 import numpy as np
 
-from fuse.base.counters import counters
 from fuse.base.errors import GradientError
 from fuse.base.layout import Shape, View, covers, index, permute, span
 from fuse.base.ops import Op
@@ -26,6 +24,7 @@ from fuse.base.primitives import (
     REDUCE,
     ROLL,
     SCAN,
+    SCATTER,
     SELECT,
     SUM,
     UPDATE,
@@ -34,12 +33,10 @@ from fuse.base.primitives import (
     Along,
 )
 from fuse.base.segments import segments
-from fuse.engine.runtime import to_host
 from fuse.frontend.arrays import Array
 from fuse.functions import namespace as xp
-from fuse.ir.graph import Derivation, Node, load, remember
-from fuse.ir.storage import upload
-from fuse.recording import recorder
+from fuse.ir.graph import Derivation, Node
+from fuse.recording import recorder, scatters
 
 
 class Cotangents:
@@ -145,7 +142,10 @@ def _parts(node: Node, step: Derivation, g: Any) -> Any:
     if op is PRODUCT:
         return data.form.pull_back(g, *args)
     if op is GATHER:
-        return (_scatter_sum(g, step.args[1], args[0].shape),)
+        total = scatters.sums(step.args[1], g._read(), args[0].size)
+        return (Array._new(recorder.reshape(total, args[0].shape)),)
+    if op is SCATTER and data:  # a sum, whose positions are in range even where they are masked
+        return None, xp.where(args[2], Array._new(recorder.gather(g._read(), step.args[0])), 0)
     if op is ROLL:
         return (xp.roll(g, [-shift for shift in data], tuple(range(g.ndim))),)
     if op is CONCATENATE:
@@ -237,13 +237,3 @@ def _of_pad(padding: Any, args: list[Any], g: Any) -> list[Any]:
             total = total + xp.pad(piece, widths)
         g = xp.moveaxis(total, 0, axis)
     return [g, *parts[1:]]
-
-
-def _scatter_sum(g: Array, at: Node, shape: Shape) -> Array:
-    """Sum `g` into `at` of a zero array. NumPy does it, since the order must be repeatable."""
-    counters.fallbacks += 1
-    source = g._read()
-    flat, weights = to_host(at).ravel(), to_host(source).ravel()
-    node = load(upload(at.device, np.bincount(flat, weights, prod(shape)).reshape(shape), g.dtype))
-    remember(node, CUSTOM, (source,), lambda back: (Array._new(recorder.gather(back._read(), at)),))
-    return Array._new(node)

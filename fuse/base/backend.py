@@ -54,6 +54,14 @@ class Statement(NamedTuple):
     by_value: bool = False  # the functor takes its last argument as one scalar, and not as lanes
 
 
+class Combine(NamedTuple):
+    """What a scatter-reduce does to its last table. See `primitives.Combining`."""
+
+    op: str
+    dtype: np.dtype[Any]
+    ordered: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Code:
     """A generated translation unit, and what a routine needs to know about it.
@@ -77,6 +85,7 @@ class Code:
     kept: int = 0  # float values that one pass marks for later ones to recall
     fields: tuple[Field, ...] = ()
     statements: tuple[Statement, ...] = ()  # the body again; a product's is its epilogue
+    combine: Combine | None = None  # an elementwise kernel that is a scatter-reduce
 
 
 class Window(NamedTuple):
@@ -103,6 +112,7 @@ class Problem(NamedTuple):
     strides: tuple[tuple[int, ...], ...]  # for each operand, in elements; any sign, or zero
     in_place: bool  # an output overwrites live data, so no element may be run twice
     windows: tuple[Window, ...] = ()
+    table: int = 0  # elements that a scatter-reduce writes to; zeroed first, unless `in_place`
 
 
 class Compiled(NamedTuple):
@@ -176,6 +186,9 @@ class Backend(Protocol):
 class CpuBackend(Backend, Protocol):
     def build_loops(self) -> None:
         """Build what lets an expression run before its kernel is compiled, if it is not cached."""
+
+    def has_loops(self, types: Sequence[str]) -> bool:
+        """Whether arithmetic in these types needs no compiler. If not, a build is started."""
 
     def path_of(self, code: Code, problem: Problem) -> tuple[str, str]:
         """Whether a launch would now be "plain", "compiled" or only "BLAS", and why."""

@@ -45,7 +45,8 @@ IOTA = Primitive("iota", CHEAP)  # (): each element's own position, as int64
 CONSTANT = Primitive("constant")  # (); a number that follows from shapes, so equal ones are equal
 CHECK = Primitive("check", CHEAP)  # (value, failed); Fault
 GATHER = Primitive("gather", SLOW)  # (source, int64 positions in C order)
-SCATTER = Primitive("scatter", SLOW)  # (positions, values, mask); the other elements are unset
+SCATTER = Primitive("scatter", SLOW)  # (positions, values, mask); Combining, or None to assign
+SEARCH = Primitive("search", 2 * MATH)  # (sorted table, values, low, high, right); GPUs only
 REDUCE = Primitive("reduce", MATH)  # (source); Along. Reduced axes stay, with extent 1
 SCAN = Primitive("scan", MATH)  # (source); Along
 PRODUCT = Primitive("product", 4 * MATH)  # (left, right); Contraction
@@ -58,6 +59,7 @@ CONCATENATE = Primitive("concatenate", SLOW)  # (pieces); the axis
 SELECT = Primitive("select", SLOW)  # (values, mask): those where the mask is true, in a line
 PLACE = Primitive("place", SLOW)  # (old, mask, values): `old`, with a line of values at the mask
 JOINS = (ROLL, PAD, CONCATENATE)
+LOOK_UPS = (GATHER, SEARCH)  # these read their first argument by position
 
 # Only in a gradient's history:
 CUSTOM = Primitive("custom")  # (any); a function from the result's cotangent to the arguments'
@@ -71,6 +73,22 @@ class Fault(NamedTuple):
 
     kind: type[Exception]
     message: str
+
+
+class Combining(NamedTuple):
+    """How a scatter joins each value to what is in the write's target, or else to zero.
+
+    Without one, the elements that a scatter does not write are unset. On a GPU, one that is not
+    `ordered` has values of its own type, of 4 or 8 bytes, and an `op` that commutes.
+    """
+
+    op: Op
+    loop: np.dtype[Any]  # in which `op` takes the element
+    ordered: bool = False  # equal positions are adjacent
+
+
+# The ops of a scatter-reduce that the CPU has ready-made loops for.
+COMBINED = ("add", "subtract", "multiply", "maximum", "minimum")
 
 
 class Reducer(NamedTuple):

@@ -11,6 +11,7 @@ from fuse.base.elements import C_NAMES, FLOAT32, FLOAT64, INT32, DType, real_of
 from fuse.base.ops import COSTLY, OPS, SLOW, Op
 from fuse.base.primitives import CHECK, LOAD, SCATTER, Primitive, Reducer
 from fuse.base.traversal import post_order
+from fuse.compiler import combining
 from fuse.compiler.body import Access, Scalar, Table, Value
 from fuse.compiler.space import Space
 
@@ -27,7 +28,7 @@ struct Args {{
 }};
 
 extern "C" FUSE_KERNEL {entry}(FUSE_PARAM(Args) args, FUSE_PARAM({grid}) grid) {{
-  {primitive}(args, grid, [](const Args& a, auto& {cursor}) FUSE_INLINE {{
+  {primitive}({first}args, grid, [](const Args& a, auto& {cursor}) FUSE_INLINE {{
 {body}
   }});
 }}
@@ -51,13 +52,13 @@ def generate(
     space: Space, results: Sequence[Result], fast_math: bool, product: Value | None = None
 ) -> Unit:
     writer = _Writer(space)
-    form = {"include": "", "grid": "Grid", "primitive": "elementwise", "cursor": "at"}
+    form = {"include": "", "grid": "Grid", "primitive": "elementwise", "first": "", "cursor": "at"}
     family = "scan" if space.scan else "reduce" if space.reduced else "elementwise"
     if product:
         writer.names |= dict(zip((*product.args, product), ("left", "right", "total")))
         writer.statements.append(Statement("load", ("left",), "total", C_NAMES[product.dtype]))
         family = "product"
-        form = {
+        form |= {
             "include": '#include "product.h"\n',
             "grid": "ProductGrid",
             "primitive": f"product<{C_NAMES[product.dtype]}>",
@@ -68,6 +69,9 @@ def generate(
         writer.rows(results)
     else:
         writer.block(results, [])
+    if into := writer.combined:
+        form |= combining.form(writer.names[into])
+        writer.definitions[combining.definition(into.term)] = None
 
     accesses = sorted(writer.fields(Access), key=lambda access: access.role == "out")
     tables = writer.fields(Table)
@@ -104,6 +108,7 @@ def generate(
         kept=len(writer.kept),
         fields=tuple(Field(writer.names[f], _element_type(f), offset) for f, offset in places),
         statements=tuple(writer.statements),
+        combine=into and combining.describe(into.term),
     )
     return Unit(code, accesses, tables, scalars)
 
@@ -194,6 +199,7 @@ class _Writer:
         self.per_row: set[Access] = set()
         self.dtypes: set[DType] = set()
         self.definitions: dict[str, None] = {}
+        self.combined: Table | None = None  # by a scatter-reduce
         self.cost = self.passes = 0
         self.cursor, self.indent = "row" if space.reduced else "at", 4
 
@@ -235,6 +241,9 @@ class _Writer:
         elif op is LOAD:
             text = f"{self.cursor}.load({args[0]})"
             self.statements.append(Statement("load", names, *made))
+        elif op is SCATTER and isinstance(table := value.args[0], Table) and table.term.data:
+            self.combined, text = table, f"into({', '.join(args[1:])})"
+            self.statements.append(Statement("apply", names, *made, "combine"))
         elif op is CHECK:
             self.emit(f"report({args[0]}, {args[2]}, 1);")
             text = args[1]

@@ -24,10 +24,10 @@ from fuse.base.primitives import (
     CHECK,
     CONSTANT,
     COPY,
-    GATHER,
     IOTA,
     JOINS,
     LOAD,
+    LOOK_UPS,
     PRODUCT,
     REDUCE,
     SCAN,
@@ -340,7 +340,7 @@ class _Fuser:
                 return LAYOUT
             sights[view] = sight
         sight = sights[views[0]]
-        by_position = term.op in (GATHER, SCATTER)
+        by_position = term.op in (*LOOK_UPS, SCATTER)
         operands = len(views) * (term.op is IOTA or sight.position is not None)
         operands += by_position or term.op is CHECK
         steps = len(sight.args) if sight.kind == "unroll" else term.op.cost
@@ -364,7 +364,7 @@ class _Fuser:
             self.in_pass.update(term.sources)
         if accumulates or term in self.no_scan or by_position or term.op is CHECK:
             self.no_scan.update(term.sources)
-        if term.op is GATHER:
+        if term.op in LOOK_UPS:
             self.load_by_position(term.sources[0])
         return None
 
@@ -434,7 +434,7 @@ def sight_of(term: Term, view: View, space: Space, short: bool) -> Sight | None:
         return _sight_of_reduction(term, view, space, short)
     args: list[tuple[Term, View] | None] = []
     for place, arg in enumerate(term.args):
-        if not isinstance(arg, Term) or (place == 0 and term.op is GATHER):
+        if not isinstance(arg, Term) or (place == 0 and term.op in LOOK_UPS):
             args.append(None)
         elif term.op is not VIEW and arg.shape == term.domain:
             args.append((arg, view))

@@ -139,13 +139,18 @@ def _new_schedule(terms: list[Term], roots: list[Term], target: View | None) -> 
             break
         reasons |= dict.fromkeys(repeated, REPEATED)
     kernels = groups + ([singles[written]] if written else [])
-    if stuck := [j for f in kernels if f.space.reduced or f.product for j in f.joins]:
+    unsplit = [f for f in kernels if f.space.reduced or f.product or _combines(f)]
+    if stuck := [join for fusion in unsplit for join in fusion.joins]:
         raise CannotSplit(stuck)
     repacked = [term for term in singles if term.op is LOAD]
     steps = [_step(fusion, repacked, None) for fusion in groups]
     if written:
         steps.append(_step(singles[written], repacked, target))
     return Schedule(terms, roots, steps, {term: reasons[term] for term in singles})
+
+
+def _combines(fusion: Fusion) -> bool:
+    return fusion.roots[0].op is SCATTER and fusion.roots[0].data is not None
 
 
 def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
@@ -262,6 +267,9 @@ def _pieces(fusion: Fusion, unit: Unit, strided: list[Term], in_place: bool) -> 
     places: list[Place] = [(access.term, access.view) for access in accesses]
     if fusion.product:
         return [Piece(_product_problem(space, accesses, in_place), places)]
+    if _combines(fusion):  # in C order, in which NumPy takes the updates
+        problem = arrange(space, [view for _, view in places], [], in_place)
+        return [Piece(problem._replace(table=fusion.roots[0].size), places)]
 
     def arranged(space: Space, views: list[View]) -> Problem:
         # Walk in the order of the largest operand, preferring an output.

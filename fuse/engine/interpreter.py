@@ -9,6 +9,7 @@ import numpy as np
 
 from fuse.base.contraction import through_numpy
 from fuse.base.elements import Host
+from fuse.base.ops import Op
 from fuse.base.primitives import (
     ARGMAX,
     CONCATENATE,
@@ -99,6 +100,8 @@ def _function(term: Term) -> Callable[..., Any]:
         return np.take
     if op is PRODUCT:
         return through_numpy(data, [source.shape for source in term.sources])
+    if op is SCATTER and data:
+        return partial(_scatter_reduce, term)
     if op is SCATTER:
 
         def scatter(positions: Host, values: Any, mask: Any) -> Host:
@@ -126,6 +129,20 @@ def select(values: Host, mask: Host) -> Host:
     if not values.flags.c_contiguous:
         return values[mask]
     return values.reshape(-1).compress(mask.reshape(-1))
+
+
+def _scatter_reduce(term: Term, positions: Host, values: Any, mask: Any) -> Host:
+    result = np.zeros(term.shape, term.dtype)
+    combine_at(result, term.data.op, positions, values, mask)
+    return result
+
+
+def combine_at(table: Host, op: Op, positions: Host, values: Any, mask: Any) -> None:
+    """A scatter-reduce into a flat table. NumPy is quick only on flat positions and values."""
+    positions, values, mask = np.broadcast_arrays(positions, values, mask)
+    wanted = [positions.ravel(), values.ravel()] if mask.all() else [positions[mask], values[mask]]
+    with np.errstate(all="ignore"):
+        op.ufunc.at(table, *wanted[: op.arity])
 
 
 def _place(old: Host, mask: Host, values: Host) -> Host:

@@ -10,7 +10,7 @@ from fuse.base.ops import OPS, ROWS, Op
 from fuse.frontend.conversion import together
 from fuse.frontend.outputs import deliver, mask_of
 from fuse.frontend.routing import Route
-from fuse.functions import reductions
+from fuse.functions import reductions, updating
 from fuse.functions.sizes import of_broadcast, of_outer
 from fuse.ir.graph import Node, histories
 from fuse.recording import at_once, recorder
@@ -104,6 +104,8 @@ class Ufunc(at_once.Ufunc):
         theirs = getattr(self._ufunc, name)
         if name == "outer":
             return Route(self._outer, theirs, size=of_outer)
+        if name == "at" and self.nout == 1:
+            return updating.route(self._ops[0])
         table = {"reduce": reductions.UFUNC_REDUCTIONS, "accumulate": reductions.UFUNC_SCANS}
         if not (kernel := table.get(name, {}).get(self.__name__)):
             return Route(None, theirs)

@@ -135,6 +135,14 @@ def _locate(array: Handle, items: list[Any]) -> tuple[View, list[tuple[Node, int
     return view, [(node, strides[position]) for node, (position, _, _) in zip(padded, found)]
 
 
+def positions_of(array: Handle, key: tuple[Any, ...]) -> Node:
+    """Where each element of `array[key]` is in the cell."""
+    items = list(map(_index_array, key))
+    if all(map(is_basic, items)):
+        return gathers.positions(index(array._layout(), tuple(items)), [], array._device)
+    return gathers.positions(*_locate(array, items), array._device)
+
+
 def _leading_mask(array: Handle, items: list[Any]) -> Node | None:
     """The mask of `a[mask]` or `a[mask, :]`, as a node."""
     mask, *rest = items

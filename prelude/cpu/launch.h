@@ -31,6 +31,7 @@ struct Plan {
   i64 overlap;  // elements may be run twice
   i64 skews;    // lines that start at any alignment may be streamed
   i64 stream, ahead, interruptible;
+  i64 args_step;  // words from one thread's arguments to the next's; zero if they share them
   i64 operand_count;
 
   const Operand* operands() const { return (const Operand*)(this + 1); }

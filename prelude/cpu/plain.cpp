@@ -27,6 +27,7 @@ struct Instruction {
     add,
     scan,
     result,
+    combine,
   } kind;
   i64 out, x, y, z;  // numbers of values
   i64 place;         // an operand's slot, an accumulator's number, or an offset into the arguments
@@ -196,6 +197,9 @@ class Machine {
         return gather(it);
       case Instruction::scatter:
         return scatter(it);
+      case Instruction::combine:
+        return ((Loop)it.code)({table<char>(it), 0, 0}, values[it.x], values[it.y], values[it.z],
+                               at.length, at.lines);
       case Instruction::report:
         return report(it);
       case Instruction::add:

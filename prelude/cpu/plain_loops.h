@@ -2,6 +2,7 @@
 #pragma once
 
 #include "values.h"
+#include "cpu/combine.h"
 #include "cpu/plain_calls.h"
 
 namespace fuse::plain {
@@ -51,7 +52,27 @@ FUSE_FN void run(F f, const Span& out, const Span& x, const Span& y, const Span&
   }
 }
 
+// Unlike the others, this loop takes any `length`, and leaves out the padding.
+template <class Combine, class T, class X>
+FUSE_FN void combine(T* table, const Reader<i64> positions, const Reader<X> values,
+                     const Reader<bool> wanted, i64 length, i64 lines) {
+  for (i64 line = 0; line < lines; ++line) {
+    for (i64 lane = 0; lane < length; lane += loop_lanes) {
+      cpu::combine_lanes<Combine>(table, positions(line, lane), values(line, lane),
+                                  wanted(line, lane), length - lane);
+    }
+  }
+}
+
 }  // namespace fuse::plain
+
+// A scatter-reduce of values of type X into a table of T.
+#define FUSE_COMBINE(symbol, functor, T, X)                                                   \
+  FUSE_COMBINER(Of_##symbol, fuse::functor(fuse::cast<X>(x), y));                             \
+  extern "C" FUSE_KERNEL symbol(const Span& out, const Span& x, const Span& y, const Span& z, \
+                                i64 length, i64 lines) {                                      \
+    combine<Of_##symbol, T, X>((T*)out.data, {x}, {y}, {z}, length, lines);                   \
+  }
 
 // The types are the result's and then the arguments'.
 #define FUSE_LOOP(symbol, functor, ...)                                                       \

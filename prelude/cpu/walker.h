@@ -21,7 +21,11 @@ struct Description : Pass {
 // One thread's way through its blocks.
 class Walker {
  public:
-  Walker(Launch& owner, int thread) : launch(owner), plan(owner.plan), is_caller(thread == 0) {
+  Walker(Launch& owner, int thread)
+      : launch(owner),
+        plan(owner.plan),
+        args(owner.args + thread * plan.args_step),
+        is_caller(thread == 0) {
     for (i64 i = 0; i < plan.operand_count; ++i) {
       new (stages + i)
           Stage(plan.operands()[i], plan.axes(), launch.args[i], launch.weave.seats[i].planes,
@@ -153,7 +157,7 @@ class Walker {
       stored |= u64(!operand.per_row) << i;
     }
     choose_stores(stored, overlaps && plan.skews);
-    plan.kernel(launch.args, grid);
+    plan.kernel(args, grid);
     if (task.describe && task.describe->exists) outputs = 0;
     for (; outputs; outputs &= outputs - 1) stages[__builtin_ctzll(outputs)].transfer();
     if (is_caller && (unheard += lanes.count * lines.count) > 1 << 15) {
@@ -188,6 +192,7 @@ class Walker {
 
   Launch& launch;
   const Plan& plan;
+  const u64* const args;
   const bool is_caller;
   i64 unheard = 0;  // elements since signals were last listened for
   Grid grid;

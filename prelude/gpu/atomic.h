@@ -1,4 +1,5 @@
-// Atomic updates of global or shared memory, for raw kernels. Each gives the old value.
+// Atomic updates of global or shared memory, for raw kernels and scatters. Each gives the old
+// value.
 #pragma once
 
 #include "values/reducers.h"
@@ -32,12 +33,13 @@ FUSE_FN T atomic_compare_exchange(T* address, raw::Value<T> expected, raw::Value
 template <class T, class F>
 FUSE_FN T atomic_update(T* address, F f) {
   using Bits = raw::Bits<T>;
-  T seen = from_bits<T>(target::atomic_or((Bits*)address, Bits(0))), old;
+  Bits seen = target::atomic_load((Bits*)address), old;
   do {
     old = seen;
-    seen = fuse::atomic_compare_exchange(address, old, f(old));
-  } while (__builtin_bit_cast(Bits, seen) != __builtin_bit_cast(Bits, old));
-  return old;
+    const Bits wanted = __builtin_bit_cast(Bits, T(f(from_bits<T>(old))));
+    if (wanted != old) seen = target::atomic_compare_exchange((Bits*)address, old, wanted);
+  } while (seen != old);
+  return from_bits<T>(old);
 }
 
 template <class T>

@@ -44,8 +44,9 @@ struct Axis {
 };
 
 // A row in pieces takes a launch that totals each piece and one that merges those totals. A scan
-// takes a third, which runs each piece again from the total of those before it.
-enum class Stage : u32 { whole, pieces, merge, resume };
+// takes a third, which runs each piece again from the total of those before it. The last three
+// stages are those of gpu/scatter.h.
+enum class Stage : u32 { whole, pieces, merge, resume, clear, measure, finish };
 
 }  // namespace gpu
 

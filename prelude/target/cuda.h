@@ -26,6 +26,12 @@ FUSE_FN unsigned shuffle(unsigned x, int source_lane) {
   return __shfl_sync(0xffffffffu, x, source_lane);
 }
 
+// A value that other threads are updating with atomic operations.
+template <class T>
+FUSE_FN T atomic_load(T* address) {
+  return *(volatile T*)address;
+}
+
 // A bit for each lane whose `vote` is true. The whole warp must call this.
 FUSE_FN unsigned long long ballot(bool vote) { return __ballot_sync(0xffffffffu, vote); }
 

@@ -37,6 +37,12 @@ FUSE_FN unsigned shuffle(unsigned x, int source_lane) {
   return __builtin_amdgcn_ds_bpermute(source_lane << 2, x);
 }
 
+// A value that other threads are updating with atomic operations.
+template <class T>
+FUSE_FN T atomic_load(T* address) {
+  return __hip_atomic_load(address, __ATOMIC_RELAXED, __HIP_MEMORY_SCOPE_AGENT);
+}
+
 // A bit for each lane whose `vote` is true. The whole warp must call this.
 FUSE_FN unsigned long long ballot(bool vote) { return __ballot(vote); }
 

@@ -23,6 +23,11 @@ FUSE_FN void barrier(SIM_SITE) { __syncthreads(site); }
 FUSE_FN unsigned shuffle(unsigned x, int lane, SIM_SITE) { return __shfl(x, lane, site); }
 FUSE_FN unsigned long long ballot(bool vote, SIM_SITE) { return __ballot(vote, site); }
 
+template <class T>
+FUSE_FN T atomic_load(T* address) {
+  return __atomic_load_n(address, __ATOMIC_RELAXED);
+}
+
 FUSE_FN float product(float x, float y) { return x * y; }
 FUSE_FN double product(double x, double y) { return x * y; }
 

@@ -1,0 +1,129 @@
+"""`ufunc.at`: updating elements by an index that may name them several times."""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from fuse.base.backend import load_backend
+from fuse.base.elements import BOOL, C_NAMES, FLOAT32, FLOAT64, INT64, NARROW, DType, supported
+from fuse.base.layout import broadcast_shapes
+from fuse.base.nesting import found
+from fuse.base.ops import Op
+from fuse.base.primitives import COMBINED
+from fuse.engine.paths import numpy_may_help
+from fuse.frontend.arrays import Array
+from fuse.frontend.conversion import as_array
+from fuse.frontend.routing import Route
+from fuse.ir.graph import Node
+from fuse.recording import advanced, indexing, recorder, scatters
+
+
+def route(op: Op) -> Route:
+    def ours(*args: Any) -> Any:
+        return at(op, *args)
+
+    return Route(ours, op.ufunc.at, size=_updates, prefers_numpy=_is_flat, writes=True)
+
+
+def _updates(args: Any, kwargs: Any) -> int:
+    """About how many elements an index names. Every small call pays for this, so it is rough."""
+    try:
+        shape, key = args[0].shape, args[1]
+        if type(key) is not tuple:
+            return int(key.size * prod(shape[key.ndim if key.dtype == BOOL else 1 :]))
+        counts = [item.size for item in key if hasattr(item, "size")]
+        kept = [n for n, item in zip(shape, key) if type(item) is slice]
+        return int(max(counts, default=1) * prod(kept) * prod(shape[len(key) :]))
+    except (AttributeError, IndexError):  # a list, or something that NumPy will refuse
+        return 0
+
+
+def _is_flat(args: Any, kwargs: Any) -> bool:
+    """Whether NumPy takes its quick loop, which a kernel beats only by fusing."""
+    if len(args) != 3 or getattr(args[0], "ndim", 0) != 1:
+        return False
+    b = args[2]
+    return bool(getattr(b, "dtype", type(b)) == args[0].dtype)
+
+
+def at(op: Op, a: Any, indices: Any, b: Any = None, /) -> Any:
+    """Returns NotImplemented, having changed nothing, for a call that NumPy should answer."""
+    if type(a) is not Array or not a.ndim or (b is None) != (op.arity == 1):
+        return NotImplemented
+    values = _values(b, a)
+    if values is None or not a.flags.writeable:
+        return NotImplemented
+    if a.dtype in NARROW and op.name in ("nextafter", "spacing"):  # these are no one functor
+        return NotImplemented
+    kinds = (a.dtype, values.dtype)[: op.arity]
+    *loop, result = recorder.resolve(op, kinds, None, "unsafe")
+    if result.kind == "c" != a.dtype.kind:
+        return NotImplemented  # NumPy warns that it drops the imaginary part
+    if any(array._is_traced for array in found((a, b), Array)):
+        if op not in (scatters.ADD, scatters.SUBTRACT) or a.dtype.kind in "biuc":
+            return NotImplemented
+    elif numpy_may_help(a._device) and not _kernel_wins(op, a, indices, b, loop):
+        return NotImplemented
+    if a._linked().lenses:
+        plain = a.copy()
+        if at(op, plain, indices, b) is NotImplemented:
+            return NotImplemented
+        return a._write(plain._read())
+
+    positions = advanced.positions_of(a, indexing.items_of(indices)[0])
+    if broadcast_shapes(values.shape, positions.shape) != positions.shape:
+        raise ValueError("array is not broadcastable to correct shape")
+    if positions.size:
+        loop = [FLOAT32 if dtype in NARROW else dtype for dtype in loop]
+        values = recorder.convert(values, loop[-1])
+        if op.name == "power" and loop[-1].kind == "i":
+            values = _exponents(values)
+        a._note_write()
+        scatters.combine(a._linked().cell, op, loop[0], positions, values)
+    return None
+
+
+def _values(b: Any, a: Array) -> Any:
+    """A node or a NumPy scalar. Here a Python number has a type of its own, as in NumPy."""
+    if b is None:
+        return a.dtype.type(0)
+    if not found(b, Array):
+        b = np.asarray(b)
+        if not supported(b.dtype):
+            return None
+        if not b.ndim:
+            return b[()]
+    node = (b if isinstance(b, Array) else as_array(b, device=a.device))._read()
+    recorder.check_devices(a._device, node.device)
+    return node
+
+
+def _exponents(values: Any) -> Any:
+    fault = recorder.NEGATIVE_POWER
+    if type(values) is Node:
+        negative = recorder.step("less", values, 0)
+        return recorder.check(recorder.step("maximum", values, 0), negative, fault)
+    if values < 0:
+        raise fault.kind(fault.message)
+    return values
+
+
+def _kernel_wins(op: Op, a: Array, indices: Any, b: Any, loop: list[DType]) -> bool:
+    """On the CPU. The two give the same bits, so this may depend on what has been compiled."""
+    wraps = a.dtype.kind in "iu" and loop[0].kind in "iu" and op.name in COMBINED[:3]
+    widens = (a.dtype, loop[0]) == (FLOAT32, FLOAT64) and op.name in COMBINED[:2]
+    if (
+        op.name not in COMBINED
+        or a.dtype.char in "?e"
+        or not (loop[0] == a.dtype or wraps or widens)
+    ):
+        return False
+    return has_loops(a.dtype, loop[0])
+
+
+def has_loops(*dtypes: DType) -> bool:
+    """Whether the CPU can scatter values of these types without waiting for a compiler."""
+    backend: Any = load_backend("cpu")
+    usual = NARROW.isdisjoint(dtypes)
+    return usual and backend.has_loops([C_NAMES[dtype] for dtype in (*dtypes, INT64)])
