@@ -4,27 +4,10 @@
 
 #include "values.h"
 #include "gpu/atomic.h"
+#include "gpu/block.h"
+#include "gpu/fragments.h"
 
 namespace fuse {
-
-using target::barrier;
-using target::fence;
-using target::warp_size;
-
-FUSE_FN int block_threads() { return blockDim.x * blockDim.y * blockDim.z; }
-FUSE_FN int thread_rank() {
-  return threadIdx.x + blockDim.x * (threadIdx.y + blockDim.y * threadIdx.z);
-}
-FUSE_FN i64 grid_blocks() { return i64(gridDim.x) * gridDim.y * gridDim.z; }
-FUSE_FN i64 block_rank() {
-  return blockIdx.x + i64(gridDim.x) * (blockIdx.y + i64(gridDim.y) * blockIdx.z);
-}
-FUSE_FN int lane_rank() { return u32(thread_rank()) % warp_size; }
-FUSE_FN int warp_rank() { return u32(thread_rank()) / warp_size; }
-FUSE_FN int warp_lanes() {
-  int left = block_threads() - warp_rank() * warp_size;
-  return left < warp_size ? left : warp_size;
-}
 
 FUSE_FN u64 warp_ballot(bool vote) { return target::ballot(vote); }
 FUSE_FN int count_lanes(u64 votes) { return target::popcount(votes); }
@@ -50,30 +33,6 @@ FUSE_REFUSE(>=)
 #undef FUSE_REFUSE
 
 namespace raw {
-
-template <class T>
-struct Same {
-  using type = T;
-};
-
-// A thread's adjacent elements, aligned for the widest access that moves them.
-template <class T, int N>
-struct alignas(sizeof(T) * N < 16 ? sizeof(T) * N : 16) Run {
-  T at[N];
-
-  static FUSE_FN bool fits(const T* data, i64 left) {
-    return left >= N && u64(data) % alignof(Run) == 0;
-  }
-
-  // Moves each element down one place, and gives the one that leaves. Single elements are moved
-  // by a loop around this: were it unrolled, compilers would split the wide access to share code.
-  FUSE_FN T shift_in(T x) {
-    T leaving = at[0];
-    _Pragma("unroll") for (int i = 1; i < N; ++i) at[i - 1] = at[i];
-    at[N - 1] = x;
-    return leaving;
-  }
-};
 
 // Any value as 32-bit words, which can be shuffled, and need no constructor in shared memory.
 template <class T>
@@ -117,40 +76,6 @@ struct Merge {
 };
 
 }  // namespace raw
-
-// Thread t takes the N elements from `data[t * N]`. Those from `count` on are `fill`.
-template <int N, class T>
-FUSE_FN Vec<T, N> block_read(const T* data, i64 count, typename raw::Same<T>::type fill = {}) {
-  static_assert(N > 0 && (N & (N - 1)) == 0, "N must be a power of two");
-  using Run = raw::Run<T, N>;
-  i64 first = i64(thread_rank()) * N;
-  Run run{};
-  if (Run::fits(data, count - first)) {
-    run = ((const Run*)data)[thread_rank()];
-  } else {
-    FUSE_NO_UNROLL
-    for (i64 i = first; i < first + N; ++i) {
-      T x = fill;
-      if (i < count) x = data[i];
-      run.shift_in(x);
-    }
-  }
-  return generate<T, N>([&](int i) FUSE_INLINE { return run.at[i]; });
-}
-
-template <int N, class T>
-FUSE_FN void block_write(T* data, i64 count, const Vec<T, N>& x) {
-  using Run = raw::Run<T, N>;
-  i64 first = i64(thread_rank()) * N;
-  Run run;
-  _Pragma("unroll") for (int i = 0; i < N; ++i) run.at[i] = x[i];
-  if (Run::fits(data, count - first)) {
-    ((Run*)data)[thread_rank()] = run;
-  } else {
-    FUSE_NO_UNROLL
-    for (i64 i = first; i < first + N && i < count; ++i) data[i] = run.shift_in(T{});
-  }
-}
 
 // `x` as lane `source` holds it.
 template <class T>

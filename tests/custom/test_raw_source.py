@@ -26,7 +26,7 @@ def target(request):
 
 @pytest.mark.parametrize("target", TARGETS, indirect=True)
 def test_the_examples_and_every_primitive_compile(target):
-    add, total = (fuse.raw_kernel(source).compile(target) for source in EXAMPLES)
+    add, total = (fuse.raw_kernel(source).compile(target) for source in EXAMPLES[:2])
     others = fuse.raw_kernel((HERE / "raw_kernels.cu").read_text(), "atomics").compile(target)
     assert b"add\0" in add.binary and b"total\0" in total.binary and b"mixed\0" in others.binary
     if target.startswith("sm"):

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
@@ -27,3 +28,12 @@ def objdump():
             if shutil.which(path):
                 return path
     missing("llvm-objdump is not installed")
+
+
+def nvdisasm():
+    """NVIDIA's disassembler, from its wheel or from a toolkit."""
+    wheels = find_spec("nvidia")
+    for folder in wheels.submodule_search_locations if wheels else ():
+        for path in Path(folder).glob("*/bin/nvdisasm"):
+            return path
+    return shutil.which("nvdisasm") or missing("nvdisasm is not installed")

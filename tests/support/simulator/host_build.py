@@ -7,6 +7,7 @@ from pathlib import Path
 
 import ziglang
 
+from .assembly import as_calls
 from .binaries import Binary
 from .instrument import instrument
 from .notes import Note
@@ -40,7 +41,8 @@ _POINTER = r"\1* const \2 = (\1*)::sim::sim_dynamic_shared"
 
 @cache
 def _toolchain() -> str:
-    builders = [(HERE / name).read_text() for name in ("host_build.py", "instrument.py")]
+    names = "assembly.py", "host_build.py", "instrument.py"
+    builders = [(HERE / name).read_text() for name in names]
     return digest(version("ziglang"), builders, texts("kernel"))
 
 
@@ -49,6 +51,7 @@ def _defines(note: Note) -> list[str]:
     arch = note.binary["arch"]
     if arch.startswith("gfx"):
         defines = ["__HIPCC_RTC__=1", "__HIP_DEVICE_COMPILE__=1", f"__{arch}__=1"]
+        defines.append(f"__{arch[:-2].upper()}__=1")  # its family, such as GFX11
     else:
         defines = ["__CUDACC_RTC__=1", f"__CUDA_ARCH__={arch.partition('_')[2]}0"]
     defines.append(f"SIM_WARP_SIZE={note.binary['warp_size']}")
@@ -95,6 +98,8 @@ def _includes(headers: str) -> Path:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             if name in ("target/cuda.h", "target/hip.h"):
                 (folder / name).write_text((HERE / "kernel/target.h").read_text())
+            elif name == "target/cuda_matrix.h":
+                (folder / name).write_text(as_calls(path.read_text()))
             else:
                 (folder / name).symlink_to(path)
 

@@ -1,6 +1,7 @@
 // The stand-in for libcuda.so.1. Signatures, numbers and rules are those of cuda.h, version 13.0.
 #include "calls.h"
 #include "libraries.h"
+#include "matrix.h"
 
 using namespace sim;
 

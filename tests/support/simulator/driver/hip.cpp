@@ -4,6 +4,7 @@
 
 #include "calls.h"
 #include "libraries.h"
+#include "matrix.h"
 
 using namespace sim;
 

@@ -32,6 +32,9 @@ struct Image {
 enum class Access { write, read, atomic };
 enum class WarpOp { shuffle, ballot, barrier };
 
+enum class MatrixOp { mma_m16n8k16, mfma_16x16x16, wmma_16x16x16 };
+enum class Half { f16, bf16 };
+
 // The place in the source of a barrier or a warp operation.
 struct Site {
   const char* file;
@@ -44,6 +47,12 @@ const Position* sim_position();
 void sim_barrier(Site site);
 unsigned long long sim_warp(WarpOp op, unsigned long long mask, unsigned long long value,
                             unsigned source, Site site);
+void sim_multiply(MatrixOp op, Half type, const void* a, const void* b, float* sums);
+void sim_load_matrices(bool transposed, unsigned address, unsigned* registers);
+unsigned sim_shared_address(const void* pointer);
+void sim_copy_async(unsigned address, const void* from, Size bytes);
+void sim_commit_copies();
+void sim_wait_copies(Size pending);
 float sim_half_to_float(unsigned short bits);
 unsigned short sim_double_to_half(double x);
 double sim_erfinv(double x);

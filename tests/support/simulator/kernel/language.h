@@ -3,6 +3,7 @@
 
 #include "abi.h"
 #include "library.h"
+#include "matrix.h"
 #include "narrow.h"
 
 #define __global__ __attribute__((visibility("default")))
