@@ -1,8 +1,10 @@
 """The routines for products, which prelude/gpu/product.h carries out."""
 
 from dataclasses import replace
+from math import prod
 
 from fuse.base.backend import Problem, Window
+from fuse.base.contraction import HALF_TYPES
 
 from ..common.planning import Refusal, ceil_div
 from ..common.product_layout import Axis, Group, Layout, defines, layout_of, total_bytes
@@ -43,6 +45,27 @@ def split_product(task: Task) -> Plan | Refusal:
     if task.length < MIN_SPLIT:
         return Refusal(f"the sums have fewer than {MIN_SPLIT} terms")
     return _tiles(task, split=True)
+
+
+def product_fragments(task: Task) -> Plan | Refusal:
+    """Tiles of half-precision factors on the matrix cores. Only the autotuner chooses this."""
+    layout, block = layout_of(task.problem), SIDE * SIDE
+    if task.code.operands[0].dtype.name not in HALF_TYPES:
+        return Refusal("the factors are not float16 or bfloat16")
+    if task.hardware.max_block < block:
+        return Refusal(f"a block cannot have {block} threads")
+    if min(layout.rows.size, layout.columns.size, task.length) < SIDE:
+        return Refusal("the matrices are smaller than a fragment")
+    for fragments in (8, 4):  # along each side of a tile
+        side = SIDE * fragments
+        wraps = ceil_div(layout.columns.size, side), ceil_div(layout.rows.size, side)
+        count = layout.batch.size * prod(wraps)
+        if count >= task.hardware.processors:
+            break
+    shape, launch = (fragments, fragments, SIDE), Launch(count, wraps=wraps)
+    panels, band = 4 * side * (SIDE + 8) * 2, 2 * SIDE * (side + 4) * 4
+    plan = _plan(task, layout, block, shape, [launch], count, fragments=True)
+    return plan._replace(shared_bytes=panels + band)
 
 
 def _tiles(task: Task, split: bool) -> Plan | Refusal:
@@ -110,6 +133,7 @@ def _plan(
     shape: tuple[int, int, int],
     launches: list[Launch],
     tiles: int = 1,
+    fragments: bool = False,
 ) -> Plan:
     """`shape` is a thread's rows and columns of totals, and the terms in one step of its sums."""
     rows, columns, step = shape
@@ -129,6 +153,8 @@ def _plan(
         "row_rank": len(layout.rows),
         "along_sum": sum(_lies_along_sum(layout, f, lines[f]) << f for f in (0, 1) if step),
     }
+    if fragments:
+        choices["fragments"] = 1
     chosen = blueprint(
         replace(task, problem=problem), "product", block, columns, rows, "r" * operands
     )

@@ -6,7 +6,7 @@ from ..common.planning import Refusal
 from .blas import library
 from .elementwise import elements, packs, tiles
 from .plan import Plan, Routine, Task
-from .products import product_elements, product_tiles, split_product
+from .products import product_elements, product_fragments, product_tiles, split_product
 from .rows import (
     columns,
     lies_across,
@@ -26,7 +26,8 @@ def routines(task: Task) -> list[Routine]:
     if task.code.family == "elementwise":
         return [tiles, packs, elements]
     if task.code.family == "product":
-        return [split_product, product_tiles, product_elements]
+        # The last has not been timed on a card, so it has to win in the autotuner to be used.
+        return [split_product, product_tiles, product_elements, product_fragments]
     along: list[Routine] = [resident_rows, split_rows, long_rows, rows]
     if task.code.splittable or task.count * task.block >= task.hardware.threads:
         along = [resident_rows, split_rows, rows, long_rows]

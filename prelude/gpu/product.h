@@ -4,6 +4,9 @@
 
 #include "gpu/rows.h"
 #include "values/total.h"
+#if FUSE_FRAGMENTS
+#include "gpu/fragments.h"
+#endif
 
 namespace fuse {
 namespace gpu {
@@ -67,13 +70,12 @@ struct Place {
   }
 
   // The element `step` on from here; zero if that is outside a window, or not `wanted`.
-  template <class T>
-  FUSE_FN Total<T> read(const ProductGrid& space, const T* data, const Place& step,
-                        bool wanted) const {
+  template <class As, class T>
+  FUSE_FN As read(const ProductGrid& space, const T* data, const Place& step, bool wanted) const {
     each_window([&](int w) FUSE_INLINE {
       wanted &= coordinate[w] + step.coordinate[w] < space.windows[first_window + w].extent;
     });
-    return wanted ? cast<Total<T>>(load<1>(data + Offset(offset + step.offset)))[0] : Total<T>{};
+    return wanted ? cast<As>(load<1>(data + Offset(offset + step.offset)))[0] : As{};
   }
 };
 
@@ -106,30 +108,18 @@ constexpr int step = FUSE_STEP;  // terms of the sum that are in shared memory a
 constexpr int side = 16;         // a block is a square of threads
 static_assert(block == side * side);
 
-// One factor's part of a tile, on its way from global memory through shared memory to registers.
-// A thread multiplies `Count` of its lines, which are rows or columns.
-template <class T, int Factor, int First, int Last, int Count>
-struct Panel {
-  using Wide = Total<T>;
-  static constexpr int lines = side * Count;
+// One factor's part of a tile, a step at a time, from global memory to the registers of a block.
+// Its `Lines` are rows or columns.
+template <class T, class As, int Factor, int First, int Last, int Lines>
+struct Fetcher {
+  static constexpr int lines = Lines;
   static constexpr int share = lines * step / block;  // elements that each thread fetches
-  static constexpr int run = 16 / sizeof(Wide) < Count ? 16 / sizeof(Wide) : Count;
   // Neighbouring threads fetch along whichever way the factor lies in memory.
   static constexpr bool along_sum = FUSE_ALONG_SUM >> Factor & 1;
 
-  struct alignas(run * sizeof(Wide)) Run {
-    Wide values[run];
-  };
-
   const T* data;
   Place<Factor> starts[along_sum ? share : 1];
-  Wide fetched[share];
-
-  // Padding spreads the terms of one line over the banks.
-  static FUSE_FN Run& cell(int buffer, u32 term, u32 index) {
-    FUSE_SHARED Run cells[2][step][lines / run + 1];
-    return cells[buffer][term][index];
-  }
+  As fetched[share];
 
   static FUSE_FN u32 line_of(int i) {
     u32 thread = target::thread_index();
@@ -141,17 +131,9 @@ struct Panel {
     return along_sum ? thread % step : thread / lines + i * (block / lines);
   }
 
-  // A thread's lines lie in runs in shared memory. Its columns are `side` apart in the result, so
-  // that neighbouring threads store neighbouring elements.
-  static FUSE_FN u32 position(u32 line) {
-    if (Factor == row_factor) return line;
-    u32 own = line / side;
-    return (own / run * side + line % side) * run + own % run;
-  }
-
   // Lines past the end repeat the last one, and their totals are dropped.
-  FUSE_FN Panel(const ProductGrid& space, const T* data, Size batch, Size first, Size end)
-      : data(data) {
+  FUSE_FN void start(const ProductGrid& space, const T* factor, Size batch, Size first, Size end) {
+    data = factor;
     auto matrix = Place<Factor>::origin(space).template moved<0, rows_from>(space, batch);
     repeat<along_sum ? share : 1>([&](int i) FUSE_INLINE {
       starts[i] = matrix.template moved<First, Last>(space, least(first + line_of(i), end - 1));
@@ -162,14 +144,150 @@ struct Panel {
     repeat<share>([&](int i) FUSE_INLINE {
       Size term = first + term_of(i);
       auto along = Place<Factor>{}.template moved<kept, rank>(space, term);
-      fetched[i] = starts[along_sum ? i : 0].read(space, data, along, term < end);
+      fetched[i] = starts[along_sum ? i : 0].template read<As>(space, data, along, term < end);
     });
+  }
+};
+
+// Which tile of the result a block has, and which piece of its sums.
+struct TilePlace {
+  const ProductGrid& space;
+  Size number, piece, batch, first_row, first_column;
+
+  FUSE_FN TilePlace(const ProductGrid& space) : space(space), piece(block_number(space.grid)) {
+    batch = number = space.tiles.peel(piece);
+    first_column = space.grid.blocks[0].peel(batch) * (side * width);
+    first_row = space.grid.blocks[1].peel(batch) * (side * depth);
+  }
+
+  // Calls `f(buffer)` once each step of the sum is in that shared buffer. The next step is fetched
+  // meanwhile. With two buffers, one barrier will do.
+  template <class Rows, class Columns, class T, class F>
+  FUSE_FN void each_step(const T* left, const T* right, F f) const {
+    Rows rows;
+    Columns columns;
+    rows.start(space, row_factor ? right : left, batch, first_row, space.rows);
+    columns.start(space, row_factor ? left : right, batch, first_column, space.columns);
+    Size first = piece * space.grid.piece_length;
+    Size end = first + least(space.grid.piece_length, space.grid.length - first);
+    rows.fetch(space, first, end);
+    columns.fetch(space, first, end);
+    FUSE_NO_UNROLL for (int buffer = 0; first < end; buffer ^= 1) {
+      rows.publish(buffer);
+      columns.publish(buffer);
+      target::barrier();
+      first += step;
+      rows.fetch(space, first, end);
+      columns.fetch(space, first, end);
+      f(buffer);
+    }
+  }
+};
+
+#if FUSE_FRAGMENTS
+
+// A factor's way on through shared memory to fragments. A line's terms are adjacent there.
+template <class T, int Factor, int First, int Last, int Lines>
+struct Panel : Fetcher<T, T, Factor, First, Last, Lines> {
+  using Base = Fetcher<T, T, Factor, First, Last, Lines>;
+  static constexpr int pitch = step + 8;  // spreads the lines over the banks
+
+  static FUSE_FN T* line(int buffer, u32 number) {
+    alignas(16) FUSE_SHARED T cells[2][Lines][pitch];
+    return cells[buffer][number];
   }
 
   FUSE_FN void publish(int buffer) const {
-    repeat<share>([&](int i) FUSE_INLINE {
-      u32 at = position(line_of(i));
-      cell(buffer, term_of(i), at / run).values[at % run] = fetched[i];
+    repeat<Base::share>([&](int i) FUSE_INLINE {
+      line(buffer, Base::line_of(i))[Base::term_of(i)] = this->fetched[i];
+    });
+  }
+};
+
+// A block's tile of the result, on the matrix cores. Its warps stand in two rows, and each keeps
+// every other row of fragments, for a share of the columns.
+template <class T>
+struct ProductTile : TilePlace {
+  using Rows = Panel<T, row_factor, rows_from, columns_from, side * depth>;
+  using Columns = Panel<T, column_factor, columns_from, kept, side * width>;
+  static constexpr int down = depth / 2, across = width / (block / warp_size / 2);
+  static_assert(step == fragment_size && side == fragment_size && down && across);
+
+  u32 y = warp_rank() % 2 * side, x = warp_rank() / 2 * across * side;
+  SumFragment sums[down][across];
+
+  FUSE_FN ProductTile(const ProductGrid& space) : TilePlace(space) {}
+
+  FUSE_FN void multiply(const T* left, const T* right) {
+    each_step<Rows, Columns>(left, right, [&](int buffer) FUSE_INLINE {
+      RightFragment<T> b[across];
+      repeat<across>([&](int j) FUSE_INLINE {
+        b[j].load_shared_transposed(Columns::line(buffer, x + j * side), Columns::pitch);
+      });
+      repeat<down>([&](int i) FUSE_INLINE {
+        LeftFragment<T> a;
+        a.load_shared(Rows::line(buffer, y + 2 * i * side), Rows::pitch);
+        repeat<across>([&](int j) FUSE_INLINE { multiply_add(sums[i][j], a, b[j]); });
+      });
+    });
+  }
+
+  // The sums go through shared memory a band at a time, so that the body is compiled once, and
+  // neighbouring threads store neighbouring elements.
+  template <class Args, class Body>
+  FUSE_FN void run(const Args& args, const Body& body) {
+    constexpr u32 height = 2 * side, length = Columns::lines;
+    FUSE_SHARED f32 band[height][length + 4];
+    multiply(args.left.data, args.right.data);
+    FUSE_NO_UNROLL for (u32 done = 0; done < down; ++done) {
+      repeat<across>([&](int j) FUSE_INLINE {
+        sums[0][j].store(&band[y][x + j * side], length + 4);
+        repeat<down>([&](int i) FUSE_INLINE { sums[i][j] = sums[least(i + 1, down - 1)][j]; });
+      });
+      target::barrier();
+      FUSE_NO_UNROLL for (u32 at = target::thread_index(); at < height * length; at += block) {
+        Size row = first_row + done * height + at / length;
+        Vec<f32, 1> total[1] = {splat<1>(band[at / length][at % length])};
+        if (row >= space.rows) break;
+        finish<T>(args, space, batch, row, first_column + at % length, 0, total, body);
+      }
+      target::barrier();
+    }
+  }
+};
+
+#else
+
+// A factor's way on through shared memory to the registers of a thread, which multiplies `Count`
+// of its lines.
+template <class T, int Factor, int First, int Last, int Count>
+struct Panel : Fetcher<T, Total<T>, Factor, First, Last, side * Count> {
+  using Wide = Total<T>;
+  using Base = Fetcher<T, Wide, Factor, First, Last, side * Count>;
+  static constexpr int run = 16 / sizeof(Wide) < Count ? 16 / sizeof(Wide) : Count;
+
+  struct alignas(run * sizeof(Wide)) Run {
+    Wide values[run];
+  };
+
+  // Padding spreads the terms of one line over the banks.
+  static FUSE_FN Run& cell(int buffer, u32 term, u32 index) {
+    FUSE_SHARED Run cells[2][step][Base::lines / run + 1];
+    return cells[buffer][term][index];
+  }
+
+  // A thread's lines lie in runs in shared memory. Its columns are `side` apart in the result, so
+  // that neighbouring threads store neighbouring elements.
+  static FUSE_FN u32 position(u32 line) {
+    if (Factor == row_factor) return line;
+    u32 own = line / side;
+    return (own / run * side + line % side) * run + own % run;
+  }
+
+  FUSE_FN void publish(int buffer) const {
+    repeat<Base::share>([&](int i) FUSE_INLINE {
+      u32 at = position(Base::line_of(i));
+      cell(buffer, Base::term_of(i), at / run).values[at % run] = this->fetched[i];
     });
   }
 
@@ -183,42 +301,23 @@ struct Panel {
 
 // A block's tile of the result. Each thread keeps `depth` rows of `width` totals in registers.
 template <class T>
-struct ProductTile {
+struct ProductTile : TilePlace {
   using V = Vec<Total<T>, 1>;
   using Rows = Panel<T, row_factor, rows_from, columns_from, depth>;
   using Columns = Panel<T, column_factor, columns_from, kept, width>;
 
-  const ProductGrid& space;
-  Size number, piece, batch, first_row, first_column;
   u32 x = target::thread_index() % side, y = target::thread_index() / side;
   V totals[depth][width] = {};
 
-  FUSE_FN ProductTile(const ProductGrid& space) : space(space), piece(block_number(space.grid)) {
-    batch = number = space.tiles.peel(piece);
-    first_column = space.grid.blocks[0].peel(batch) * Columns::lines;
-    first_row = space.grid.blocks[1].peel(batch) * Rows::lines;
-  }
+  FUSE_FN ProductTile(const ProductGrid& space) : TilePlace(space) {}
 
   template <class F>
   FUSE_FN void each(F f) {
     repeat<depth>([&](int i) FUSE_INLINE { repeat<width>([&](int j) FUSE_INLINE { f(i, j); }); });
   }
 
-  // The next step is fetched while this one is multiplied. With two buffers, one barrier will do.
   FUSE_FN void multiply(const T* left, const T* right) {
-    Rows rows(space, row_factor ? right : left, batch, first_row, space.rows);
-    Columns columns(space, row_factor ? left : right, batch, first_column, space.columns);
-    Size first = piece * space.grid.piece_length;
-    Size end = first + least(space.grid.piece_length, space.grid.length - first);
-    rows.fetch(space, first, end);
-    columns.fetch(space, first, end);
-    FUSE_NO_UNROLL for (int buffer = 0; first < end; buffer ^= 1) {
-      rows.publish(buffer);
-      columns.publish(buffer);
-      target::barrier();
-      first += step;
-      rows.fetch(space, first, end);
-      columns.fetch(space, first, end);
+    each_step<Rows, Columns>(left, right, [&](int buffer) FUSE_INLINE {
       repeat<step>([&](int term) FUSE_INLINE {
         V a[depth], b[width];
         Rows::take(buffer, term, y, a);
@@ -226,7 +325,7 @@ struct ProductTile {
         each([&](int i, int j)
                  FUSE_INLINE { totals[i][j] = add_product<T>(totals[i][j], a[i], b[j]); });
       });
-    }
+    });
   }
 
   FUSE_FN V& saved(Size of_piece, int i, int j) const {
@@ -257,6 +356,8 @@ struct ProductTile {
   }
 };
 
+#endif  // FUSE_FRAGMENTS
+
 #else
 
 // One element of the result for each thread, straight from global memory.
@@ -271,7 +372,7 @@ FUSE_FN void multiply_element(const Args& args, const ProductGrid& space, const 
   b = b.moved<columns_from, kept>(space, column);
   auto read = [&](auto start, const T* data, Size term) FUSE_INLINE {
     auto along = decltype(start){}.template moved<kept, rank>(space, term);
-    return splat<1>(start.read(space, data, along, true));
+    return splat<1>(start.template read<Total<T> >(space, data, along, true));
   };
   const T *left = args.left.data, *right = args.right.data;
   Vec<Total<T>, 1> total[1] = {};

@@ -1,13 +1,16 @@
 """Products on GPUs: their routines, and what the real compilers make of them."""
 
+import re
 import subprocess
 
 import pytest
 from checks import assert_same, counted
 from fuse_backends.gpu import plan as gpu_plan
+from fuse_backends.gpu import routines as gpu_routines
 from fuse_backends.gpu.hardware import H100, MI300X
 from fuse_backends.gpu.plan import Task
-from fuse_backends.gpu.routines import choose
+from fuse_backends.gpu.products import product_fragments
+from fuse_backends.gpu.routines import accepted, choose
 from product_cases import by_taps, task_of, untouched, whole
 from toolchain import need_compiler, objdump
 
@@ -101,3 +104,38 @@ def test_the_largest_tiles_with_64_bit_indices_and_a_grid_in_parts(device, monke
     with counted() as moved:
         assert_same(fuse.conv2d(x, w, padding=1) - 1, by_taps(x, w, padding=1) - 1, atol=1e-9)
     assert moved.launches == 2
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("target", ["sm_90", "gfx942", "gfx1100"])
+def test_fragments_are_only_for_the_autotuner_and_do_not_spill(target, monkeypatch, tmp_path):
+    need_compiler("cuda" if target == "sm_90" else "rocm")
+    y = layer(4096, 512, 4096, "float16")
+    task = task_of(y)
+    assert choose(task)[0] == "product_tiles" and "product_fragments" in dict(accepted(task))
+    assert "product_fragments" not in dict(accepted(task_of(layer(4096, 512, 4096))))
+    monkeypatch.setattr(gpu_routines, "routines", lambda task: [product_fragments])
+    (kernel,) = fuse.explain(y).kernels
+    resources, compiled = kernel.resources(target), kernel.compile(target)
+    assert resources.spill_bytes == 0
+    assert resources.shared_bytes == product_fragments(task).shared_bytes
+    if target == "sm_90":
+        assert "mma.sync" in compiled.assembly and ".local" not in compiled.assembly
+    else:
+        (tmp_path / "kernel").write_bytes(compiled.binary)
+        code = subprocess.check_output([objdump(), "-d", tmp_path / "kernel"], text=True)
+        assert re.search("v_mfma|v_wmma", code) and "scratch_" not in code
+
+
+def test_products_of_fragments(device, monkeypatch):
+    if device == "cpu":
+        pytest.skip("needs a GPU")
+    bfloat16 = pytest.importorskip("ml_dtypes").bfloat16
+    a, b, bias = whole(2, 35, 70, dtype=bfloat16), whole(35, 66, dtype=bfloat16), whole(66)
+    x, w = whole(1, 2, 11, 13, dtype="float16"), whole(117, 2, 3, 3, dtype="float16")
+    layer, image = fuse.asarray(a).mT @ b + bias, fuse.conv2d(x, w, padding=1)
+    gpu = layer._device
+    monkeypatch.setattr(gpu_routines, "routines", lambda task: [product_fragments])
+    assert_same(layer, a.mT @ b + bias, atol=1e-9)
+    monkeypatch.setattr(gpu, "hardware", gpu.hardware._replace(processors=1))  # the larger tile
+    assert_same(image, by_taps(x, w, padding=1), atol=1e-9)
