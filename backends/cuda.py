@@ -77,10 +77,13 @@ class Nvrtc(Compiler):
 class Cuda(Driver):
     kind = "cuda"
     end_of_extra = 0
+    mapped_flags = 2  # CU_MEMHOSTALLOC_DEVICEMAP
     names: ClassVar = {
         "allocate": "cuMemAlloc",
         "allocate_pinned": "cuMemHostAlloc",
         "free": "cuMemFree",
+        "free_pinned": "cuMemFreeHost",
+        "memory_info": "cuMemGetInfo",
         "to_device": "cuMemcpyHtoDAsync",
         "to_host": "cuMemcpyDtoHAsync",
         "create_stream": "cuStreamCreate",
@@ -90,6 +93,7 @@ class Cuda(Driver):
         "create_event": "cuEventCreate",
         "destroy_event": "cuEventDestroy",
         "record": "cuEventRecord",
+        "ask_event": "cuEventQuery",
         "wait_event": "cuEventSynchronize",
         "milliseconds": "cuEventElapsedTime",
         "load": "cuModuleLoadData",
@@ -144,6 +148,15 @@ class Cuda(Driver):
 
     def leave(self, previous: Any) -> None:
         self.call("cuCtxSetCurrent", previous)
+
+    def record_all_streams(self, event: Any) -> bool:
+        if can := self.call("cuDriverGetVersion") >= 12050:
+            self.call("cuCtxRecordEvent", self.context, event)
+        return bool(can)
+
+    def ignore_captures(self) -> None:
+        relaxed = self.module.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
+        self.call("cuThreadExchangeStreamCaptureMode", relaxed)
 
     def function_limits(self, function: Any) -> tuple[int, int]:
         kinds = self.module.CUfunction_attribute

@@ -1,5 +1,6 @@
 """AMD GPUs, through hip-python's HIP and HIPRTC bindings."""
 
+import ctypes
 import re
 import sys
 from functools import cache, lru_cache
@@ -23,6 +24,7 @@ NO_BINDINGS = (
     'hip-python is not installed. Install it from the clone of fuse, with: pip install ".[rocm]"'
 )
 GET_ROCM = "Install ROCm, and set ROCM_PATH to its folder if that is not /opt/rocm."
+RELAXED = 2  # hipStreamCaptureModeRelaxed
 
 
 def _bindings(name: str) -> Any:
@@ -85,10 +87,13 @@ class Hiprtc(Compiler):
 class Hip(Driver):
     kind = "rocm"
     end_of_extra = 3
+    mapped_flags = 0x40000002  # hipHostMallocCoherent | hipHostMallocMapped
     names: ClassVar = {
         "allocate": "hipMalloc",
         "allocate_pinned": "hipHostMalloc",
         "free": "hipFree",
+        "free_pinned": "hipHostFree",
+        "memory_info": "hipMemGetInfo",
         "to_device": "hipMemcpyHtoDAsync",
         "to_host": "hipMemcpyDtoHAsync",
         "create_stream": "hipStreamCreateWithFlags",
@@ -98,6 +103,7 @@ class Hip(Driver):
         "create_event": "hipEventCreateWithFlags",
         "destroy_event": "hipEventDestroy",
         "record": "hipEventRecord",
+        "ask_event": "hipEventQuery",
         "wait_event": "hipEventSynchronize",
         "milliseconds": "hipEventElapsedTime",
         "load": "hipModuleLoadData",
@@ -131,6 +137,18 @@ class Hip(Driver):
 
     def leave(self, previous: Any) -> None:
         self.call("hipSetDevice", previous)
+
+    def ignore_captures(self) -> None:
+        # hip-python's form of this call cannot pass a mode in.
+        for path in _loaded("libamdhip64"):
+            ctypes.CDLL(path).hipThreadExchangeStreamCaptureMode(
+                ctypes.byref(ctypes.c_int(RELAXED))
+            )
+
+    def is_done(self, event: Any) -> bool:
+        if not (done := super().is_done(event)):
+            self.module.hipGetLastError()  # or another library may find "not ready" there
+        return done
 
     def function_limits(self, function: Any) -> tuple[int, int]:
         kinds, ask = self.module.hipFunction_attribute, "hipFuncGetAttribute"

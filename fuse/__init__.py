@@ -18,7 +18,7 @@ from fuse import pickling as _pickling
 from fuse.base.counters import stats
 from fuse.base.elements import NARROW_NAMES as _NARROW_NAMES
 from fuse.base.errors import CompileError, DeviceError
-from fuse.base.placement import devices, synchronize
+from fuse.base.placement import devices, release_memory, synchronize
 from fuse.base.settings import options, set_options
 from fuse.base.version import VERSION as _VERSION
 from fuse.frontend import mirror as _mirror
@@ -70,6 +70,7 @@ __all__ = [
     "linalg",
     "ndarray",
     "options",
+    "release_memory",
     "set_options",
     "stats",
     "synchronize",
@@ -84,6 +85,7 @@ for _each in (
     devices,
     evaluate,
     options,
+    release_memory,
     set_options,
     stats,
     synchronize,

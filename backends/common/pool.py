@@ -1,11 +1,14 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Reuse of device memory. Fresh memory costs a driver call, or a page fault for every page."""
 
-import os
-import threading
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable
 from contextlib import suppress
-from weakref import WeakSet
+
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
 
 MIN_BYTES = 512
 MAX_IDLE_BLOCKS = 1024
@@ -19,6 +22,9 @@ def size_class(nbytes: int) -> int:
     return (nbytes + step - 1) & -step
 
 
+@cython.no_gc
+@cython.freelist(64)
+@cython.cclass
 class Block:
     """Memory that returns to its pool with the last reference."""
 
@@ -31,41 +37,45 @@ class Block:
 
     def __del__(self) -> None:
         try:
-            pool = self._pool
+            give = self._pool.give
         except AttributeError:  # Ctrl-C came during __init__
             return
-        pool.give(self.pointer, self.size)
+        give(self.pointer, self.size)
 
 
 class Pool:
     """Keeps up to `limit` bytes of unused blocks, and frees the longest unused first.
 
     `allocate(size)` gives an address or raises MemoryError; `free(address, size)` undoes it.
+
+    The garbage collector can give a block back in the middle of any call, so there is no lock. A
+    block belongs to whoever takes it off its queue, which is one step.
     """
 
     def __init__(
-        self, allocate: Callable[[int], int], free: Callable[[int, int], None], limit: int
+        self,
+        allocate: Callable[[int], int],
+        free: Callable[[int, int], None],
+        limit: int,
+        max_blocks: int = MAX_IDLE_BLOCKS,
     ) -> None:
-        self._allocate, self._free, self.limit = allocate, free, limit
-        self._start_empty()
-        _pools.add(self)
-
-    def _start_empty(self) -> None:
-        self.idle_bytes = 0
-        self._idle: dict[int, int] = {}  # address to size, oldest first
-        self._by_size: dict[int, list[int]] = {}
-        self._returned: deque[tuple[int, int]] = deque()
-        self._lock = threading.Lock()
+        self._allocate, self._free = allocate, free
+        self.limit, self.max_blocks = limit, max_blocks
+        self.idle_bytes = self.idle_blocks = 0
+        self.clock = 0  # how many blocks have come back so far
+        # For each size: the clock when a block came back, and its address. The oldest are first.
+        self._idle: dict[int, deque[tuple[int, int]]] = defaultdict(deque)
 
     def take(self, nbytes: int) -> Block:
         size = size_class(nbytes)
-        with self._lock:
-            if self._returned:
-                self._settle(self.limit)
-            if spare := self._by_size.get(size):
-                pointer = spare.pop()
-                self.idle_bytes -= self._idle.pop(pointer)
-                return Block(self, pointer, size)
+        try:
+            pointer = self._idle[size].pop()[1]
+        except IndexError:
+            pass
+        else:
+            self.idle_bytes -= size
+            self.idle_blocks -= 1
+            return Block(self, pointer, size)
         with suppress(MemoryError):
             return Block(self, self._allocate(size), size)
         self.release()
@@ -78,42 +88,46 @@ class Pool:
             ) from error
 
     def give(self, pointer: int, size: int) -> None:
-        # The garbage collector can call this while its own thread holds the lock, so never wait:
-        # the block stays queued for the next call.
-        self._returned.append((pointer, size))
-        if not self._lock.locked():
-            with self._lock:
-                self._settle(self.limit)
-
-    def release(self, keep: int = 0) -> None:
-        """Free unused blocks, until they hold `keep` bytes at most."""
-        with self._lock:
-            self._settle(min(keep, self.limit))
-
-    def _settle(self, limit: int) -> None:
-        while self._returned:
-            pointer, size = self._returned.popleft()
-            if size > limit:
-                self._free(pointer, size)
-                continue
-            self._idle[pointer] = size
-            self.idle_bytes += size
-            self._by_size.setdefault(size, []).append(pointer)
-        while self._idle and (self.idle_bytes > limit or len(self._idle) > MAX_IDLE_BLOCKS):
-            pointer, size = next(iter(self._idle.items()))
-            if pointer in (spare := self._by_size.get(size, [])):
-                spare.remove(pointer)
-            self.idle_bytes -= self._idle.pop(pointer)
+        if size > self.limit:
             self._free(pointer, size)
+            return
+        self.clock += 1
+        self.idle_bytes += size
+        self.idle_blocks += 1
+        self._idle[size].append((self.clock, pointer))
+        if self.idle_bytes > self.limit or self.idle_blocks > self.max_blocks:
+            self.release(self.limit)
 
+    def release(self, keep: int = 0) -> int:
+        """Free unused blocks, until they hold `keep` bytes at most. Gives the bytes freed."""
+        freed = 0
+        while self.idle_bytes > keep or self.idle_blocks > self.max_blocks:
+            oldest = []
+            for size, blocks in self._idle.copy().items():
+                if blocks:
+                    with suppress(IndexError):
+                        oldest.append((blocks[0][0], size))
+            if not oldest:
+                break
+            clock, size = min(oldest)
+            freed += self._free_older(size, clock)
+        return freed
 
-_pools: WeakSet[Pool] = WeakSet()
+    def release_older(self, clock: int) -> int:
+        """Free the blocks that have lain unused since `self.clock` had this value."""
+        return sum([self._free_older(size, clock) for size in self._idle.copy()])
 
-
-def _after_fork() -> None:
-    for pool in _pools:
-        if pool._lock.locked():  # by a thread that the child lacks, halfway through a change
-            pool._start_empty()
-
-
-os.register_at_fork(after_in_child=_after_fork)
+    def _free_older(self, size: int, clock: int) -> int:
+        blocks, freed = self._idle[size], 0
+        while True:
+            try:
+                oldest = blocks.popleft()
+            except IndexError:
+                return freed
+            if oldest[0] > clock:
+                blocks.appendleft(oldest)
+                return freed
+            self.idle_bytes -= size
+            self.idle_blocks -= 1
+            self._free(oldest[1], size)
+            freed += size

@@ -31,6 +31,9 @@ class Cpu:
         model = processor_facts().get("model name") or platform.machine()
         return f"{model}, {usable_cores()} usable cores"
 
+    def release_memory(self) -> int:
+        return self.pool.release()
+
     def upload(self, pointer: int, host: np.ndarray[Any, Any]) -> None:
         ctypes.memmove(pointer, host.ctypes.data, host.nbytes)
 

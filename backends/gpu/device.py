@@ -5,10 +5,9 @@ otherwise. So memory that is shared with them needs no waits after it has been h
 """
 
 import ctypes
-import sys
 import threading
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import Any
 
@@ -27,18 +26,19 @@ from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
 from fuse.base.raw_source import RawUnit
 
-from ..common.pool import Pool
 from . import blas
-from .driver import Driver, Process
+from .driver import BLOCKING_STREAM, UNTIMED_EVENT, Driver, Process
 from .gemm import Gemm
 from .launch import Kernel, Variant, launcher
+from .memory import DevicePool
+from .progress import Progress
 from .raw import RawFunction
+from .staging import Staging
 
 MAX_MODULES = 512
-STAGING_BYTES = 4 << 20
+HELD_SHARE = 8  # released memory of other libraries may wait for the device, up to 1/8 of it
 
 # These flags have the same values in CUDA and HIP.
-BLOCKING_STREAM, UNTIMED_EVENT = 0, 2
 BUFFER_POINTER, BUFFER_SIZE = 1, 2
 
 
@@ -50,13 +50,15 @@ class GpuDevice:
             f"{self.hardware.name} ({driver.target}), {self.hardware.processors} multiprocessors, "
             f"{driver.memory_bytes / 2**30:.3g} GiB"
         )
-        self.pool = Pool(self._allocate, self._free, driver.memory_bytes // 2)
         self._lock = threading.RLock()  # for all below
         self._kernels: dict[Hashable, Kernel] = {}  # oldest first
-        self._staging: list[tuple[int, Any]] = []  # pinned buffers, each with its last copy's event
         with self._current():
             self._stream = driver.call("create_stream", BLOCKING_STREAM)
             self._event = driver.call("create_event", UNTIMED_EVENT)
+        self.progress = Progress(self)
+        self.mark = self.progress.mark
+        self._staging = Staging(self)
+        self.pool = DevicePool(self)
 
         # The size of a launch's arguments, then the arguments, which the driver copies at once.
         self._buffer = ctypes.create_string_buffer(8 + MAX_ARGUMENT_BYTES)
@@ -82,35 +84,45 @@ class GpuDevice:
             if previous is not None:
                 self.driver.leave(previous)
 
-    def _wait(self, how: str, *args: Any) -> None:
-        counters.waits += 1
-        self.driver.call(how, *args)
-
     def allocate(self, nbytes: int) -> Memory:
         Process.check()
         return self.pool.take(nbytes)
 
-    def _allocate(self, nbytes: int) -> int:
-        if nbytes > sys.maxsize:
-            raise MemoryError
+    def allocate_mapped(self, nbytes: int) -> int:
         with self._current() as call:
-            return int(call("allocate", nbytes))
+            return int(call("allocate_pinned", nbytes, self.driver.mapped_flags))
 
-    def _free(self, pointer: int, nbytes: int) -> None:
-        # This runs in finalisers: also after a fork, a fault or the driver's shutdown, when there
-        # is nothing left to free. A fault shows again in the next call.
-        with suppress(DeviceError), self._current() as call:
-            self._wait("wait_stream", self._stream)
-            call("free", pointer)
+    def release_memory(self) -> int:
+        freed = self.pool.release()
+        with self._current(), self._lock:
+            self._staging.release()
+        return freed
 
     def synchronize(self) -> None:
-        with self._current():
-            self._wait("wait_stream", self._stream)
+        self.mark().wait()
 
-    def synchronize_all(self) -> None:
-        """Wait for every stream of the device, other libraries' too."""
-        with self._current():
-            self._wait("wait_device")
+    def before_borrowing(self) -> None:
+        """Hand back what was borrowed earlier, as far as the device is done with it."""
+        self.progress.limit_held(self.driver.memory_bytes // HELD_SHARE)
+
+    def hand_back(self, owner: object, nbytes: int) -> None:
+        """Drop another library's memory once the work launched so far is done."""
+        self.progress.hold(owner, nbytes)
+
+    def take_back(self, owner: object) -> None:
+        """Reuse memory that was lent only after the work that any stream has now.
+
+        The borrower's stream may be gone by now, and a driver does not survive a stale handle.
+        """
+        with self._current() as call:
+            event = call("create_event", UNTIMED_EVENT)
+            try:
+                if self.driver.record_all_streams(event):
+                    call("stream_after_event", self._stream, event, 0)
+                else:
+                    self.pool.hold_for_all_streams(owner)
+            finally:
+                call("destroy_event", event)
 
     def wait_for(self, stream: int) -> None:
         """Make later work here wait for the work that is now in another stream."""
@@ -134,58 +146,23 @@ class GpuDevice:
                 call("record", start, self._stream)
                 work()
                 call("record", end, self._stream)
-                self._wait("wait_event", end)
+                counters.waits += 1
+                call("wait_event", end)
                 return float(call("milliseconds", start, end)) / 1000
             finally:
                 call("destroy_event", start)
                 call("destroy_event", end)
 
-    # Transfers go through two pinned buffers in turn, so that the host copies one piece while the
-    # device copies another. An upload need not wait for the device either.
-
-    def _next_staging(self) -> tuple[int, Any]:
-        call = self.driver.call
-        while len(self._staging) < 2:
-            buffer = int(call("allocate_pinned", STAGING_BYTES, 0))
-            self._staging.append((buffer, call("create_event", UNTIMED_EVENT)))
-        self._staging.reverse()
-        return self._staging[0]
-
     def upload(self, pointer: int, host: np.ndarray[Any, Any]) -> None:
-        address = host.ctypes.data
-        with self._current() as call, self._lock:
+        with self._current(), self._lock:
             counters.uploads += 1
-            for start, size in _pieces(host.nbytes):
-                buffer, copied = self._next_staging()
-                self._wait("wait_event", copied)
-                ctypes.memmove(buffer, address + start, size)
-                try:
-                    call("to_device", pointer + start, buffer, size, self._stream)
-                finally:
-                    call("record", copied, self._stream)
+            self._staging.upload(pointer, host.ctypes.data, host.nbytes)
 
     def download(self, host: np.ndarray[Any, Any], pointer: int) -> None:
-        address = host.ctypes.data
-        with self._current() as call, self._lock:
+        with self._current(), self._lock:
             counters.downloads += 1
             counters.waits += 1
-
-            def collect(start: int, size: int, buffer: int, copied: Any) -> None:
-                call("wait_event", copied)
-                ctypes.memmove(address + start, buffer, size)
-
-            pending = None
-            for start, size in _pieces(host.nbytes):
-                buffer, copied = self._next_staging()
-                try:
-                    call("to_host", buffer, pointer + start, size, self._stream)
-                finally:
-                    call("record", copied, self._stream)
-                if pending:
-                    collect(*pending)
-                pending = start, size, buffer, copied
-            if pending:
-                collect(*pending)
+            self._staging.download(host.ctypes.data, pointer, host.nbytes)
 
     def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
         """A variant depends on its operands' alignment, so it waits for the launch."""
@@ -220,7 +197,7 @@ class GpuDevice:
         call = self.driver.call
         binary = compile_for(self.driver.target).binary
         if len(self._kernels) >= MAX_MODULES:
-            self._wait("wait_stream", self._stream)
+            self.synchronize()
             oldest = self._kernels.pop(next(iter(self._kernels)))
             oldest.function = None
             call("unload", oldest.module)
@@ -281,8 +258,3 @@ class GpuDevice:
             finally:
                 if previous is not None:
                     driver.leave(previous)
-
-
-def _pieces(nbytes: int) -> Iterator[tuple[int, int]]:
-    for start in range(0, nbytes, STAGING_BYTES):
-        yield start, min(STAGING_BYTES, nbytes - start)

@@ -10,8 +10,11 @@ from .compiler import Compiler
 from .hardware import Hardware
 
 # These codes are the same in both. After a kernel's fault, every later call fails too.
-OUT_OF_MEMORY = 2
+OUT_OF_MEMORY, NOT_READY = 2, 600
 KERNEL_FAULTS = {700, 702, 710, *range(714, 720)}
+
+# And so are these flags.
+BLOCKING_STREAM, UNTIMED_EVENT = 0, 2
 
 FORKED = (
     "A GPU cannot be used in a process that was forked after its driver started. Use "
@@ -44,6 +47,7 @@ class Driver:
     kind: str
     names: ClassVar[Mapping[str, str]]
     end_of_extra: int  # ends the list that hands a launch its packed arguments
+    mapped_flags: int  # for pinned memory in which the host sees a finished kernel's writes
 
     index: int
     hardware: Hardware
@@ -73,6 +77,22 @@ class Driver:
 
     def check_streams_are_shared(self) -> None:
         """Raise unless a stream's handle means the same to the process's other libraries."""
+
+    def record_all_streams(self, event: Any) -> bool:
+        """Make an event stand for the work now in every stream, if the driver can."""
+        return False
+
+    def ignore_captures(self) -> None:
+        """Keep this thread's calls from spoiling a graph that another library is capturing."""
+
+    def is_done(self, event: Any) -> bool:
+        (status,) = self.function("ask_event")(event)
+        if status and status != NOT_READY:
+            raise self.error("ask_event", status)
+        return not status
+
+    def free_bytes(self) -> int:
+        return int(self.call("memory_info"))
 
     def function(self, name: str) -> Callable[..., Any]:
         function: Callable[..., Any] = getattr(self.module, self.names.get(name, name))

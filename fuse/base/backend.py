@@ -164,6 +164,27 @@ class Device(Protocol):
     def synchronize(self) -> None:
         """Wait for the work launched so far, and for compiles that have been started."""
 
+    def release_memory(self) -> int:
+        """Free the pool's unused memory, and give its size in bytes."""
+
+
+class Mark(Protocol):
+    """A place in a GPU's work."""
+
+    def is_passed(self) -> bool:
+        """Whether all before it is done. This does not wait."""
+
+    def wait(self) -> None:
+        """Costs nothing if the host has already waited for later work."""
+
+
+class Gpu(Device, Protocol):
+    def mark(self) -> Mark:
+        """The end of the work launched so far."""
+
+    def allocate_mapped(self, nbytes: int) -> int:
+        """The address of host memory that kernels can write to. It is never freed."""
+
 
 class Backend(Protocol):
     """A backend module. Importing one needs none of its vendor's packages."""

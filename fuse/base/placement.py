@@ -80,3 +80,12 @@ def synchronize() -> None:
     """Wait for the work launched so far, on every device."""
     for device in set(_opened.values()):
         device.synchronize()
+
+
+def release_memory(device: str | None = None) -> int:
+    """Hand back the memory that fuse keeps for reuse, on one device or on all. Gives its bytes.
+
+    On a GPU this waits for the work launched so far. Arrays keep their memory.
+    """
+    chosen = set(_opened.values()) if device is None else [get_device(device)]
+    return sum([each.release_memory() for each in chosen])

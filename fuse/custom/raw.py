@@ -15,8 +15,9 @@ from fuse.base.raw_source import Parameter, RawUnit, parse
 from fuse.base.settings import current
 from fuse.engine.runtime import compute, stored_copy
 from fuse.frontend.arrays import Array
-from fuse.ir.graph import LOCK, Node, load
+from fuse.ir.graph import LOCK, load
 from fuse.ir.storage import Stored
+from fuse.recording.cell import check_now
 from fuse.recording.handle import Handle
 
 __all__ = ["raw_kernel"]
@@ -207,7 +208,9 @@ def _places(read: dict[int, Array], written: dict[int, Array]) -> dict[int, Stor
     for array in (*read.values(), *written.values()):
         array._check_untraced()
     cells = [array._linked().cell for array in written.values()]
-    _evaluate([*inputs.values(), *(cell.node for cell in cells if cell.node)])
+    compute([*inputs.values(), *(cell.node for cell in cells if cell.node)])
+    if any(cell.is_fixed() for cell in cells):
+        check_now([*inputs.values(), *(cell.node for cell in cells)])
     inputs = {
         offset: node if is_contiguous(node.data.view) else load(stored_copy(node))
         for offset, node in inputs.items()
@@ -216,10 +219,8 @@ def _places(read: dict[int, Array], written: dict[int, Array]) -> dict[int, Stor
     # The largest first, since a whole array may move.
     in_turn = sorted(written.items(), key=lambda item: -item[1].size)
     places = {offset: array._linked().cell.claim_part(array._layout()) for offset, array in in_turn}
-    return places | {offset: node.data for offset, node in inputs.items()}
-
-
-def _evaluate(nodes: list[Node]) -> None:
-    compute(nodes)
-    for node in nodes:
-        node.data.buffer.raise_faults()
+    everything = places | {offset: node.data for offset, node in inputs.items()}
+    flags = tuple(flag for stored in everything.values() for flag in stored.buffer.flags)
+    for stored in places.values():
+        stored.buffer.add_flags(flags)
+    return everything

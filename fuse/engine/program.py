@@ -29,8 +29,9 @@ from fuse.base.primitives import (
     VIEW,
 )
 from fuse.engine.interpreter import Interpreter
+from fuse.ir.flags import Flag, joined, new_flag, tidy
 from fuse.ir.graph import SEEN, Node
-from fuse.ir.storage import Flag, Stored, adopt, allocate, new_flag
+from fuse.ir.storage import Stored, adopt, allocate
 from fuse.ir.terms import Slot, Term, build_terms, in_order
 from fuse.ir.tracing import Trace
 
@@ -119,6 +120,8 @@ class Program:
             own[check], words[check] = new_flag(device, check.data)
         flags = _spread_flags(plan, nodes, own)
         written = plan.roots[0]
+        if flags and target:
+            target.buffer.add_flags(flags[written])
         watching = profiler
         _mark_seen(nodes)
         # Plain loops: before Python 3.12, a comprehension costs as much as a call.
@@ -153,6 +156,8 @@ class Program:
                 data.pop(term, None)
                 for position in term.positions:
                     nodes[position] = None
+        if flags:
+            tidy(device)
 
     def prepare(self, device: Device) -> "list[_Launch]":
         steps = self.schedule(device).steps
@@ -201,13 +206,14 @@ def _spread_flags(
                 break
         else:
             return {}
+    device = nodes[0].device
     flags: dict[Term, tuple[Flag, ...]] = {}
     for term in plan.terms:
         if term.op is LOAD:
-            flags[term] = nodes[term.positions[0]].data.buffer.unsettled_flags()
+            flags[term] = nodes[term.positions[0]].data.buffer.flags
         else:
             found = [flag for source in term.sources for flag in flags[source]]
-            flags[term] = tuple(dict.fromkeys(found + ([own[term]] if term in own else [])))
+            flags[term] = joined(device, [*found, own[term]] if term in own else found)
     return flags
 
 

@@ -20,6 +20,7 @@ from fuse.engine import policy
 from fuse.engine.costs import CACHE_BYTES
 from fuse.engine.paths import is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, program_for
+from fuse.ir.flags import seal
 from fuse.ir.graph import LOCK, Node, copy_of, load
 from fuse.ir.storage import Stored, adopt, allocate, download, upload
 from fuse.ir.tracing import Trace, trace
@@ -134,10 +135,14 @@ def to_host(node: Node) -> Host:
         stored: Stored = node.data
         if node.device.name == "cpu":
             return stored.host
-        stored.buffer.raise_faults()
         if not is_contiguous(stored.view):
             stored = stored_copy(node)
-    return download(stored)
+        if stored.buffer.flags:
+            seal(node.device)  # so that the download's wait is the only one
+    host = download(stored)
+    with LOCK:
+        stored.buffer.raise_faults()
+    return host
 
 
 def stored_copy(node: Node) -> Stored:

@@ -9,6 +9,7 @@ import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from types import SimpleNamespace
 from typing import Any
 
@@ -75,6 +76,7 @@ def exposed(array: Array, pin: bool = False) -> Host:
     array = array[...].copy() if array._is_value else array
     with LOCK:
         home = array._linked().cell.claim()
+        home.buffer.raise_faults()  # the other library would not
         home.buffer.pinned |= pin
         home.buffer.lent &= not pin
         return described(array, home.pointer, home.buffer.expose())
@@ -98,7 +100,8 @@ def _on_release(host: Host, action: Callable[..., None], *args: Any) -> None:
 def _borrowed(host: Host, device: Any) -> Any:
     if device.name != "cpu":
         # The owner may reuse the memory as soon as it is released.
-        _on_release(host, device.synchronize)
+        device.before_borrowing()
+        _on_release(host, device.hand_back, host.base, host.nbytes)
     return adopted(host, device)
 
 
@@ -157,8 +160,32 @@ def to_dlpack(
         device.signal(stream)
         # The pool may reuse the memory on release, when the consumer's stream may be busy, or gone.
         if stream not in (_DEFAULT_STREAMS[kind], device.stream):
-            _on_release(host, device.synchronize_all)
+            _on_release(host, device.take_back, host.base)
     return capsule
+
+
+class _StreamNamed(Exception):
+    """Ends an import that was begun only to hear the importer's stream."""
+
+
+def order_before(from_dlpack: Callable[[Any], Any] | None, array: Any) -> None:
+    """Put the work on `array`'s GPU before a library's next, given that library's `from_dlpack`."""
+
+    def name_stream(stream: int | None = None, **options: Any) -> None:
+        raise _StreamNamed(stream)
+
+    device, default = array._device, _DEFAULT_STREAMS[array.device.partition(":")[0]]
+    if from_dlpack:
+        where = partial(dlpack_device, array)
+        try:
+            from_dlpack(SimpleNamespace(__dlpack__=name_stream, __dlpack_device__=where))
+        except _StreamNamed as named:
+            if (stream := named.args[0]) != _NO_STREAM:
+                device.signal(default if stream is None else stream)
+                return
+        except (BufferError, RuntimeError, TypeError, ValueError):
+            pass
+    device.synchronize()
 
 
 def _is_read_only(capsule: Any, source: Any, device: Any) -> bool:

@@ -17,7 +17,7 @@ from numpy.lib.array_utils import byte_bounds
 from fuse.base.nesting import Leaf, found, mapped_items
 from fuse.base.settings import current, options
 from fuse.frontend.arrays import Array, can_hold
-from fuse.frontend.exchange import described, exposed, imported, is_shareable
+from fuse.frontend.exchange import described, exposed, imported, is_shareable, order_before
 from fuse.interop.aliases import Reach
 from fuse.ir.graph import LOCK
 from fuse.recording.evaluation import evaluate
@@ -166,9 +166,10 @@ class _Loan:
                     original.shape = array.shape
                 if original.flags.writeable and not array.flags.writeable:
                     original.flags.writeable = False
-        for device in {array._device for array in self.arrays.values()}:
-            if device.name != "cpu":  # where it would only wait for compiles
-                device.synchronize()
+        kinds = {(type(self.given[key]), a._device): key for key, a in self.arrays.items()}
+        for (_, device), key in kinds.items():
+            if device.name != "cpu":
+                order_before(_importer(self.given[key]), self.arrays[key])
 
     def _put_back(self, item: Any) -> Any:
         if id(item) in self.originals:

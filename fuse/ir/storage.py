@@ -1,7 +1,6 @@
 # cython: annotation_typing=False, auto_pickle=False
 """Evaluated data: buffers on a device, and the strided parts of them that nodes stand for."""
 
-from collections.abc import Callable
 from math import prod
 from typing import TYPE_CHECKING, Any
 from weakref import ref
@@ -9,9 +8,10 @@ from weakref import ref
 import numpy as np
 
 from fuse.base.backend import Device
-from fuse.base.elements import INT32, NARROW, DType, Host
+from fuse.base.elements import NARROW, DType, Host
 from fuse.base.layout import View, covers, whole
-from fuse.base.primitives import LOAD, Fault
+from fuse.base.primitives import LOAD
+from fuse.ir.flags import Flag, joined, raise_faults
 
 try:
     import cython
@@ -132,17 +132,15 @@ class Buffer:
         self.readers[:count] = map(ref, nodes)  # another thread may have added one since
         return nodes
 
-    def unsettled_flags(self) -> "tuple[Flag, ...]":
-        """The flags to pass on to results. They are read now if they pile up."""
-        if len(self.flags) > 32:
-            self.flags = tuple(flag for flag in self.flags if flag.is_set())[:1]
-        return self.flags
+    def add_flags(self, flags: tuple[Flag, ...]) -> None:
+        """Part of this was written with values that depend on these checks."""
+        self.flags = joined(self.device, self.flags + flags)
 
     def raise_faults(self) -> None:
-        for flag in self.flags:
-            if flag.is_set():
-                raise flag.fault.kind(flag.fault.message)
-        self.flags = ()
+        """Needs the lock."""
+        if self.flags:
+            raise_faults(self.device, self.flags)
+            self.flags = ()
 
 
 class _Bytes:
@@ -158,14 +156,6 @@ class _Bytes:
             "data": (buffer.pointer, False),
             "version": 3,
         }
-
-
-class Flag:
-    """Whether a check on a GPU failed. The answer is fetched only when a result is read."""
-
-    def __init__(self, fault: Fault, is_set: Callable[[], bool]) -> None:
-        self.fault = fault
-        self.is_set = is_set
 
 
 @cython.no_gc
@@ -250,9 +240,3 @@ def download(stored: Stored) -> Host:
     if host.size:
         stored.buffer.device.download(host, stored.pointer)
     return host
-
-
-def new_flag(device: Device, fault: Fault) -> tuple[Flag, int]:
-    """A clear flag, and the address at which a kernel sets it."""
-    word = upload(device, np.zeros(1, INT32), INT32)
-    return Flag(fault, lambda: bool(download(word)[0])), word.pointer

@@ -27,6 +27,15 @@ WRITE_LOSES_GRADIENT = (
 )
 
 
+def check_now(values: list[Any]) -> None:
+    """Wait for a GPU's checks on what will go where another library would read it unawares."""
+    if nodes := [value for value in values if may_fail(value)]:
+        compute(nodes)
+        for node in nodes:
+            node.data.buffer.raise_faults()
+            node.marks = node.marks - {MAY_FAIL} or None
+
+
 @cython.no_gc
 @cython.freelist(64)
 @cython.cclass
@@ -87,13 +96,10 @@ class Cell:
     def write(self, view: View, value: Any) -> None:
         """Assign a node or NumPy scalar, of the cell's type, that broadcasts to `view`."""
         with LOCK:
-            if may_fail(value):  # so that an error leaves the array as it was
-                compute([value])
-                value.data.buffer.raise_faults()
-                value.marks = value.marks - {MAY_FAIL} or None
             if self.is_fixed():
                 if histories(value):
                     raise GradientError(WRITE_LOSES_GRADIENT)
+                check_now([value])
             elif prod(view.shape) == prod(self.shape) and self._replaced(view, value):
                 return
             self._update(view, value)
@@ -164,7 +170,6 @@ class Cell:
         """The home, which nothing else reads, for NumPy or a kernel to write to at once."""
         home = self.home()
         if not self.alone:
-            home.buffer.raise_faults()
             self.node = None
             if home.buffer.live_readers():
                 self._forget_views()
@@ -177,7 +182,6 @@ class Cell:
         if prod(view.shape) == prod(self.shape):
             return self.claim().part(view)
         home = self.home()
-        home.buffer.raise_faults()
         self.node = None
         return claim_part(home.part(view))
 

@@ -17,7 +17,7 @@ from fuse.engine.writes import write_at
 from fuse.ir.graph import LOCK, Node, copy_of, histories, load, remember, view_of
 from fuse.ir.storage import adopt, allocate
 from fuse.recording import recorder
-from fuse.recording.cell import WRITE_LOSES_GRADIENT, Cell
+from fuse.recording.cell import WRITE_LOSES_GRADIENT, Cell, check_now
 from fuse.recording.handle import Handle
 
 UINT64 = np.dtype(np.uint64)
@@ -137,11 +137,11 @@ def put(cell: Cell, at: Node, values: Any) -> None:
     if not at.size:
         return
     with LOCK:
-        # Evaluated first, so that they read the old data, and a bad index changes nothing.
+        # Evaluated first, so that they read the old data.
         args = [copy_of(at)] + ([copy_of(values, at.shape)] if type(values) is Node else [])
         compute(args)
-        for arg in args:
-            arg.data.buffer.raise_faults()
+        if cell.is_fixed():
+            check_now(args)
         at, values = args[0], args[-1] if type(values) is Node else values
         size = prod(cell.shape)
         racing = type(values) is Node and at.device.name != "cpu"

@@ -13,10 +13,10 @@ from fuse.engine.interpreter import combine_at
 from fuse.engine.paths import is_small
 from fuse.engine.program import program_for
 from fuse.engine.runtime import compute, stored_copy, to_host, trace_with_reuse, try_kernels
-from fuse.ir.graph import LOCK, Node, histories, load, may_fail
+from fuse.ir.graph import LOCK, Node, histories, load
 from fuse.ir.storage import Stored
 from fuse.recording import recorder
-from fuse.recording.cell import Cell
+from fuse.recording.cell import Cell, check_now
 from fuse.recording.searches import in_order
 
 ADD, SUBTRACT = OPS["add"], OPS["subtract"]
@@ -128,10 +128,8 @@ def _sorted(at: Node, values: Any, size: int) -> tuple[Node, Any]:
 
 def _run(cell: Cell, how: Combining, at: Node, values: Any) -> None:
     """A scatter-reduce in the cell's own memory."""
-    for arg in (at, values):
-        if may_fail(arg):  # so that an error leaves the array as it was
-            compute([arg])
-            arg.data.buffer.raise_faults()
+    if cell.is_fixed():
+        check_now([at, values])
     size = prod(cell.shape)
     scatter = recorder.with_line(SCATTER, (at, values, np.True_), (size,), cell.dtype, how)
     home: Stored = cell.claim()

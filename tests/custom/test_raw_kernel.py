@@ -119,11 +119,11 @@ def test_parts_of_complex_numbers_and_shared_memory():
     assert_same([other, earlier], [DATA + 1, DATA])
 
 
-def test_a_fault_in_an_input_is_raised_before_the_write():
+def test_a_fault_in_an_input_is_raised_by_the_output():
     x, out = fuse.asarray(DATA[0]), fuse.asarray(DATA[1])
+    kernel("reverse")(1, 1, (x[fuse.asarray([0, 1]) + 5], out, 2))
     with pytest.raises(IndexError):
-        kernel("reverse")(1, 1, (x[fuse.asarray([0, 1]) + 5], out, 2))
-    assert_same(out, DATA[1])
+        np.asarray(out)
 
 
 def test_grad_refuses():

@@ -59,7 +59,7 @@ def orderings(gpu, monkeypatch):
         monkeypatch.setattr(gpu, name, lambda *args: (calls.append((name, *args)), real(*args)))
 
     gc.collect()
-    for name in ("signal", "wait_for", "synchronize", "synchronize_all"):
+    for name in ("signal", "wait_for", "synchronize"):
         watch(name)
     return calls
 
@@ -123,11 +123,11 @@ def test_dlpack_orders_streams(gpu, orderings):
     del capsule
     y = fuse.from_dlpack(Tensor(x))
     del y
-    assert orderings[1:] == [("signal", gpu.stream), ("synchronize",)]
+    assert orderings[1:] == [("signal", gpu.stream)]
     with gpu._current() as call:
         other = int(call("create_stream", 1))
     x.__dlpack__(stream=other)
-    assert orderings[3:] == [("signal", other), ("synchronize_all",)]
+    assert orderings[2:] == [("signal", other)]
     with pytest.raises(ValueError, match="not a stream"):
         x.__dlpack__(stream=invalid)
     with pytest.raises(BufferError, match="takes a copy"):
@@ -155,7 +155,7 @@ def test_the_cuda_array_interface(gpu, orderings):
     assert x[:0].__cuda_array_interface__["data"] == (0, False)
 
     copied = fuse.asarray(CudaArray(x.T, stream=1))
-    assert orderings == [("wait_for", 1), ("synchronize",)]
+    assert orderings == [("wait_for", 1)]
     fuse.asarray(CudaArray(x[1], stream=None), copy=False).fill(0)
     assert_same([copied, x], [DATA.T * 2, np.where([[1], [0], [1]], DATA * 2, 0)])
     with pytest.raises(TypeError, match="mask"):

@@ -14,6 +14,7 @@ from fuse_backends.gpu import rows as gpu_rows
 from fuse_backends.gpu.launch import Variant
 from fuse_backends.gpu.plan import Plan, Task
 from fuse_backends.gpu.routines import attempt
+from fuse_backends.gpu.staging import CHUNK_BYTES
 from gpu_cases import PROGRAMS, TINY, code_of
 
 import fuse
@@ -226,7 +227,7 @@ def test_rows_in_place_beside_a_gather():
 
 
 def test_transfers_in_several_pieces(gpu):
-    for size in (1, gpu_device.STAGING_BYTES, 3 * gpu_device.STAGING_BYTES + 5):
+    for size in (1, CHUNK_BYTES, 3 * CHUNK_BYTES + 5):
         data = np.frombuffer(rng.bytes(size), "u1")
         host, memory = data.copy(), gpu.allocate(size)
         gpu.upload(memory.pointer, host)

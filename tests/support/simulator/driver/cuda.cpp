@@ -280,6 +280,19 @@ int cuEventRecord(void* event, void* stream) {
   return in_context([&](Device& d) { record(*events[event], stream_of(stream, d)); });
 }
 
+int cuCtxRecordEvent(void* context, void* event) {
+  return initialized([&] {
+    require(setting("FUSE_SIM_CUDA_VERSION", 13000) >= 12050, not_found, "this is new in 12.5");
+    record_all_streams(*events[event], *context_of(context));
+  });
+}
+
+// Nothing here depends on the mode.
+int cuThreadExchangeStreamCaptureMode(int* mode) {
+  thread_local int current = 0;
+  return initialized([&] { std::swap(current, *mode); });
+}
+
 int cuEventSynchronize(void* event) {
   return in_context([&](Device&) { wait_for(events[event]->mark); });
 }

@@ -205,6 +205,15 @@ inline void record(Event& event, const std::shared_ptr<Stream>& stream) {
   });
 }
 
+// The event goes in a stream of its own, behind the work that each of the others has now.
+inline void record_all_streams(Event& event, Device& device) {
+  std::vector<Mark> ends;
+  for (auto& stream : device.streams) ends.push_back(end_of(stream));
+  std::shared_ptr<Stream> own(new Stream{&device, false});
+  enqueue(own, {}, std::move(ends));
+  record(event, own);
+}
+
 // This is the time that the host took to simulate the work. It says nothing about a GPU.
 inline float elapsed(const Event& start, const Event& end) {
   for (const Event* event : {&start, &end}) {

@@ -272,6 +272,12 @@ int hipEventRecord(void* event, void* stream) {
   return on_device([&](Device& d) { record(*events[event], stream_of(stream, d)); });
 }
 
+// Nothing here depends on the mode.
+int hipThreadExchangeStreamCaptureMode(int* mode) {
+  thread_local int current_mode = 0;
+  return started([&] { std::swap(current_mode, *mode); });
+}
+
 int hipEventSynchronize(void* event) {
   return started([&] { wait_for(events[event]->mark); });
 }

@@ -1,0 +1,266 @@
+"""The host waits for a GPU only to read a value. Run with --device cuda or rocm."""
+
+import gc
+import time
+import weakref
+
+import numpy as np
+import pytest
+from checks import assert_same, counted
+from fuse_backends.gpu import memory, staging
+
+import fuse
+from fuse.base.placement import get_device
+from fuse.ir import flags
+
+STEPS = 100
+VALUES = np.arange(50.0)
+SHUFFLE = np.random.default_rng(0).permutation(50)
+BAD = np.where(SHUFFLE == 7, 50, SHUFFLE)
+
+
+@pytest.fixture(autouse=True)
+def gpu(device):
+    if device == "cpu":
+        pytest.skip("needs --device cuda or --device rocm")
+    return get_device(device)
+
+
+def evaluated(xp, array):
+    if xp is fuse:
+        fuse.evaluate(array)
+    return array
+
+
+def chained_gathers(xp, x, i):
+    for _ in range(STEPS):
+        x = evaluated(xp, x[i])
+    return x
+
+
+def integer_powers(xp, x, i):
+    total = i
+    for _ in range(STEPS):
+        total = evaluated(xp, total ** (i % 3) % 11)
+    return total
+
+
+def independent_gathers(xp, x, i):
+    return [evaluated(xp, x[i]) for _ in range(STEPS)][-1]
+
+
+def numpy_operands(xp, x, i):
+    operand = np.zeros(50)
+    for step in range(STEPS):
+        operand[:] = step
+        x = evaluated(xp, x + operand)
+    return x
+
+
+def writes_of_gathered_values(xp, x, i):
+    for _ in range(STEPS):
+        x[1:] = x[i][1:]
+        x += x[i]
+        x[:] = x / 2
+        evaluated(xp, x)
+    return x
+
+
+def updates_by_position(xp, x, i):
+    for _ in range(STEPS):
+        xp.add.at(x, i // 2, VALUES[1])
+    return x
+
+
+def dropped_arrays(xp, x, i):
+    kept = [evaluated(xp, x + VALUES) for _ in range(2000)]
+    del kept
+    return x
+
+
+@pytest.mark.parametrize(
+    ("program", "uploads"),
+    [
+        (chained_gathers, 0),
+        (integer_powers, 0),
+        (independent_gathers, 0),
+        (numpy_operands, STEPS),
+        (writes_of_gathered_values, 0),
+        (updates_by_position, 0),
+        (dropped_arrays, 2000),
+    ],
+)
+def test_a_loop_waits_only_for_its_result(program, uploads):
+    x, i = fuse.asarray(VALUES), fuse.asarray(SHUFFLE)
+    with counted() as moved:
+        got = np.asarray(program(fuse, x, i))
+    assert (moved.uploads, moved.downloads, moved.waits) == (uploads, 1, 1)
+    assert_same(got, program(np, VALUES.copy(), SHUFFLE))
+
+
+@pytest.mark.parametrize("failing", [0, 150, 399])
+def test_one_failed_check_in_a_long_chain_is_raised_by_all_that_follows(failing):
+    x, good, bad = fuse.asarray(VALUES), fuse.asarray(SHUFFLE), fuse.asarray(BAD)
+    chain, beside = [x], x
+    for step in range(400):
+        chain.append(evaluated(fuse, chain[-1][bad if step == failing else good]))
+        beside = evaluated(fuse, beside[good])
+    for spoilt in (chain[-1], chain[-1], chain[failing + 1]):
+        with pytest.raises(IndexError, match="out of bounds for axis 0 with size 50"):
+            np.asarray(spoilt)
+    for sound in (chain[failing], beside):
+        assert_same(np.sort(np.asarray(sound)), VALUES)
+
+
+def test_a_long_loop_gathers_no_flags(gpu):
+    x, i = fuse.asarray(VALUES), fuse.asarray(SHUFFLE)
+    for step in range(3000):
+        x = evaluated(fuse, x[i])
+        if step % 500 == 0:
+            gpu.synchronize()  # as a full queue would make the driver do
+    ledger = flags._ledger(gpu)
+    assert len(ledger.sealed) < 10 and len(x._cell.node.data.buffer.flags) <= flags.MAX_FLAGS
+
+
+def test_a_failed_write_is_raised_by_reads_until_the_array_is_replaced():
+    x, bad = fuse.asarray(VALUES), fuse.asarray(BAD)
+    y, before = fuse.asarray(VALUES), x.copy()
+    with counted() as moved:
+        x[1:] = y[bad][1:]
+    assert moved.waits == 0
+    for read in (np.asarray, lambda a: float(a[3]), lambda a: a.__dlpack__()):
+        with pytest.raises(IndexError, match="earlier operation"):
+            read(x)
+    x[:] = before
+    assert_same((x, y), (VALUES, VALUES))
+
+
+def test_a_failed_write_never_reaches_another_library():
+    x, bad = fuse.asarray(VALUES), fuse.asarray(BAD)
+    theirs = fuse.from_dlpack(Foreign(x))
+    for key, value in [(slice(1, None), x[bad][1:]), (bad, 5.0)]:
+        with pytest.raises(IndexError):
+            x[key] = value
+    assert_same(theirs, VALUES)
+
+
+def test_uploads_wait_only_when_the_device_is_far_behind(gpu, monkeypatch):
+    monkeypatch.setattr(gpu.driver, "is_done", lambda event: False)
+    monkeypatch.setattr(staging, "MAX_CHUNKS", 4)
+    fuse.asarray(np.zeros(staging.CHUNK_BYTES, "u1"))
+    fuse.release_memory()
+    with counted() as moved:
+        arrays = [fuse.asarray(np.full(staging.CHUNK_BYTES, n, "u1")) for n in range(6)]
+    assert moved.waits == 3
+    assert [int(np.asarray(array)[-1]) for array in arrays] == list(range(6))
+
+
+class Foreign:
+    """Another library's array, which works in `stream`."""
+
+    stream = None
+
+    def __init__(self, array):
+        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+
+    def __array_namespace__(self):
+        return self
+
+    def from_dlpack(self, array):
+        array.__dlpack__(stream=self.stream)
+        return Foreign(array)
+
+
+def side_stream(gpu):
+    with gpu._current() as call:
+        return int(call("create_stream", 1))
+
+
+def read_in(gpu, stream, pointer):
+    """Start a copy in another library's stream, and give the function that ends it."""
+    pinned = gpu.allocate_mapped(VALUES.nbytes)
+    with gpu._current() as call:
+        call("to_host", pinned, pointer, VALUES.nbytes, stream)
+
+    def finish():
+        with gpu._current() as call:
+            call("wait_stream", stream)
+        return np.ctypeslib.as_array((np.ctypeslib.ctypes.c_double * 50).from_address(pinned))
+
+    return finish
+
+
+def eventually(condition):
+    deadline = time.monotonic() + 30
+    while not condition() and time.monotonic() < deadline:
+        time.sleep(0.02)
+    return condition()
+
+
+def test_imported_memory_goes_back_once_the_device_is_done_with_it(gpu, monkeypatch):
+    theirs = fuse.asarray(VALUES)
+    block = weakref.ref(theirs._cell.node.data.buffer.owner)
+    with monkeypatch.context() as busy, counted() as moved:
+        busy.setattr(gpu.driver, "is_done", lambda event: False)
+        result = evaluated(fuse, fuse.from_dlpack(Foreign(theirs)) + VALUES)
+        del theirs
+        gc.collect()
+        assert block() is not None
+    assert moved.waits == 0
+    assert eventually(lambda: block() is None)
+    assert_same(result, VALUES * 2)
+
+
+def test_exported_memory_is_not_reused_under_a_busy_side_stream(gpu):
+    stream, x = side_stream(gpu), fuse.asarray(VALUES)
+    with counted() as moved:
+        capsule = x.__dlpack__(stream=stream)
+        finish = read_in(gpu, stream, x._cell.stored.pointer)
+        del x, capsule
+        others = [fuse.asarray(-VALUES) for _ in range(3)]
+    assert moved.waits == 0
+    assert_same(others[0], -VALUES)
+    assert_same(finish(), VALUES)
+
+
+def test_a_fused_function_orders_its_callers_stream_without_a_wait(gpu):
+    x = fuse.asarray(VALUES)
+    theirs = Foreign(x)
+    theirs.stream = side_stream(gpu)
+
+    @fuse.fused
+    def double(a):
+        a += VALUES
+
+    with counted() as moved:
+        double(theirs)
+    assert moved.waits == 0
+    assert_same(read_in(gpu, theirs.stream, x._cell.stored.pointer)(), VALUES * 2)
+
+
+def free_bytes(gpu):
+    with gpu._current():
+        return gpu.driver.free_bytes()
+
+
+def test_release_memory_leaves_the_card_to_others(gpu, monkeypatch):
+    monkeypatch.setattr(memory, "PATIENCE", 1e9)
+    kept = fuse.asarray(VALUES)
+    gc.collect()
+    fuse.release_memory()
+    block = gpu.allocate(64 << 20)
+    taken = free_bytes(gpu)
+    del block
+    assert fuse.release_memory(gpu.name) == 64 << 20
+    assert free_bytes(gpu) >= taken + (64 << 20)
+    assert_same(kept, VALUES)
+
+
+def test_idle_memory_goes_back_by_itself(gpu, monkeypatch):
+    monkeypatch.setattr(memory, "PATIENCE", 0.1)
+    block = gpu.allocate(64 << 20)
+    taken = free_bytes(gpu)
+    with counted() as moved:
+        del block
+        assert eventually(lambda: free_bytes(gpu) >= taken + (64 << 20))
+    assert moved.waits == 0
