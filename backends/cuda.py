@@ -100,6 +100,12 @@ class Cuda(Driver):
         "unload": "cuModuleUnload",
         "get_function": "cuModuleGetFunction",
         "launch": "cuLaunchKernel",
+        "create_graph": "cuGraphCreate",
+        "destroy_graph": "cuGraphDestroy",
+        "instantiate": "cuGraphInstantiate",
+        "destroy_executable": "cuGraphExecDestroy",
+        "update_node": "cuGraphExecKernelNodeSetParams",
+        "launch_graph": "cuGraphLaunch",
     }
 
     def attribute(self, index: int, name: str) -> int:
@@ -157,6 +163,17 @@ class Cuda(Driver):
     def ignore_captures(self) -> None:
         relaxed = self.module.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED
         self.call("cuThreadExchangeStreamCaptureMode", relaxed)
+
+    def node_parameters(self, function: Any, sizes: tuple[int, ...], extra: int) -> Any:
+        node = self.module.CUDA_KERNEL_NODE_PARAMS()
+        node.gridDimX, node.gridDimY, node.gridDimZ = sizes[:3]
+        node.blockDimX, node.blockDimY, node.blockDimZ, node.sharedMemBytes = sizes[3:]
+        node.func, node.extra = function, extra
+        return node
+
+    def add_node(self, graph: Any, after: Any, parameters: Any) -> Any:
+        earlier = [] if after is None else [after]
+        return self.call("cuGraphAddKernelNode", graph, earlier, len(earlier), parameters)
 
     def function_limits(self, function: Any) -> tuple[int, int]:
         kinds = self.module.CUfunction_attribute

@@ -110,6 +110,12 @@ class Hip(Driver):
         "unload": "hipModuleUnload",
         "get_function": "hipModuleGetFunction",
         "launch": "hipModuleLaunchKernel",
+        "create_graph": "hipGraphCreate",
+        "destroy_graph": "hipGraphDestroy",
+        "instantiate": "hipGraphInstantiateWithFlags",
+        "destroy_executable": "hipGraphExecDestroy",
+        "update_node": "hipGraphExecKernelNodeSetParams",
+        "launch_graph": "hipGraphLaunch",
     }
 
     def open(self, index: int) -> None:
@@ -149,6 +155,19 @@ class Hip(Driver):
         if not (done := super().is_done(event)):
             self.module.hipGetLastError()  # or another library may find "not ready" there
         return done
+
+    def node_parameters(self, function: Any, sizes: tuple[int, ...], extra: int) -> Any:
+        # The runtime takes a module's function in place of a host one (hip_graph_internal.hpp).
+        node = self.module.hipKernelNodeParams()
+        grid, block = node.gridDim, node.blockDim
+        grid.x, grid.y, grid.z, block.x, block.y, block.z, node.sharedMemBytes = sizes
+        node.func, node.extra = int(function), extra
+        return node
+
+    def add_node(self, graph: Any, after: Any, parameters: Any) -> Any:
+        earlier = ctypes.c_void_p(None if after is None else int(after))
+        address, count = (None, 0) if after is None else (ctypes.addressof(earlier), 1)
+        return self.call("hipGraphAddKernelNode", graph, address, count, parameters)
 
     def function_limits(self, function: Any) -> tuple[int, int]:
         kinds, ask = self.module.hipFunction_attribute, "hipFuncGetAttribute"

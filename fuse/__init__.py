@@ -17,7 +17,7 @@ from fuse import linalg
 from fuse import pickling as _pickling
 from fuse.base.counters import stats
 from fuse.base.elements import NARROW_NAMES as _NARROW_NAMES
-from fuse.base.errors import CompileError, DeviceError
+from fuse.base.errors import CaptureError, CompileError, DeviceError
 from fuse.base.placement import devices, release_memory, synchronize
 from fuse.base.settings import options, set_options
 from fuse.base.version import VERSION as _VERSION
@@ -63,6 +63,7 @@ globals().update({name: getattr(_np, name) for name in _NUMPY_NAMES} | _namespac
 
 __all__ = [
     "Array",
+    "CaptureError",
     "CompileError",
     "DeviceError",
     "devices",
@@ -80,6 +81,7 @@ __all__ += [*_NUMPY_NAMES, *_namespace.NAMES]
 
 # Pickles name a function or class by its module, and only the public one is sure to stay.
 for _each in (
+    CaptureError,
     CompileError,
     DeviceError,
     devices,
@@ -96,6 +98,7 @@ for _each in (
 _LAZY_MODULES = ["fft", "random", "special"]
 _LAZY_NAMES = {
     "fused": "interop.decorator",
+    "capture": "capturing.captured",
     "stop_gradient": "autodiff.gradients",
     "compare": "tools.comparison",
     "explain": "tools.inspection",

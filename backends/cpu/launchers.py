@@ -48,7 +48,7 @@ def _plain_or_compiled(needs: "_Needs") -> Launcher:
 def _prepare_product(device: Device, code: Code, problem: Problem) -> Launcher:
     if not isinstance(matrices := blas.blas(code, problem), Refusal):
         return blas.launcher(device, code, *matrices)
-    blocking, kernel = _product_kernel(code, problem)
+    blocking, kernel = product_kernel(code, problem)
     needed = [modules.runtime(find_compiler()), kernel]
     shared_runtime, library = modules.load(needed)
     run = runtime.entry(shared_runtime, "fuse_launch_items")
@@ -124,6 +124,21 @@ class _Needs:
         return launch
 
 
+def modules_of(code: Code, problem: Problem) -> list[modules.Module]:
+    """The libraries of a compiled launch that is not through BLAS."""
+    if code.family == "product":
+        return [product_kernel(code, problem)[1], modules.runtime(find_compiler())]
+    return _Needs(code, problem).all()
+
+
+def compiled_plan(code: Code, problem: Problem) -> bytes:
+    """What `fuse_launch` takes. It holds for as long as the caller keeps the libraries loaded."""
+    needs = _Needs(code, problem)
+    library, *shared = modules.load(needs.all())
+    head = pack_head(code, needs.routine.nanoseconds, library.address(ENTRY_POINT))
+    return head + needs._bound(shared)[0]
+
+
 @cache
 def _address_packer(count: int) -> Callable[..., bytes]:
     return struct.Struct(f"={count}q").pack
@@ -137,7 +152,7 @@ def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     if code.family != "product":
         kernel = _Needs(code, problem).all()[0]
     elif isinstance(matrices := blas.blas(code, problem), Refusal):
-        kernel = _product_kernel(code, problem)[1]
+        kernel = product_kernel(code, problem)[1]
     else:
         return compile_for(*blas.epilogue(code, matrices[1]), target)
     return Compiled(kernel.build(), "", "")
@@ -206,7 +221,7 @@ def _routine_settings(code: Code, problem: Problem) -> dict[str, object]:
     }
 
 
-def _product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:
+def product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:
     compiler = find_compiler()
     blocking = products.packed(code, problem, compiler.vector_bytes)
     options = products.options(code, problem, blocking)

@@ -53,6 +53,12 @@ def runtime(compiler: Compiler) -> Module:
 
 
 @cache
+def replay(compiler: Compiler) -> Module:
+    """What makes a captured function's launches."""
+    return _shared_module(compiler, "cpu/replay.cpp")
+
+
+@cache
 def shuffler(compiler: Compiler, size: int) -> Module:
     """The quick strided copies for elements of `size` bytes."""
     return _shared_module(compiler, "cpu/shuffles.cpp", f"-DFUSE_ELEMENT_BYTES={size}")

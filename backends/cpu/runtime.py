@@ -16,13 +16,13 @@ NO_BUFFERS = "Unable to allocate a kernel's working buffers. Free some arrays."
 
 # These keep the GIL, which the runtime releases itself, and raise what a signal handler raised.
 _Configure = ctypes.PYFUNCTYPE(None, ctypes.c_char_p)
-_Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
+Launch = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_char_p, ctypes.c_char_p, ctypes.c_int)
 
 
 @cache
 def entry(runtime: Library, name: str) -> Entry:
     _configure(runtime)
-    return _Launch(runtime.address(name))
+    return Launch(runtime.address(name))
 
 
 @cache

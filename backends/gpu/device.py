@@ -25,6 +25,7 @@ from fuse.base.backend import (
 from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
 from fuse.base.raw_source import RawUnit
+from fuse.base.replays import Replayer, Script
 
 from . import blas
 from .driver import BLOCKING_STREAM, UNTIMED_EVENT, Driver, Process
@@ -63,10 +64,14 @@ class GpuDevice:
         # The size of a launch's arguments, then the arguments, which the driver copies at once.
         self._buffer = ctypes.create_string_buffer(8 + MAX_ARGUMENT_BYTES)
         start = ctypes.addressof(self._buffer)
-        extra = BUFFER_POINTER, start + 8, BUFFER_SIZE, start, driver.end_of_extra
-        self._extra = (ctypes.c_void_p * len(extra))(*extra)
+        self._extra = self.extra_for(start + 8, start)
         self._extra_address = ctypes.addressof(self._extra)
         self._launch = driver.function("launch")
+
+    def extra_for(self, arguments: int, size: int) -> "ctypes.Array[ctypes.c_void_p]":
+        """The list that hands a launch its packed arguments, by their address and size's."""
+        extra = BUFFER_POINTER, arguments, BUFFER_SIZE, size, self.driver.end_of_extra
+        return (ctypes.c_void_p * len(extra))(*extra)
 
     @property
     def stream(self) -> int:
@@ -186,6 +191,11 @@ class GpuDevice:
             except MemoryError:  # the library allocates its own workspace
                 self.pool.release()
                 self._blas.multiply(gemm, addresses)
+
+    def prepare_replay(self, script: Script) -> Replayer:
+        from .graphs import prepare
+
+        return prepare(self, script)
 
     def prepare_raw(self, unit: RawUnit) -> RawFunction:
         return RawFunction(self, unit)

@@ -75,6 +75,14 @@ class Driver:
         """The most threads in a block of this kernel, and its static shared memory in bytes."""
         raise NotImplementedError
 
+    def node_parameters(self, function: Any, sizes: tuple[int, ...], extra: int) -> Any:
+        """A graph node's launch. `sizes` has the grid's, the block's and the shared bytes."""
+        raise NotImplementedError
+
+    def add_node(self, graph: Any, after: Any, parameters: Any) -> Any:
+        """Add a kernel node that waits for the node `after`, unless that is None."""
+        raise NotImplementedError
+
     def check_streams_are_shared(self) -> None:
         """Raise unless a stream's handle means the same to the process's other libraries."""
 

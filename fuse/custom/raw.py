@@ -13,6 +13,7 @@ from fuse.base.layout import is_contiguous
 from fuse.base.placement import backend_for
 from fuse.base.raw_source import Parameter, RawUnit, parse
 from fuse.base.settings import current
+from fuse.base.varying import Varying
 from fuse.engine.runtime import compute, stored_copy
 from fuse.frontend.arrays import Array
 from fuse.ir.graph import LOCK, load
@@ -103,10 +104,13 @@ class RawKernel:
         packed = bytearray(self._nbytes)
         read: dict[int, Array] = {}  # by offset, as is `written`
         written: dict[int, Array] = {}
+        varying: dict[int, Stored] = {}  # the run-time numbers of a captured function
         for parameter, offset, value in zip(self.parameters, self._offsets, args):
             what = f"`{parameter}` of {self.name}"
             if not parameter.is_pointer:
-                scalar = _scalar(parameter, value, what)
+                scalar = _scalar(parameter, getattr(value, "example", value), what)
+                if isinstance(value, Varying):
+                    varying[offset] = value.node(parameter.dtype).data
                 packed[offset : offset + len(scalar)] = scalar
             elif value is not None:
                 (written if parameter.is_written else read)[offset] = _array(parameter, value, what)
@@ -121,7 +125,12 @@ class RawKernel:
             places = _places(read, written | stand_ins)
             for offset, stored in places.items():
                 packed[offset : offset + 8] = stored.pointer.to_bytes(8, "little")
-            function.launch(grid, block, shared_mem, bytes(packed))
+            if current().capture is None:
+                function.launch(grid, block, shared_mem, bytes(packed))
+            else:
+                pointers = {offset: offset in written for offset in places}
+                sizes = (*grid, *block, shared_mem)
+                cast(Any, function).note(sizes, bytes(packed), pointers, varying)
             for offset, stand_in in stand_ins.items():
                 written[offset][...] = stand_in
 

@@ -18,6 +18,7 @@ import numpy as np
 from fuse.base.elements import NARROW, Host, checked
 from fuse.base.errors import DeviceError
 from fuse.base.placement import get_device
+from fuse.base.settings import current
 from fuse.frontend.arrays import Array
 from fuse.ir.graph import LOCK
 from fuse.recording.handle import through_lenses
@@ -72,6 +73,9 @@ def exposed(array: Array, pin: bool = False) -> Host:
     """
     if array.device == "cpu":
         return array._pinned() if pin else array._on_host()
+    if capture := current().capture:
+        what = "takes an array's memory, for another library or as a type of another size"
+        capture.refuse(what, "Do that outside the function")
     array._check_untraced()
     array = array[...].copy() if array._is_value else array
     with LOCK:

@@ -63,9 +63,9 @@ class Reach:
                 elif isinstance(value, FunctionType):
                     queue += _behind_function(value, names)
                 elif isinstance(value, ModuleType):
-                    spaces += [] if _is_installed(value.__name__) else [vars(value)]
+                    spaces += [] if is_installed(value.__name__) else [vars(value)]
                 elif isinstance(value, type):
-                    if not _is_installed(value.__module__):
+                    if not is_installed(value.__module__):
                         queue += [*vars(value).values(), *value.__bases__]
                 elif type(value).__module__.partition(".")[0] != "fuse":
                     queue += [each for each in gc.get_referents(value) if type(each) not in _BARREN]
@@ -84,8 +84,8 @@ def _behind_function(function: FunctionType, names: set[str]) -> list[Any]:
     if function.__code__.co_filename.startswith(PACKAGE):  # as a wrapper of `fused` or `grad`
         return [getattr(function, "__wrapped__", None)]
     # A library's globals are its own business, unless the library is what is being fused.
-    if not names or not _is_installed(function.__module__):
-        used, space = _names_in(function.__code__), function.__globals__
+    if not names or not is_installed(function.__module__):
+        used, space = names_in(function.__code__), function.__globals__
         names.update(used)
         everything = not used.isdisjoint(("globals", "eval", "exec"))
         found += [space[name] for name in (list(space) if everything else used) if name in space]
@@ -93,15 +93,15 @@ def _behind_function(function: FunctionType, names: set[str]) -> list[Any]:
 
 
 @lru_cache(maxsize=1024)
-def _names_in(code: CodeType) -> frozenset[str]:
+def names_in(code: CodeType) -> frozenset[str]:
     """The globals and attributes that a function and those inside it name, and its strings."""
-    inner = [_names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
+    inner = [names_in(each) for each in code.co_consts if isinstance(each, CodeType)]
     words = [each for each in code.co_consts if isinstance(each, str)]
     return frozenset(["", *code.co_names, *words]).union(*inner)
 
 
 @cache
-def _is_installed(module: str | None) -> bool:
+def is_installed(module: str | None) -> bool:
     if module == "__main__" or module not in modules:
         return False
     path = getattr(modules[module], "__file__", None)

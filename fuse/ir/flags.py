@@ -94,6 +94,11 @@ def new_flag(device: Device, fault: Fault) -> tuple[Flag, int]:
     return flag, flag.word
 
 
+def fault_at(device: Device, word: int) -> Fault:
+    """What a word stands for, between the making of its flag and the launch of its kernel."""
+    return next(f.fault for f in reversed(_ledger(device).newest) if f.word == word and f.fault)
+
+
 def joined(device: Device, flags: Iterable[Flag]) -> tuple[Flag, ...]:
     """A few flags that fail if any of these does."""
     kept = tuple([flag for flag in dict.fromkeys(flags) if flag.fault or not flag.is_settled])

@@ -147,7 +147,7 @@ def _operand(value: Any, device: Any) -> recorder.Operand:
     if isinstance(value, Handle):
         return value._read()
     if isinstance(value, Varying):
-        return value if value.__class__ in PYTHON_NUMBERS else value.node()
+        return value if type(value.example) in PYTHON_NUMBERS else value.node()
     host = as_host(value)
     return from_host(host, device or current().target()) if host.ndim else host[()]
 

@@ -40,7 +40,7 @@ def sums(at: Node, values: Any, size: int, mask: Any = np.True_) -> Node:
     if category(dtype) != "f":
         work = dtype if dtype.itemsize >= 4 else INT32
     else:  # a GPU's own sum is wider than its values
-        work = FLOAT64 if at.device.name == "cpu" or dtype == FLOAT64 else FLOAT32
+        work = FLOAT64 if at.device.name.startswith("cpu") or dtype == FLOAT64 else FLOAT32
     args = (at, recorder.convert(values, work), mask)
     total = recorder.with_line(SCATTER, args, (size,), work, Combining(ADD, work))
     return total if work == dtype else recorder.cast(recorder.inner(total), dtype)

@@ -158,8 +158,8 @@ inline void check_limits(const Function& function, Dim3 blocks, Dim3 threads, si
 }
 
 // Copies the arguments now, from `parameters` or else from the packed `buffer`.
-inline void launch(const Function& function, const std::shared_ptr<Stream>& stream, Dim3 blocks,
-                   Dim3 threads, size_t shared, void** parameters, const void* buffer) {
+inline Launch bind(const Function& function, Dim3 blocks, Dim3 threads, size_t shared,
+                   void** parameters, const void* buffer) {
   const Entry& entry = *function.entry;
   std::vector<char> arguments(argument_bytes(entry));
   require(!parameters || !buffer, invalid_value, "both kernelParams and extra were given");
@@ -170,9 +170,14 @@ inline void launch(const Function& function, const std::shared_ptr<Stream>& stre
             "kernelParams must hold the address of each argument, not its value");
     memcpy(&arguments[entry.offsets[i]], from, entry.sizes[i]);
   }
-  Device& device = *stream->device;
-  Launch work{function.loaded().module, &entry,        blocks,          threads, shared,
-              std::move(arguments),     device.number, device.warp_size};
+  Device& device = *function.loaded().device;
+  return {function.loaded().module, &entry,        blocks,          threads, shared,
+          std::move(arguments),     device.number, device.warp_size};
+}
+
+inline size_t single_launches = 0;  // of kernels, outside any graph
+
+inline void launch(const std::shared_ptr<Stream>& stream, Launch work) {
   enqueue(stream, [work = std::move(work)](size_t ticket) { return run_checked(work, ticket); });
 }
 

@@ -1,5 +1,5 @@
 // The stand-in for libcuda.so.1. Signatures, numbers and rules are those of cuda.h, version 13.0.
-#include "calls.h"
+#include "graphs.h"
 #include "libraries.h"
 #include "matrix.h"
 
@@ -135,6 +135,25 @@ const char* error_name(int code) {
       return "CUDA_ERROR_LAUNCH_FAILED";
   }
   return nullptr;
+}
+
+Launch checked_launch(const Function& function, Dim3 blocks, Dim3 threads, size_t shared,
+                      void** parameters, void** extra) {
+  check_limits(function, blocks, threads, shared);
+  within(threads.z, 64, invalid_value, "threads along z");
+  within(count(threads), function.max_threads(), invalid_value, "threads, by launch bounds");
+
+  // `extra` holds pairs of a key and a value, and ends in 0.
+  void *buffer = nullptr, *size = nullptr;
+  for (void** item = extra; item && *item; item += 2) {
+    require(Address(*item) <= 2, invalid_value, "extra holds an unknown key");
+    (Address(*item) == 1 ? buffer : size) = item[1];
+  }
+  require(!buffer == !size, invalid_value, "extra needs both a buffer and its size");
+  if (size && *static_cast<size_t*>(size) != argument_bytes(*function.entry)) {
+    throw Error{out_of_resources, wrong_size(*static_cast<size_t*>(size), *function.entry)};
+  }
+  return bind(function, blocks, threads, shared, parameters, buffer);
 }
 
 }  // namespace
@@ -409,23 +428,66 @@ int cuLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsigned grid
     auto stream = stream_of(stream_handle, d);
     require(function.loaded().device == &d && stream->device == &d, invalid_handle,
             "the function or the stream belongs to a context that is not current");
-    Dim3 blocks{grid_x, grid_y, grid_z}, threads{block_x, block_y, block_z};
-    check_limits(function, blocks, threads, shared);
-    within(block_z, 64, invalid_value, "threads along z");
-    within(count(threads), function.max_threads(), invalid_value, "threads, by launch bounds");
-
-    // `extra` holds pairs of a key and a value, and ends in 0.
-    void *buffer = nullptr, *size = nullptr;
-    for (void** item = extra; item && *item; item += 2) {
-      require(Address(*item) <= 2, invalid_value, "extra holds an unknown key");
-      (Address(*item) == 1 ? buffer : size) = item[1];
-    }
-    require(!buffer == !size, invalid_value, "extra needs both a buffer and its size");
-    if (size && *static_cast<size_t*>(size) != argument_bytes(*function.entry)) {
-      throw Error{out_of_resources, wrong_size(*static_cast<size_t*>(size), *function.entry)};
-    }
-    launch(function, stream, blocks, threads, shared, parameters, buffer);
+    launch(stream, checked_launch(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
+                                  shared, parameters, extra));
+    single_launches++;
   });
+}
+
+// CUDA_KERNEL_NODE_PARAMS.
+struct NodeParameters {
+  void* function;
+  Dim3 blocks, threads;
+  unsigned shared;
+  void **parameters, **extra;
+  void *kernel, *context;  // used only if there is no function
+};
+static_assert(sizeof(NodeParameters) == 72);
+
+static Launch node_launch(const NodeParameters* given, Device& device) {
+  require(given, invalid_value, "the parameters are null");
+  const Function& function = *functions[given->function];
+  require(function.loaded().device == &device, invalid_value, "the function is another device's");
+  return checked_launch(function, given->blocks, given->threads, given->shared, given->parameters,
+                        given->extra);
+}
+
+int cuGraphCreate(void** graph, unsigned flags) {
+  return in_context([&](Device&) { *graph = create_graph(flags); });
+}
+
+int cuGraphDestroy(void* graph) {
+  return in_context([&](Device&) { graphs.remove(graph); });
+}
+
+int cuGraphAddKernelNode(void** node, void* graph, void* const* dependencies, size_t count,
+                         const NodeParameters* given) {
+  return in_context([&](Device& d) {
+    Launch work = node_launch(given, d);
+    *node = add_node(graph, dependencies, count, *functions[given->function], std::move(work));
+  });
+}
+
+int cuGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long flags) {
+  return in_context([&](Device&) {
+    require(flags == 0, invalid_value, "these flags are not simulated");
+    *executable = instantiate(graph);
+  });
+}
+
+int cuGraphExecKernelNodeSetParams(void* executable, void* node, const NodeParameters* given) {
+  return in_context([&](Device& d) {
+    Launch work = node_launch(given, d);
+    update_node(executable, node, *functions[given->function], std::move(work));
+  });
+}
+
+int cuGraphLaunch(void* executable, void* stream) {
+  return in_context([&](Device& d) { launch_graph(executable, stream_of(stream, d)); });
+}
+
+int cuGraphExecDestroy(void* executable) {
+  return in_context([&](Device&) { executables.remove(executable); });
 }
 
 }  // extern "C"

@@ -2,7 +2,7 @@
 // and the launch rules are those of AMD's runtime (hipamd/src/hip_module.cpp).
 #include <utility>
 
-#include "calls.h"
+#include "graphs.h"
 #include "libraries.h"
 #include "matrix.h"
 
@@ -115,6 +115,23 @@ int transfer(Address to, Address from, size_t size, int kind, void* stream, bool
     return kind == 4 ? Side::either : kind & bit ? Side::on_device : Side::on_host;
   };
   return transfer({to, side(1)}, {from, side(2)}, size, stream, blocking);
+}
+
+Launch checked_launch(const Function& function, Dim3 blocks, Dim3 threads, size_t shared,
+                      void** parameters, void** extra) {
+  check_limits(function, blocks, threads, shared);
+  within(size_t(blocks.x) * threads.x, 0xffffffff, invalid_configuration, "threads along x");
+  within(count(threads), function.max_threads(), launch_failed, "threads, by launch bounds");
+  if (extra) {
+    require(Address(extra[0]) == 1 && Address(extra[2]) == 2 && Address(extra[4]) == 3,
+            invalid_value, "extra must be {1, buffer, 2, &size, 3}");
+    // The real runtime would read past the end of a short buffer.
+    size_t size = *static_cast<size_t*>(extra[3]);
+    if (size < argument_bytes(*function.entry)) {
+      throw Error{invalid_value, wrong_size(size, *function.entry)};
+    }
+  }
+  return bind(function, blocks, threads, shared, parameters, extra ? extra[1] : nullptr);
 }
 
 }  // namespace
@@ -375,21 +392,67 @@ int hipModuleLaunchKernel(void* handle, unsigned grid_x, unsigned grid_y, unsign
     auto stream = stream_of(stream_handle, d);
     require(function.loaded().device == stream->device, invalid_device,
             "the function and the stream are on different devices");
-    Dim3 blocks{grid_x, grid_y, grid_z}, threads{block_x, block_y, block_z};
-    check_limits(function, blocks, threads, shared);
-    within(size_t(grid_x) * block_x, 0xffffffff, invalid_configuration, "threads along x");
-    within(count(threads), function.max_threads(), launch_failed, "threads, by launch bounds");
-    if (extra) {
-      require(Address(extra[0]) == 1 && Address(extra[2]) == 2 && Address(extra[4]) == 3,
-              invalid_value, "extra must be {1, buffer, 2, &size, 3}");
-      // The real runtime would read past the end of a short buffer.
-      size_t size = *static_cast<size_t*>(extra[3]);
-      if (size < argument_bytes(*function.entry)) {
-        throw Error{invalid_value, wrong_size(size, *function.entry)};
-      }
-    }
-    launch(function, stream, blocks, threads, shared, parameters, extra ? extra[1] : nullptr);
+    launch(stream, checked_launch(function, {grid_x, grid_y, grid_z}, {block_x, block_y, block_z},
+                                  shared, parameters, extra));
+    single_launches++;
   });
+}
+
+// hipKernelNodeParams.
+struct NodeParameters {
+  Dim3 threads;
+  void** extra;
+  void* function;
+  Dim3 blocks;
+  void** parameters;
+  unsigned shared;
+};
+static_assert(sizeof(NodeParameters) == 64);
+
+static Launch node_launch(const NodeParameters* given, Device& device) {
+  require(given, invalid_value, "the parameters are null");
+  const Function& function = *functions[given->function];
+  require(function.loaded().device == &device, invalid_device, "the function is another device's");
+  return checked_launch(function, given->blocks, given->threads, given->shared, given->parameters,
+                        given->extra);
+}
+
+int hipGraphCreate(void** graph, unsigned flags) {
+  return on_device([&](Device&) { *graph = create_graph(flags); });
+}
+
+int hipGraphDestroy(void* graph) {
+  return on_device([&](Device&) { graphs.remove(graph); });
+}
+
+int hipGraphAddKernelNode(void** node, void* graph, void* const* dependencies, size_t count,
+                          const NodeParameters* given) {
+  return on_device([&](Device& d) {
+    Launch work = node_launch(given, d);
+    *node = add_node(graph, dependencies, count, *functions[given->function], std::move(work));
+  });
+}
+
+int hipGraphInstantiateWithFlags(void** executable, void* graph, unsigned long long flags) {
+  return on_device([&](Device&) {
+    require(flags == 0, invalid_value, "these flags are not simulated");
+    *executable = instantiate(graph);
+  });
+}
+
+int hipGraphExecKernelNodeSetParams(void* executable, void* node, const NodeParameters* given) {
+  return on_device([&](Device& d) {
+    Launch work = node_launch(given, d);
+    update_node(executable, node, *functions[given->function], std::move(work));
+  });
+}
+
+int hipGraphLaunch(void* executable, void* stream) {
+  return on_device([&](Device& d) { launch_graph(executable, stream_of(stream, d)); });
+}
+
+int hipGraphExecDestroy(void* executable) {
+  return on_device([&](Device&) { executables.remove(executable); });
 }
 
 }  // extern "C"

@@ -39,6 +39,7 @@ struct Block {
 
 class Memory {
  public:
+  size_t allocations = 0;
   size_t tickets = 0;  // numbers all queued work, in the order it was given
 
   Address allocate(size_t size, int device) {
@@ -56,6 +57,7 @@ class Memory {
       block.loans.push_back({tickets, size});
     }
     used_[device] += size;
+    allocations++;
     return begin;
   }
 

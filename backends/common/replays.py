@@ -1,0 +1,50 @@
+"""A script runs in batches. A launch that no batch can take runs by itself, between two."""
+
+from collections.abc import Callable, Sequence
+from itertools import groupby
+
+from fuse.base.backend import Device
+from fuse.base.replays import Generated, Noted, Replayer, Script
+
+
+def in_batches(
+    device: Device,
+    script: Script,
+    fits: Callable[[Noted], bool],
+    batch: Callable[[Script], Replayer],
+) -> Replayer:
+    """`batch` takes launches that `fits` accepts, or none. The first also sets the numbers."""
+    runs = [(fit, list(run)) for fit, run in groupby(script.launches, fits)]
+    if script.numbers_bytes and not runs[0][0]:
+        runs.insert(0, (True, []))
+    parts: list[Replayer] = []
+    for fit, launches in runs:
+        size = 0 if parts else script.numbers_bytes
+        if fit:
+            parts.append(batch(Script(launches, script.numbers_at, size)))
+        else:
+            parts += [_alone(device, launch) for launch in launches]
+
+    def in_turn(addresses: Sequence[int], numbers: bytes, threads: int) -> None:
+        for part in parts:
+            part(addresses, numbers, threads)
+
+    return parts[0] if len(parts) == 1 else in_turn
+
+
+def _alone(device: Device, launch: Noted) -> Replayer:
+    assert isinstance(launch.kernel, Generated)
+    code, launcher = launch.kernel.code, device.prepare(*launch.kernel)
+    size = 8 * (len(code.operands) + code.tables)
+    offsets, scalars = (
+        memoryview(launch.arguments[:size]).cast("q").tolist(),
+        launch.arguments[size:],
+    )
+
+    def run(addresses: Sequence[int], numbers: bytes, threads: int) -> None:
+        pointers = offsets.copy()
+        for at, which in launch.addresses:
+            pointers[at // 8] += addresses[which]
+        launcher(pointers, scalars, threads)
+
+    return run

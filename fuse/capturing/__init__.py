@@ -1,0 +1,1 @@
+"""`capture`: recording the launches of a function once, and replaying them."""

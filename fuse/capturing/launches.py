@@ -1,0 +1,95 @@
+"""A recording's launches, ready for the device, with the checks that their kernels make."""
+
+import ctypes
+from collections.abc import Container, Iterator, Sequence
+from functools import cached_property, partial
+from typing import Any, cast
+
+from fuse.base.replays import Noted, Replayer, Script
+from fuse.base.settings import current
+from fuse.capturing.scripts import script_for
+from fuse.capturing.stand_in import Allocation, Tape
+from fuse.engine import program as programs
+from fuse.ir.flags import Flag, new_flag, tidy
+
+
+class Launches:
+    def __init__(
+        self, tape: Tape, varying: list[Allocation], inputs: Container[Allocation]
+    ) -> None:
+        """Each replay gives the addresses of `varying`. Its caller can see the `inputs`."""
+        self.device, self.faults = tape.device, list(tape.checks.values())
+        self.script, self.memory = script_for(tape, [*varying, *tape.checks])
+        self.programs = tape.programs
+        self.words = (ctypes.c_int32 * len(self.faults))()  # for the CPU's checks
+        # On the CPU, a check that fails must raise before the next write that the caller can see.
+        self.ends: list[int] = []
+        unread = False
+        for position, launch in enumerate(tape.launches if self.device.name == "cpu" else ()):
+            if unread and any([memory in inputs for memory in launch.written]):
+                self.ends, unread = [*self.ends, position], False
+            unread |= any([memory in tape.checks for _, memory, _ in launch.places])
+        self.ends.append(len(tape.launches))
+
+    def _replayer(self, launches: Sequence[Noted]) -> Replayer:
+        script: Script = self.script._replace(launches=launches)
+        return cast(Replayer, cast(Any, self.device).prepare_replay(script))
+
+    @cached_property
+    def _replayers(self) -> list[Replayer]:
+        bounds = zip([0, *self.ends], self.ends)
+        return [self._replayer(self.script.launches[a:b]) for a, b in bounds if b > a]
+
+    def run(self, addresses: list[int], numbers: bytes) -> list[Flag]:
+        """Gives the flags of a GPU's checks."""
+        threads, flags = current().threads, []
+        replayers = self._replayers if programs.profiler is None else self._timed()
+        if self.faults and self.device.name == "cpu":
+            start = ctypes.addressof(self.words)
+            ctypes.memset(start, 0, ctypes.sizeof(self.words))
+            addresses = [*addresses, *range(start, start + 4 * len(self.words), 4)]
+            for replayer in replayers:
+                replayer(addresses, numbers, threads)
+                for fault, word in zip(self.faults, self.words):
+                    if word:
+                        raise fault.kind(fault.message)
+            return []
+        for fault in self.faults:
+            flag, word = new_flag(self.device, fault)
+            flags.append(flag)
+            addresses = [*addresses, word]
+        for replayer in replayers:
+            replayer(addresses, numbers, threads)
+        if flags:
+            tidy(self.device)
+        return flags
+
+    def steps(self) -> Iterator[tuple[Any, int, int]]:
+        """The plans' steps, each with the range of its launches."""
+        for program, first in self.programs:
+            for step in program.schedule(self.device).steps:
+                yield step, first, (first := first + len(step.pieces))
+
+    @cached_property
+    def _by_step(self) -> list[tuple[Any, Sequence[Noted], Replayer]]:
+        """A raw kernel's launches come with no step."""
+        launches, done, parts = self.script.launches, 0, []
+        for step, first, end in [*self.steps(), (None, len(launches), len(launches))]:
+            parts += [(None, launches[done:first]), (step, launches[first:end])]
+            done = end
+        return [(step, part, self._replayer(part)) for step, part in parts if part]
+
+    def _timed(self) -> list[Replayer]:
+        """A profile times each kernel, so under one they are launched one by one."""
+        return [
+            partial(self._run_timed, step, part, replayer) if step else replayer
+            for step, part, replayer in self._by_step
+        ]
+
+    def _run_timed(self, step: Any, part: Sequence[Noted], replayer: Replayer, *args: Any) -> None:
+        assert programs.profiler
+        code = step.unit.code
+        size = 8 * (len(code.operands) + code.tables)
+        own = memoryview(b"".join([each.filled(args[0])[:size] for each in part])).cast("q")
+        timed = programs.profiler.launcher(step, self.device, lambda *_: replayer(*args))
+        timed(own.tolist(), b"", args[-1])

@@ -1,0 +1,148 @@
+"""One recording of a function, and doing all that it did again, for another call."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.array_utils import byte_bounds
+
+from fuse.base.elements import DType
+from fuse.base.layout import Shape
+from fuse.capturing.access import Access
+from fuse.capturing.guard import Guard
+from fuse.capturing.launches import Launches
+from fuse.capturing.numbers import Arithmetic
+from fuse.capturing.outcome import Builder, Parts
+from fuse.capturing.regions import address_of, as_input
+from fuse.capturing.swaps import apply
+from fuse.engine.runtime import compute
+from fuse.frontend.arrays import Array
+from fuse.ir.flags import Flag
+from fuse.ir.graph import LOCK, load
+from fuse.ir.storage import Buffer, Stored, allocate
+from fuse.recording.cell import Cell
+
+UNFIT: Any = object()  # the recording is not one of this call, and nothing was done
+
+
+class Input(NamedTuple):
+    """A region of memory that the launches use."""
+
+    members: list[tuple[int, int]]  # things, each with where its first element is in the region
+    nbytes: int
+    is_written: bool
+
+
+class Output(NamedTuple):
+    shape: Shape
+    dtype: DType
+    origin: Any  # the program that computes it
+
+
+class Effect(NamedTuple):
+    """An entry that the function sets, or a list that it changes or only adds to."""
+
+    holder: int
+    how: Access
+    key: Any
+    appends: bool
+
+
+@dataclass(eq=False)
+class Replay:
+    launches: Launches
+    arithmetic: Arithmetic
+    inputs: list[Input]
+    outputs: list[Output]
+    hosts: list[int]  # the things that are NumPy arrays, and are inputs
+    constants: list[int]  # those that are NumPy arrays, and were read when it was recorded
+    build: Builder  # gives the result, and then each effect's value
+    effects: list[Effect]
+    logged: list[tuple[list[Any], list[Any]]]  # lists, with what only the first call adds to them
+    guard: Guard = field(init=False)
+    apart: list[int] | None = None  # the last addresses that were seen not to overlap
+
+    def run(self, things: list[Any]) -> Any:
+        """Do what the function would, given what the guard found; or give UNFIT."""
+        numbers = self.arithmetic.run(things)
+        if numbers is None:
+            return UNFIT
+        device, hosts, arrays = self.launches.device, {}, things
+        if self.hosts:
+            hosts = {number: as_input(things[number], device) for number in self.hosts}
+            arrays = [hosts.get(number, thing) for number, thing in enumerate(things)]
+        with LOCK:
+            addresses = self._addresses(arrays)
+            if addresses is None:
+                return UNFIT
+            results = [allocate(device, shape, dtype) for shape, dtype, _ in self.outputs]
+            flags = self.launches.run(addresses + [each.pointer for each in results], numbers[1])
+            if device.name != "cpu":
+                self._pass_on(flags, arrays, results)
+            cells = []
+            for stored, output in zip(results, self.outputs):
+                stored.origin = output.origin
+                cells.append(Cell(load(stored)))
+        result, *values = self.build(Parts(things, hosts, numbers[0], cells, {}))
+        for (holder, how, key, appends), value in zip(self.effects, values):
+            things[holder].extend(value) if appends else apply(how, things[holder], key, value)
+        while self.logged:
+            log, items = self.logged.pop()
+            log.extend(items)
+        return result
+
+    def _addresses(self, arrays: list[Array]) -> list[int] | None:
+        """Of the regions. None if the arrays overlap otherwise than they did."""
+        pending = []
+        for members, _, _ in self.inputs:
+            for number, _ in members:
+                cell = arrays[number]._cell
+                if cell is not None and cell.node is not None and cell.is_pending():
+                    pending.append(cell.node)
+        if pending:
+            compute(pending)  # together, so that they share kernels
+        for members, _, is_written in self.inputs:
+            for number, _ in members if is_written else ():
+                array = arrays[number]
+                array._note_write()
+                if array._cell is not None:
+                    array._cell.claim()
+        addresses = []
+        for members, _, _ in self.inputs:
+            number, first = members[0]
+            addresses.append(start := address_of(arrays[number]) - first)
+            for number, first in members[1:]:
+                if address_of(arrays[number]) - first != start:
+                    return None
+        if addresses != self.apart or self.constants:
+            if self._overlap(addresses, arrays):
+                return None
+            self.apart = addresses
+        return addresses
+
+    def _overlap(self, addresses: list[int], arrays: list[Any]) -> bool:
+        """Whether a region that is written overlaps other memory that the function uses."""
+        spans = [(at, at + size, writes) for at, (_, size, writes) in zip(addresses, self.inputs)]
+        if self.launches.device.name == "cpu" and any([writes for _, _, writes in spans]):
+            hosts = [arrays[number] for number in self.constants]
+            spans += [(*byte_bounds(host), False) for host in hosts if type(host) is np.ndarray]
+        used = written = 0  # the ends of all so far, and of those that are written
+        for low, high, writes in sorted(spans):
+            if low < (used if writes else written):
+                return True
+            used, written = max(used, high), max(written, high * writes)
+        return False
+
+    def _pass_on(self, flags: list[Flag], arrays: list[Array], results: list[Stored]) -> None:
+        """On a GPU, all that the launches wrote depends on their checks, and on their inputs'."""
+        written: list[Buffer] = []
+        for members, _, is_written in self.inputs:
+            buffer = arrays[members[0][0]]._linked().cell.home().buffer
+            flags += buffer.flags
+            written += [buffer] * is_written
+        if flags:
+            for buffer in written + [stored.buffer for stored in results]:
+                buffer.add_flags(tuple(flags))
+            for buffer in written:
+                if buffer.fixed:  # another library would read it unawares
+                    buffer.raise_faults()
