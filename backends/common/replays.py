@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
+from typing import Any
 
 from fuse.base.backend import Device
 from fuse.base.replays import Generated, Noted, Replayer, Script
@@ -10,10 +11,14 @@ from fuse.base.replays import Generated, Noted, Replayer, Script
 def in_batches(
     device: Device,
     script: Script,
-    fits: Callable[[Noted], bool],
+    is_batched: Callable[[Any, Generated], bool],
     batch: Callable[[Script], Replayer],
 ) -> Replayer:
-    """`batch` takes launches that `fits` accepts, or none. The first also sets the numbers."""
+    """The first batch also sets the numbers, and may have no launches."""
+
+    def fits(launch: Noted) -> bool:
+        return not isinstance(launch.kernel, Generated) or is_batched(device, launch.kernel)
+
     runs = [(fit, list(run)) for fit, run in groupby(script.launches, fits)]
     if script.numbers_bytes and not runs[0][0]:
         runs.insert(0, (True, []))

@@ -11,7 +11,6 @@ import numpy as np
 
 from fuse.base.backend import Code, Launcher, Problem
 from fuse.base.errors import DeviceError
-from fuse.base.replays import Replayer, Script
 
 from .cores import usable_cores
 from .memory import HostPool
@@ -50,11 +49,6 @@ class Cpu:
         from .launchers import prepare
 
         return prepare(self, code, problem)
-
-    def prepare_replay(self, script: Script) -> Replayer:
-        from .replay import prepare
-
-        return prepare(self, script)
 
     def synchronize(self) -> None:
         """A launch has finished when it returns, so only compiles are left to wait for."""

@@ -31,17 +31,12 @@ MOST_UPDATES = 1 << 16  # in a scatter-reduce, which several threads might do
 def prepare(device: Device, script: Script) -> Replayer:
     kernels = [cast(Generated, launch.kernel) for launch in script.launches]
     with options(wait_for_compiler=True):
-        needed = [launchers.modules_of(*kernel) for kernel in kernels if _is_native(kernel)]
+        needed = [launchers.modules_of(*kernel) for kernel in kernels if is_batched(device, kernel)]
         loaded = modules.load([modules.replay(find_compiler()), *chain(*needed)])
-        return in_batches(
-            device,
-            script,
-            lambda launch: _is_native(cast(Generated, launch.kernel)),
-            partial(_replayer, device, loaded),
-        )
+        return in_batches(device, script, is_batched, partial(_replayer, device, loaded))
 
 
-def _is_native(kernel: Generated) -> bool:
+def is_batched(device: Device, kernel: Generated) -> bool:
     code, problem = kernel
     if code.family == "product":
         return prod(problem.shape) <= MOST_MULTIPLIES or isinstance(blas.blas(*kernel), Refusal)

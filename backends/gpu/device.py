@@ -25,7 +25,6 @@ from fuse.base.backend import (
 from fuse.base.counters import counters
 from fuse.base.errors import DeviceError
 from fuse.base.raw_source import RawUnit
-from fuse.base.replays import Replayer, Script
 
 from . import blas
 from .driver import BLOCKING_STREAM, UNTIMED_EVENT, Driver, Process
@@ -191,11 +190,6 @@ class GpuDevice:
             except MemoryError:  # the library allocates its own workspace
                 self.pool.release()
                 self._blas.multiply(gemm, addresses)
-
-    def prepare_replay(self, script: Script) -> Replayer:
-        from .graphs import prepare
-
-        return prepare(self, script)
 
     def prepare_raw(self, unit: RawUnit) -> RawFunction:
         return RawFunction(self, unit)

@@ -58,14 +58,12 @@ class _Node(NamedTuple):
     launch: Noted
 
 
-def prepare(device: "GpuDevice", script: Script) -> Replayer:
-    def fits(launch: Noted) -> bool:
-        kernel = launch.kernel
-        return not isinstance(kernel, Generated) or (
-            library_products.path_of(device, *kernel)[0] != "BLAS"
-        )
+def is_batched(device: "GpuDevice", kernel: Generated) -> bool:
+    return library_products.path_of(device, *kernel)[0] != "BLAS"
 
-    return in_batches(device, script, fits, partial(_Replayer, device))
+
+def prepare(device: "GpuDevice", script: Script) -> Replayer:
+    return in_batches(device, script, is_batched, partial(_Replayer, device))
 
 
 class _Replayer:

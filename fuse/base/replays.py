@@ -1,9 +1,10 @@
 """What `fuse.capture` asks of a backend: to make a list of launches again and again, at once."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol, cast
 
-from fuse.base.backend import Code, Problem
+from fuse.base.backend import Code, Device, Problem
 from fuse.base.raw_source import RawUnit
 
 NUMBER_BYTES = 16  # set aside for each run-time number
@@ -51,3 +52,17 @@ class Script(NamedTuple):
 # Takes the addresses that vary, the packed numbers, and the most CPU threads to use. What goes to
 # the device in one call counts as one launch.
 Replayer = Callable[[Sequence[int], bytes, int], None]
+
+
+class Replays(Protocol):
+    """A backend's module for replays."""
+
+    def is_batched(self, device: Any, kernel: Generated) -> bool:
+        """False for a launch that a library makes, by itself."""
+
+    def prepare(self, device: Any, script: Script) -> Replayer: ...
+
+
+def replays_for(device: Device) -> Replays:
+    name = "cpu.replay" if device.name == "cpu" else "gpu.graphs"
+    return cast(Replays, import_module(f"fuse_backends.{name}"))

@@ -3,9 +3,10 @@
 import ctypes
 from collections.abc import Container, Iterator, Sequence
 from functools import cached_property, partial
-from typing import Any, cast
+from typing import Any
 
-from fuse.base.replays import Noted, Replayer, Script
+from fuse.base.backend import Code, Problem
+from fuse.base.replays import Generated, Noted, Replayer, replays_for
 from fuse.base.settings import current
 from fuse.capturing.scripts import script_for
 from fuse.capturing.stand_in import Allocation, Tape
@@ -21,6 +22,7 @@ class Launches:
         self.device, self.faults = tape.device, list(tape.checks.values())
         self.script, self.memory = script_for(tape, [*varying, *tape.checks])
         self.programs = tape.programs
+        self._backend = replays_for(self.device)
         self.words = (ctypes.c_int32 * len(self.faults))()  # for the CPU's checks
         # On the CPU, a check that fails must raise before the next write that the caller can see.
         self.ends: list[int] = []
@@ -31,14 +33,17 @@ class Launches:
             unread |= any([memory in tape.checks for _, memory, _ in launch.places])
         self.ends.append(len(tape.launches))
 
-    def _replayer(self, launches: Sequence[Noted]) -> Replayer:
-        script: Script = self.script._replace(launches=launches)
-        return cast(Replayer, cast(Any, self.device).prepare_replay(script))
+    def is_batched(self, code: Code, problem: Problem) -> bool:
+        """Whether a kernel is part of the native call or the graph, and not a library's."""
+        return self._backend.is_batched(self.device, Generated(code, problem))
+
+    def prepare(self, launches: Sequence[Noted]) -> Replayer:
+        return self._backend.prepare(self.device, self.script._replace(launches=launches))
 
     @cached_property
     def _replayers(self) -> list[Replayer]:
         bounds = zip([0, *self.ends], self.ends)
-        return [self._replayer(self.script.launches[a:b]) for a, b in bounds if b > a]
+        return [self.prepare(self.script.launches[a:b]) for a, b in bounds if b > a]
 
     def run(self, addresses: list[int], numbers: bytes) -> list[Flag]:
         """Gives the flags of a GPU's checks."""
@@ -77,7 +82,7 @@ class Launches:
         for step, first, end in [*self.steps(), (None, len(launches), len(launches))]:
             parts += [(None, launches[done:first]), (step, launches[first:end])]
             done = end
-        return [(step, part, self._replayer(part)) for step, part in parts if part]
+        return [(step, part, self.prepare(part)) for step, part in parts if part]
 
     def _timed(self) -> list[Replayer]:
         """A profile times each kernel, so under one they are launched one by one."""

@@ -40,7 +40,9 @@ def wrapped(function: Callable[..., Any]) -> Callable[..., Any]:
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         capture = cast(Any, current().capture)
         if capture and id(function) not in _MATH:
-            capture.doubt_line(f"calls {function.__name__}")
+            seeds = [*args, *kwargs.values()] if function.__name__ == "default_rng" else []
+            if all([seed is None for seed in seeds]):
+                capture.doubt_line(f"calls {function.__name__}")
         elif capture and not kwargs and any([isinstance(arg, Varying) for arg in args]):
             return capture.at_each_call(function, *args)
         return function(*args, **kwargs)

@@ -11,6 +11,7 @@ from fuse.base.backend import Code, Compiled, CpuBackend, Device, GpuBackend, Pr
 from fuse.base.errors import MissingCompilerError
 from fuse.base.placement import backend_for, get_device
 from fuse.base.settings import current
+from fuse.capturing.stand_in import stand_in_for
 from fuse.compiler.planner import ASKED, Step
 from fuse.engine.paths import why_replayed
 from fuse.engine.program import Program, program_for
@@ -274,7 +275,8 @@ def add_values(plan: Plan, values: list[Any], way: Way | None = None) -> None:
     items = list(dict.fromkeys(map(_subject, values)))
     plan.cuts.extend(_early_cuts(items))
     for program, device, walk in _programs(items):
-        replayed = why_replayed(program, device) if walk else device not in program.launches
+        launched = device in program.launches or stand_in_for(device) in program.launches
+        replayed = why_replayed(program, device) if walk else not launched
         found = way or (replayed_way(program, device) if replayed else None)
         add_program(plan, program, device, walk, found)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, Protocol, cast
 
 from fuse.base.backend import CpuBackend, Device, Launcher, load_backend
 from fuse.base.counters import Stats, stats
+from fuse.capturing.stand_in import StandIn
 from fuse.compiler.planner import Step
 from fuse.engine import program
 from fuse.engine.interpreter import Interpreter
@@ -72,6 +73,8 @@ class _Timer:
         return cast(list[Launcher], made)
 
     def launcher(self, step: Step, device: Device, plain: Launcher) -> Launcher:
+        if isinstance(device, StandIn):  # nothing runs until the replay
+            return plain
         launch = self.on_cpu if device.name == "cpu" else self.on_gpu
         return partial(timed, PROFILING, "", launch, step, device, plain)
 

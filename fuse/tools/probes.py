@@ -17,6 +17,9 @@ import numpy as np
 
 from fuse.base import placement
 from fuse.base.authorship import is_fuses, is_users
+from fuse.capturing.launches import Launches
+from fuse.capturing.replay import Replay
+from fuse.capturing.stand_in import StandIn
 from fuse.engine import runtime
 from fuse.engine.program import Program
 from fuse.frontend import arrays, conversion
@@ -62,6 +65,9 @@ class Listener:
 
     def starting(self, visit: Visit, program: Program, walk: Any, replayed: bool) -> None:
         """A recorded graph is about to run."""
+
+    def replaying(self, visit: Visit, launches: Launches) -> None:
+        """A captured function's launches are about to be made."""
 
     def downloading(self) -> None:
         """The host is about to wait for a GPU's work, and then for a copy."""
@@ -212,11 +218,20 @@ def _attempting(attempt: Any) -> Any:
 
 def _program_run(run: Any, replayed: bool) -> Any:
     def announced(program: Program, walk: Any, *args: Any, **kwargs: Any) -> Any:
-        for listener in _listeners:
+        for listener in () if isinstance(walk.nodes[0].device, StandIn) else _listeners:
             listener.starting(_local.visit, program, walk, replayed)
         return run(program, walk, *args, **kwargs)
 
     return _work(OVERHEAD, "run", announced)
+
+
+def _replaying(run: Any) -> Any:
+    def announced(launches: Launches, *args: Any) -> Any:
+        for listener in _listeners:
+            listener.replaying(_local.visit, launches)
+        return run(launches, *args)
+
+    return announced
 
 
 def _downloading(download: Any) -> Any:
@@ -291,6 +306,9 @@ def _install() -> None:
     for cls, name in ((Route, "route"), (Array, "_get"), (Array, "_set")):
         _replace_member(cls, name, partial(_slow_route, name="recording"))
     _replace_member(Call, "run", _numpy_call)
+    _replace_member(Replay, "run", partial(_slow_route, name="replay"))
+    _replace_member(Launches, "run", _replaying)
+    _replace_member(Launches, "prepare", partial(_work, COMPILING, "a captured function"))
     _replace_member(Program, "launch", partial(_program_run, replayed=False))
     _replace_member(Program, "interpret", partial(_program_run, replayed=True))
 

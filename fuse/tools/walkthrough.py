@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fuse.base.nesting import found, mapped
+from fuse.capturing.launches import Launches
 from fuse.engine.program import Program
 from fuse.frontend import conversion
 from fuse.frontend.arrays import Array
@@ -115,6 +116,17 @@ class _Walk(probes.Listener):
             way: Way | None = inspection.replayed_way(program, device) if replayed else None
             with self.unheard(), self.steps_at(_line(visit)):
                 inspection.add_program(self.plan, program, device, walk, way)
+
+    def replaying(self, visit: Visit, launches: Launches) -> None:
+        if visit is self.visit:
+            self.flush()
+            start = len(self.plan.steps)
+            with self.unheard(), self.steps_at(_line(visit)):
+                for program, _ in launches.programs:
+                    inspection.add_program(self.plan, program, launches.device, None, None)
+            for step in self.plan.steps[start:]:
+                if isinstance(step, Kernel) and launches.is_batched(step.code, step.problem):
+                    step.way = Way("compiled", "it is part of a captured function's replay")
 
     @contextmanager
     def steps_at(self, line: str) -> Iterator[None]:
