@@ -5,6 +5,9 @@ from typing import Any, NoReturn, Protocol
 
 from fuse.base.backend import Device
 
+# NumPy may work in the memory of a device named "cpu". Its stand-in has this other name for it.
+CPU_STAND_IN = "cpu:0"
+
 
 class Varying:
     """A number that a captured function computes with, and that may differ at each replay.

@@ -1,6 +1,8 @@
 """Telling whether a value is still what it was, where capture does not look at its parts."""
 
+import io
 import pickle
+from contextlib import suppress
 from enum import Enum
 from typing import Any
 
@@ -39,3 +41,18 @@ def fingerprint(value: Any) -> Any:
         return pickle.dumps(value)
     except Exception:  # a library's `__reduce__` may raise anything
         return None
+
+
+def holds(value: Any, kind: type) -> bool:
+    """Whether pickling `value` would come upon an object of some type."""
+    found = []
+
+    class Search(pickle.Pickler):
+        def persistent_id(self, each: Any) -> int | None:
+            if type(each) is kind:
+                found.append(each)
+            return 0 if found or type(each) is np.ndarray else None
+
+    with suppress(Exception):
+        Search(io.BytesIO()).dump(value)
+    return bool(found)

@@ -61,10 +61,7 @@ class _Writer:
     def visit(self, thing: Thing, source: str) -> list[tuple[Thing, str]]:
         """Check one thing, and give its parts."""
         if thing in self.seen:
-            if _can_change(thing) or thing.kind == "fixed":
-                self.require(f"{source} is {self.seen[thing]}")
-            else:  # an equal tuple or method will do, since it is made anew by each use
-                self.require(f"{source} is {self.seen[thing]} or {source} == {self.seen[thing]}")
+            self.require(f"{source} is {self.seen[thing]}")
             return []
         name = self.seen[thing] = f"v{thing.number}"
         self.lines.append(f"{name} = {source}")

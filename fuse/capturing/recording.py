@@ -9,8 +9,10 @@ import numpy as np
 from fuse.base.backend import Device
 from fuse.base.callers import user_line
 from fuse.base.counters import counters
+from fuse.base.elements import Host
 from fuse.base.errors import CaptureError
 from fuse.base.layout import whole
+from fuse.base.replays import replays_for
 from fuse.base.settings import Scope, current, enter, leave
 from fuse.capturing import wrappers
 from fuse.capturing.access import INDEX
@@ -21,6 +23,7 @@ from fuse.capturing.numbers import Numbers
 from fuse.capturing.outcome import Outcome
 from fuse.capturing.regions import Region, as_input, regions_of, standing_in
 from fuse.capturing.replay import Effect, Input, Output, Replay
+from fuse.capturing.scripts import script_for
 from fuse.capturing.stand_in import Allocation, Tape, refuse, stand_in_for
 from fuse.capturing.survey import Survey, Thing
 from fuse.capturing.swaps import Swaps, can_swap
@@ -61,6 +64,21 @@ class Recorder:
 
     def refuse(self, what: str, cure: str) -> NoReturn:
         refuse(what, cure)
+
+    def read_constant(self, host: Host, memory: Allocation, offset: int) -> bool:
+        """Fill `host` if `memory` is the same at every call, as the product of a shape is."""
+        tape, device = self.tape.behind(memory), self.tape.device
+        if tape is None:
+            return False
+        real = device.allocate(memory.nbytes)
+        if memory.contents is not None:
+            device.upload(real.pointer, np.frombuffer(memory.contents, BYTE))
+        if tape.launches:
+            script, kept = script_for(tape, [memory])
+            replays_for(device).prepare(device, script)([real.pointer], b"", 0)
+            del kept
+        device.download(host, real.pointer + offset)
+        return True
 
     def doubt_line(self, what: str) -> None:
         self.doubt = f"{user_line()} {what}"
@@ -123,6 +141,13 @@ class Recorder:
 
     def _finish(self, result: Any, swaps: Swaps, regions: list[Region]) -> Replay:
         seen = {id(swaps.now.get(t, t.value)): t for t in self.survey.things if t.kind != "plain"}
+        watched = self.survey.reached_without(swaps.unread())
+        if all([region.can_do_with(watched) for region in regions]):
+            for region in regions:
+                region.keep_only(watched)
+        else:
+            swaps.take_as_read()
+            watched = self.survey.reached_without(())
         outcome, unread = Outcome(seen, regions, self.numbers, self.place), swaps.unread()
         effects, values, once = [], [result], []
         for holder, how, key, value in swaps.changes():
@@ -142,13 +167,14 @@ class Recorder:
         regions = [r for r in regions if r.memory in used or len(r.members) > 1]
         inputs = [self._input(region) for region in regions]
         memory = [region.memory for region in regions] + [tape.find(s.pointer) for s in stored]
+        things = [self.survey.things[number] for number in sorted(watched)]
         return Replay(
             Launches(tape, memory, {r.memory for r in regions}),
             self.numbers.arithmetic,
             inputs,
             [Output(s.view.shape, s.dtype, s.origin) for s in stored],
-            [n for n, array in self.arrays.items() if array is not self.survey.things[n].value],
-            [t.number for t in self.survey.things if _is_watched_memory(t)],
+            [t.number for t in things if t.kind == "array" and type(t.value) is not Array],
+            [t.number for t in things if _is_watched_memory(t)],
             build,
             effects,
             once,

@@ -4,7 +4,7 @@ Arrays that overlap share a region, so that a write to one shows in the others. 
 is recorded, each array is a view of its region's cell on the stand-in device.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -79,6 +79,7 @@ class Region:
         size = self.nbytes // cell.dtype.itemsize
         is_whole = len(members) == 1 and covers(view._replace(offset=0), size)
         self.memory = tape.allocate(self.nbytes)
+        self.memory.is_input = True
         buffer = Buffer(stand_in_for(cell.device), self.memory, self.nbytes, self.memory.pointer)
         self.stored = Stored(buffer, whole(view.shape if is_whole else (size,)), cell.dtype)
         self.cell = Cell(first := load(self.stored))
@@ -94,6 +95,14 @@ class Region:
         link = member.link._replace(cell=self.cell, view=self.view(member))
         is_whole = link == Link(self.cell, whole(self.cell.shape))
         return None if is_whole and (link.view.shape or member.array._is_value) else link
+
+    def can_do_with(self, things: Container[int]) -> bool:
+        """Whether the members among `things` are all, or none, or one of them spans the region."""
+        sizes = [member.high - member.low for member in self.members if member.thing in things]
+        return len(sizes) in (0, len(self.members)) or self.nbytes in sizes
+
+    def keep_only(self, things: Container[int]) -> None:
+        self.members = [member for member in self.members if member.thing in things]
 
     def new_value(self) -> Node | None:
         """What is yet to be written to the region's own memory."""

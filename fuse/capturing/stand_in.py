@@ -2,7 +2,7 @@
 
 It has no memory and runs nothing. It hands out made-up addresses, and notes each launch on a tape.
 The engine treats it as it does a GPU, so nothing goes to NumPy and no value is looked at. Whatever
-asks for a value is refused here, at the user's own line, before anything has changed.
+asks for a value that could differ next time is refused here, at the user's own line, before anything has changed.
 """
 
 import ctypes
@@ -23,6 +23,7 @@ from fuse.base.primitives import Fault
 from fuse.base.raw_source import RawUnit
 from fuse.base.replays import NUMBER_BYTES, Generated, Handwritten
 from fuse.base.settings import current
+from fuse.base.varying import CPU_STAND_IN
 from fuse.ir.flags import fault_at
 from fuse.ir.storage import Buffer, Stored
 
@@ -37,6 +38,7 @@ class Allocation:
     nbytes: int
     contents: bytes | None = None  # what was uploaded to it
     is_written: bool = False  # by a launch
+    is_input: bool = False  # each replay brings its contents
 
 
 class Launch(NamedTuple):
@@ -73,6 +75,7 @@ class Tape:
     def number(self, dtype: DType) -> Stored:
         """Memory for the next run-time number. It is pinned, so that no array makes it its home."""
         self.numbers.append(memory := self.allocate(NUMBER_BYTES))
+        memory.is_input = True
         buffer = Buffer(stand_in_for(self.device), memory, dtype.itemsize, memory.pointer, True)
         buffer.lent = True
         return Stored(buffer, whole(()), dtype)
@@ -97,6 +100,16 @@ class Tape:
             places.append((8 * slot, allocation, offset))
         arguments = struct.pack(f"={len(addresses)}q", *addresses) + scalars
         self.add(Launch(kernel, arguments, places, written))
+
+    def behind(self, memory: Allocation) -> "Tape | None":
+        """The launches that give `memory` its contents; None if those depend on an input."""
+        part, needed = Tape(self.device), {memory}
+        for launch in reversed(self.launches):
+            if not needed.isdisjoint(launch.written):
+                part.launches.insert(0, launch)
+                needed.update([place[1] for place in launch.places])
+        is_raw = any([isinstance(launch.kernel, Handwritten) for launch in part.launches])
+        return None if is_raw or any([each.is_input for each in needed]) else part
 
     def add(self, launch: Launch) -> None:
         self.launches.append(launch)
@@ -126,8 +139,7 @@ class StandIn:
 
     def __init__(self, real: Device) -> None:
         self.real = real
-        # NumPy may work in the memory of a device named "cpu". This is another name for it.
-        self.name = "cpu:0" if real.name == "cpu" else real.name
+        self.name = CPU_STAND_IN if real.name == "cpu" else real.name
         self.description = f"a stand-in for {real.name}"
         self._mapped: list[Any] = []
 
@@ -151,11 +163,12 @@ class StandIn:
         self.tape.find(pointer).contents = host.tobytes()
 
     def download(self, host: Host, pointer: int) -> None:
-        self.tape.find(pointer)
-        refuse(
-            "reads an array's value, or needs a shape that depends on values",
-            "Return the array and read it after the call, or choose with fuse.where",
-        )
+        memory = self.tape.find(pointer)
+        if not cast(Any, current().capture).read_constant(host, memory, pointer - memory.pointer):
+            refuse(
+                "reads an array's value, or needs a shape that depends on values",
+                "Return the array and read it after the call, or choose with fuse.where",
+            )
 
     def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
         """Kernels are compiled once the recording is complete."""

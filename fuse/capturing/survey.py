@@ -12,6 +12,7 @@ import os
 import sys
 import threading
 from collections import deque
+from collections.abc import Container
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from functools import cached_property, partial, partialmethod
@@ -36,7 +37,7 @@ from fuse.base.authorship import is_fuses
 from fuse.base.errors import CaptureError
 from fuse.capturing import access, wrappers
 from fuse.capturing.access import ATTRIBUTE, CELL, FIELD, GLOBAL, INDEX, KEY, MEMBER, RESULT, SLOT
-from fuse.capturing.fingerprints import fingerprint, is_plain
+from fuse.capturing.fingerprints import fingerprint, holds, is_plain
 from fuse.frontend.arrays import Array
 from fuse.functions.philox import PhiloxGenerator
 from fuse.interop.aliases import is_installed, names_in
@@ -108,6 +109,20 @@ class Survey:
             for thing in self.things:
                 if isinstance(thing.value, io.IOBase):
                     self.doubt = f"it may read the file `{thing.name}`"
+
+    def reached_without(self, closed: Container[Thing]) -> set[int]:
+        """The numbers of the things that can be reached without looking into some."""
+
+        def parts(thing: Thing) -> list[Thing]:
+            groups = () if thing in closed else thing.parts.values()
+            return [part for group in groups for part in group.values()]
+
+        found, waiting = set(), [self.arguments, self.function]
+        while waiting:
+            if (thing := waiting.pop()).number not in found:
+                found.add(thing.number)
+                waiting += parts(thing)
+        return found
 
     def _thing(self, value: Any, name: str, is_given: bool) -> Thing:
         thing = self.by_id.get(id(value))
@@ -274,6 +289,8 @@ class Survey:
             thing.kind = "fixed"
             if not is_ours and _wraps_anothers(value):  # as what `functools.cache` gives does
                 self._link(thing, ATTRIBUTE, "__wrapped__", value.__wrapped__)
+        elif hasattr(value, "__dict__") and holds(value, Array):  # as a library built on fuse has
+            self._link_all(thing, FIELD)
         else:
             self._take_fingerprint(thing)
 

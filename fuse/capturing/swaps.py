@@ -96,6 +96,10 @@ class Swaps:
     def unread(self) -> set[Thing]:
         return {thing for thing, now in self.now.items() if type(now) is Log and not now.is_read}
 
+    def take_as_read(self) -> None:
+        for thing in self.unread():
+            self.now[thing].is_read = True
+
     def _entries(self, swapped: bool = False) -> Iterator[tuple[Any, dict[Any, Any]]]:
         """The entries that count, of all that can be written to."""
         for thing in self.survey.things:

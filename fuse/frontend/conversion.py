@@ -147,6 +147,7 @@ def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, devic
     traced = any([array._is_traced for array in inside])
     small = size < max(current().at_once * len(inside), len(inside) + 1)
     plain = dtype is None or supported(np.dtype(dtype))
+    small &= current().capture is None  # or their values would be read
     if traced or (plain and not (small and (target.name == "cpu" or size == len(inside)))):
         pieces = [asarray(item, dtype, device=target.name) for item in nested]
         if all([type(piece) is Array for piece in pieces]):

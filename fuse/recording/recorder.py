@@ -34,8 +34,8 @@ from fuse.base.primitives import (
     Reducer,
 )
 from fuse.base.settings import UNFUSED, current
-from fuse.base.varying import Varying
-from fuse.engine.runtime import to_host
+from fuse.base.varying import CPU_STAND_IN, Varying
+from fuse.engine.runtime import compute, to_host
 from fuse.ir.graph import MAY_FAIL, Node, view_of
 
 # A node, a NumPy scalar, or a Python number, whose type gives way to the others' (NEP 50).
@@ -229,6 +229,11 @@ def check(value: Node, failed: Node, fault: Fault) -> Node:
     The CPU raises now, as NumPy does. A GPU must not be waited for, so there reading anything
     computed from the result raises.
     """
+    if value.device.name == CPU_STAND_IN:  # by itself, so that a replay raises before any write
+        if failed.size:
+            anywhere = inner(reduce(MAX, failed, range(len(failed.shape))))
+            compute([elementwise(CHECK, (anywhere, anywhere), BOOL, fault)])
+        return value
     if value.device.name != "cpu":
         node = inner(elementwise(CHECK, (value, failed), value.dtype, fault))
         node.inherit(frozenset([MAY_FAIL]))
