@@ -14,13 +14,15 @@ from fuse.base.ops import COSTLY
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array, together
 from fuse.frontend.routing import Route, public
+from fuse.functions import correlation, lookups
+from fuse.functions.counting import bincount, histogram
 from fuse.functions.creation import zeros_like
 from fuse.functions.elementwise import where
 from fuse.functions.manipulation import concatenate, diff, pad, stack
 from fuse.functions.views import flip, swapaxes
-from fuse.recording import recorder
 
 __all__ = [
+    "bincount",
     "convolve",
     "correlate",
     "cross",
@@ -46,23 +48,52 @@ _NUMBERS = (int, float, np.integer, np.floating)
 _FLOATS = (FLOAT32, FLOAT64)
 
 
-def routed(name: str) -> Any:
+# The forms that take a table or a filter of any length. A GPU uses them at every size.
+_GENERAL: dict[str, Any] = {
+    **{name: getattr(lookups, name) for name in ("digitize", "interp", "isin", "searchsorted")},
+    **{name: getattr(correlation, name) for name in ("convolve", "correlate")},
+    "bincount": bincount,
+    "histogram": histogram,
+}
+_TRAITS: dict[str, dict[str, Any]] = {
+    "bincount": {"settles": True, "prefers_numpy": lambda args, kwargs: True},
+    "histogram": {"settles": True},
+    "rot90": {"views": True},
+}
+_DIFFERENTIABLE = ("bincount", "convolve", "correlate", "histogram")
+
+
+def routed(name: str, theirs: Any = None) -> Any:
     """The public function, which has NumPy's signature."""
-    compose, theirs = globals()[name], getattr(np, name)
+    theirs = theirs or getattr(np, name)
 
     @wraps(theirs)
     def ours(*args: Any, **kwargs: Any) -> Any:
-        arrays = found((args, kwargs), Array)
-        largest = max([array.size for array in arrays], default=0)
-        if largest < LEAST_SIZE or any([array._is_traced for array in arrays]):
-            return NotImplemented
-        try:
-            result = compose(*args, **kwargs)
-        except (ValueError, OverflowError):
-            return NotImplemented
-        return NotImplemented if result is None else result
+        for form in _forms(name, found((args, kwargs), Array)):
+            try:
+                if (result := form(*args, **kwargs)) is not None:
+                    return result
+            except (ValueError, OverflowError):
+                break
+        return NotImplemented
 
-    return public(Route(ours, theirs, cost=COSTLY, views=name == "rot90"))
+    return public(Route(ours, theirs, cost=COSTLY, **_TRAITS.get(name, {})))
+
+
+def _forms(name: str, arrays: list[Array]) -> list[Any]:
+    """The ways to record a call, best first."""
+    traced = any([array._is_traced for array in arrays])
+    large = max([array.size for array in arrays], default=0) >= LEAST_SIZE and not traced
+    own, general = globals().get(name), _GENERAL.get(name)
+    if general and any([array.device != "cpu" for array in arrays]):
+        if traced and name == "interp":
+            return []
+        # A few taps from the host are written out, which fuses with more.
+        written_out = large and len(arrays) == 1 and name in ("convolve", "correlate")
+        return [own, general] if written_out else [general]
+    if traced and name in _DIFFERENTIABLE:
+        return [general]
+    return [own] if large else []
 
 
 def _short(values: Any, most: int, kinds: str = "iuf") -> Any:
@@ -147,7 +178,7 @@ def correlate(a: Any, v: Any, mode: Any = "valid") -> Any:
     if taps is None or not isinstance(a, Array) or a.ndim != 1:
         return None
     dtype, count = np.result_type(a.dtype, taps.dtype), len(taps)
-    widths = {"valid": (0, 0), "same": (count // 2, (count - 1) // 2), "full": (count - 1,) * 2}
+    widths = correlation.overhangs(count)
     # An infinite tap would make a NaN of the padding.
     if dtype not in _FLOATS or mode not in widths or not np.isfinite(taps).all():
         return None
@@ -191,11 +222,6 @@ def isin(element: Any, test_elements: Any) -> Any:
     return matches
 
 
-def _look_up(table: Array, at: Array) -> Any:
-    """`table[at]`, for int64 positions that are known to be in range."""
-    return Array._new(recorder.gather(table._read(), at._read()))
-
-
 def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     edges = _short(a, MAX_TABLE)
     if edges is None or not isinstance(v, Array) or v.dtype.kind not in "iuf":
@@ -214,7 +240,7 @@ def searchsorted(a: Any, v: Any, side: str = "left") -> Any:
     table = as_array(np.concatenate([edges[:1], edges]), device=v.device)
     for bit in reversed(range(len(edges).bit_length())):
         probe = np.minimum(place + (1 << bit), len(edges))
-        place = where(is_past(_look_up(table, probe)), probe, place)
+        place = where(is_past(lookups.look_up(table, probe)), probe, place)
     return place
 
 
@@ -236,30 +262,8 @@ def interp(x: Any, xp: Any, fp: Any, left: Any = None, right: Any = None) -> Any
         return None
     at = searchsorted(knots[1:], x, "right")
     slope, knot, value = (
-        _look_up(as_array(t, device=x.device), at) for t in (slopes, knots, values)
+        lookups.look_up(as_array(t, device=x.device), at) for t in (slopes, knots, values)
     )
     y = where(x == knot, value, slope * (x - knot) + value)
     y = where(x < knots[0], values[0] if left is None else float(left), y)
     return where(x > knots[-1], values[-1] if right is None else float(right), y)
-
-
-def histogram(a: Any, bins: Any = 10, range: Any = None, density: Any = None) -> Any:
-    """A kernel finds each element's bin, and NumPy counts them."""
-    if not isinstance(a, Array) or a.dtype not in _FLOATS or type(bins) is not int:
-        return None
-    if a.device != "cpu" or (range is not None and not all(type(r) in (int, float) for r in range)):
-        return None
-    edges = np.histogram_bin_edges(a._peek() if range is None else a.dtype.type(0), bins, range)
-    low, high = float(edges[0]), float(edges[-1])
-    # Then the estimate is at most one bin out.
-    if not 64 * float(np.spacing(abs(edges).max())) < (high - low) / bins < 1e300 / bins:
-        return None
-    inside = (a >= edges[0]) & (a <= edges[-1])
-    estimate = (a.astype(FLOAT64) - low) / (high - low) * bins
-    at = np.minimum(where(inside, estimate, 0).astype(INT64), bins - 1)
-    table = as_array(np.append(edges[:-1], a.dtype.type(np.inf)), device="cpu")
-    at = at - (a < _look_up(table, at)) + (a >= _look_up(table, at + 1))
-    bin_of = np.asarray(where(inside, at, bins)).ravel()
-    counts = np.bincount(bin_of, minlength=bins)[:bins]
-    heights = counts / np.diff(edges).astype(float) / counts.sum() if density else counts
-    return as_array(heights, device="cpu"), as_array(edges, device="cpu")

@@ -12,7 +12,7 @@ from fuse.base.varying import Varying
 from fuse.frontend import conversion, exchange, subscripting
 from fuse.frontend.arrays import Array
 from fuse.frontend.routing import Route, public
-from fuse.functions import manipulation, namespace, products, ufuncs, views
+from fuse.functions import compositions, manipulation, namespace, products, ufuncs, views
 from fuse.ir.graph import LOCK
 from fuse.recording.at_once import OPERATORS, PRODUCT, call
 from fuse.recording.indexing import assign
@@ -22,7 +22,7 @@ _NAMESAKES = """
     all any argmax argmin clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat
     round squeeze std sum swapaxes take trace var
 """
-_BY_NUMPY = "argpartition argsort byteswap choose compress getfield partition put searchsorted"
+_BY_NUMPY = "argpartition argsort byteswap choose compress getfield partition put"
 _BY_NUMPY += " setfield sort dump dumps"
 
 
@@ -191,6 +191,7 @@ for _name, _value in {
     "copy": public(Route(copy, np.ndarray.copy, ordered=True)),
     "astype": public(Route(astype, np.ndarray.astype, ordered=True)),
     "fill": public(Route(fill, np.ndarray.fill, writes=True, reads=False)),
+    "searchsorted": compositions.routed("searchsorted", np.ndarray.searchsorted),
     "conj": conjugate,
     "conjugate": conjugate,
     "resize": resize,

@@ -1,4 +1,4 @@
-"""`tile` and `repeat`, which are broadcasts with their axes merged."""
+"""`tile` and `repeat`: broadcasts with their axes merged, or with uneven counts, a gather."""
 
 import operator
 from typing import Any
@@ -8,11 +8,15 @@ from numpy.lib.array_utils import normalize_axis_index
 
 from fuse.base.elements import INT64
 from fuse.base.layout import Shape, as_shape
+from fuse.base.nesting import found
 from fuse.base.primitives import COPY
+from fuse.engine.paths import numpy_may_help
 from fuse.frontend.arrays import Array
-from fuse.frontend.conversion import as_array
+from fuse.frontend.conversion import as_array, together
 from fuse.functions import views
-from fuse.recording import recorder
+from fuse.recording import gathers, recorder, searches
+from fuse.recording.evaluation import evaluate
+from fuse.recording.transfer import from_host
 
 
 def tile(A: Any, reps: Any) -> Array:
@@ -40,18 +44,39 @@ def _repeated(a: Array, counts: Shape, each: bool) -> Array:
     return Array._array(recorder.finish_as(node, shape))
 
 
-def repeat(a: Any, repeats: Any, axis: Any = None) -> Array:
+def repeat(a: Any, repeats: Any, axis: Any = None) -> Any:
     """Repeat each element along `axis`, or of the flattened array."""
-    array = as_array(a)
+    array = together([a, *found(repeats, Array)])[0]
     if axis is None or not array.ndim:
         array, axis = views.reshape(array, array.size), axis or 0
     axis = normalize_axis_index(axis, array.ndim)
-    extent, counts = array.shape[axis], np.asarray(repeats)
+    counts = as_array(repeats) if found(repeats, Array) else np.asarray(repeats)
     if counts.size != 1:
-        counts = counts.astype(INT64, casting="same_kind" if counts.size else "unsafe")
-        picked: Array = array[(slice(None),) * axis + (np.repeat(np.arange(extent), counts),)]
-        return picked
+        return _uneven(array, counts, axis)
     count = operator.index(counts.item())
     if count < 0:
         raise ValueError("negative dimensions are not allowed")
     return _repeated(array, tuple(count if k == axis else 1 for k in range(array.ndim)), each=True)
+
+
+def _uneven(a: Array, counts: Any, axis: int) -> Any:
+    """With a count for each element along `axis`. NumPy answers for counts that it would refuse."""
+    extent, device = a.shape[axis], a._device
+    if counts.shape != (extent,) or not (np.can_cast(counts.dtype, INT64) or not extent):
+        return NotImplemented
+    if numpy_may_help(device) and not a._is_traced:
+        return NotImplemented  # it copies runs, which is quicker than a gather
+    if device.name == "cpu" or not extent:
+        at = from_host(np.repeat(np.arange(extent), np.asarray(counts, INT64)), device)
+    else:
+        ends = counts.cumsum(dtype=INT64)
+        facts = np.stack([ends[-1], counts.min()])  # read together, since the shape needs them
+        evaluate(found((ends, facts), Array))
+        total, least = facts.tolist()
+        if least < 0:
+            raise ValueError("repeats may not contain negative values.")
+        places = recorder.iota(as_shape(total), device)
+        at = searches.search(as_array(ends, device=a.device)._read(), places, right=True)
+    shape = (*a.shape[:axis], at.size, *a.shape[axis + 1 :])
+    at = recorder.reshape(at, at.shape + (1,) * (a.ndim - axis - 1))
+    return Array._array(gathers.take_along(a, {axis: at}, shape))

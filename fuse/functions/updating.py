@@ -11,12 +11,16 @@ from fuse.base.layout import broadcast_shapes
 from fuse.base.nesting import found
 from fuse.base.ops import Op
 from fuse.base.primitives import COMBINED
+from fuse.base.varying import Varying
 from fuse.engine.paths import numpy_may_help
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array
 from fuse.frontend.routing import Route
 from fuse.ir.graph import Node
 from fuse.recording import advanced, indexing, recorder, scatters
+
+# From this many updates, fusing them with their values beats NumPy's quick loops.
+WORTH_FUSING = 1 << 20
 
 
 def route(op: Op) -> Route:
@@ -44,7 +48,7 @@ def _is_flat(args: Any, kwargs: Any) -> bool:
     if len(args) != 3 or getattr(args[0], "ndim", 0) != 1:
         return False
     b = args[2]
-    return bool(getattr(b, "dtype", type(b)) == args[0].dtype)
+    return bool(args[0].dtype == getattr(b, "dtype", type(b)))
 
 
 def at(op: Op, a: Any, indices: Any, b: Any = None, /) -> Any:
@@ -88,6 +92,8 @@ def _values(b: Any, a: Array) -> Any:
     """A node or a NumPy scalar. Here a Python number has a type of its own, as in NumPy."""
     if b is None:
         return a.dtype.type(0)
+    if isinstance(b, Varying):
+        return b.node()
     if not found(b, Array):
         b = np.asarray(b)
         if not supported(b.dtype):
@@ -118,6 +124,8 @@ def _kernel_wins(op: Op, a: Array, indices: Any, b: Any, loop: list[DType]) -> b
         or a.dtype.char in "?e"
         or not (loop[0] == a.dtype or wraps or widens)
     ):
+        return False
+    if _is_flat((a, indices, b), {}) and _updates((a, indices), {}) < WORTH_FUSING:
         return False
     return has_loops(a.dtype, loop[0])
 

@@ -55,7 +55,7 @@ def _check_mask(mask: Any, shape: Shape, first: int) -> None:
 
 
 def in_range(item: Any, extent: int, axis: int, beside: Handle) -> Node:
-    """An integer index as a node in [0, extent). It is checked now, unless it is on a GPU."""
+    """An integer index as a node in [0, extent). It is checked now, or on a GPU as it is used."""
     if type(item) is not Node:
         host = np.asarray(item).astype(INT64, copy=False)
         node = from_host(host, beside._device)
@@ -67,10 +67,10 @@ def in_range(item: Any, extent: int, axis: int, beside: Handle) -> Node:
         node = recorder.inner(recorder.cast(item, INT64)) if item.dtype != INT64 else item
         if not item.size or (item.dtype.kind == "u" and extent >> 8 * item.dtype.itemsize):
             return node  # a full lookup table has a place for every index
-        if item.device.name != "cpu":
-            return gathers.checked_index(item, extent, axis)
         low, high = range_of(node)
         if low < -extent or high >= extent:
+            if item.device.name != "cpu":
+                return gathers.checked_index(item, extent, axis)
             host = to_host(item).astype(INT64, copy=False)
             low, high = int(host.min()), int(host.max())
     if node.size and (low < -extent or high >= extent):

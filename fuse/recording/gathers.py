@@ -10,7 +10,8 @@ from fuse.base.backend import Device
 from fuse.base.elements import INT64
 from fuse.base.errors import GradientError
 from fuse.base.layout import Shape, View, broadcast, span, whole
-from fuse.base.primitives import CUSTOM, LOAD, MAX, PLACE, SELECT, SUM, Fault
+from fuse.base.ops import OPS
+from fuse.base.primitives import CUSTOM, LOAD, PLACE, SCATTER, SELECT, SUM, Combining, Fault
 from fuse.engine.paths import numpy_may_help
 from fuse.engine.runtime import compute, stored_copy, to_host
 from fuse.engine.writes import write_at
@@ -163,19 +164,14 @@ def put(cell: Cell, at: Node, values: Any) -> None:
 def _last_writers(at: Node, size: int) -> Node:
     """Which elements of `at` are the last with their position.
 
-    Threads race to leave their number at the position. Those with a higher number than the one
-    left try again, so no atomic operation is needed and the outcome is always the same.
+    Threads race to leave their number at the position, and then raise it to the greatest. So only
+    the positions that are written need a value in the table.
     """
     number = recorder.iota(at.shape, at.device)
     table = allocate(at.device, (size,), INT64)
-    trying: Any = np.True_
-    while True:
-        write_at(table, recorder.scatter(at, number, trying, size))
-        left = recorder.gather(load(table), at)
-        compute([left])
-        trying = recorder.step("greater", number, left)
-        if not to_host(recorder.reduce(MAX, trying, range(len(at.shape)))).item():
-            return recorder.step("equal", number, left)
+    for how in (None, Combining(OPS["maximum"], INT64)):
+        write_at(table, recorder.with_line(SCATTER, (at, number, np.True_), (size,), INT64, how))
+    return recorder.step("equal", number, recorder.gather(load(table), at))
 
 
 def _put_back(cotangent: Any, at: Node) -> tuple[Any, Any]:

@@ -43,12 +43,13 @@ _RULES: dict[str, Callable[..., Range | None]] = {
     "remainder": lambda x, y: (0, y[1] - 1) if y[0] > 0 else None,
     "bitwise_and": lambda x, y: (0, y[1]) if y[0] >= 0 else None,
     "where": lambda test, x, y: (min(x[0], y[0]), max(x[1], y[1])),
+    "search": lambda table, values, low, high, right: (low[0], high[1]),
     **dict.fromkeys(["cast", "copy", "view", "roll", "gather", "select"], _same),
 }
 
 
 def range_of(root: Node) -> Range:
-    """For an integer node on the CPU that is not empty."""
+    """For an integer node that is not empty. Of data on a GPU, only the type is known."""
     ranges: dict[Node, Range] = {}
 
     def behind(node: Node) -> list[Node]:
@@ -62,7 +63,8 @@ def range_of(root: Node) -> Range:
 
     for node in post_order([root], behind):
         found, widest = None, _of_type(node)
-        if node.dtype.kind not in "iu" or not node.size:
+        unread = node.op is LOAD and node.device.name != "cpu"
+        if node.dtype.kind not in "iu" or not node.size or unread:
             pass
         elif node.op is LOAD:
             found = int(node.data.host.min()), int(node.data.host.max())

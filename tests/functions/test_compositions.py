@@ -48,7 +48,7 @@ def test_recorded_like_numpy(name):
         lambda x: np.digitize(x, [1, 0, -1]),
         lambda x: np.interp(x, [0, 1], [0, np.inf]),
         lambda x: np.convolve(x, [1, np.inf]),
-        lambda x: np.histogram(x, 5, weights=x),
+        lambda x: np.histogram(x, "auto"),
         lambda x: np.isin(x, [1], invert=True),
     ],
 )
