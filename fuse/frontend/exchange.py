@@ -21,7 +21,9 @@ from fuse.base.placement import get_device
 from fuse.base.settings import current
 from fuse.frontend.arrays import Array
 from fuse.ir.graph import LOCK
+from fuse.ir.storage import Stored, allocate
 from fuse.recording.handle import through_lenses
+from fuse.recording.transfer import share_host
 
 _CPU = (1, 0)
 _DEVICE_TYPES = {"cpu": 1, "cuda": 2, "rocm": 10}
@@ -203,7 +205,8 @@ def _is_read_only(capsule: Any, source: Any, device: Any) -> bool:
     return bool(interface and interface["data"][1])
 
 
-def _from_dlpack(source: Any) -> Any:
+def _received(source: Any) -> tuple[Host, Any]:
+    """The description of `source`'s memory, which keeps it alive, and its device."""
     device: Any = get_device(_named(source.__dlpack_device__()))
     order = {} if device.name == "cpu" else {"stream": device.stream}
     try:
@@ -219,10 +222,43 @@ def _from_dlpack(source: Any) -> Any:
     finally:
         field[:] = real
     data = host.ctypes.data, read_only  # not every NumPy 2 passes this on
-    host = _described(host.__array_interface__ | {"data": data}, host)
+    return _described(host.__array_interface__ | {"data": data}, host), device
+
+
+def _from_dlpack(source: Any) -> Any:
+    host, device = _received(source)
     if device.name == "cpu" and not host.flags.aligned:
         return host
     return _borrowed(host, device)
+
+
+def lent(stored: Stored) -> Any:
+    """A GPU's data, for a library that only reads it, on our stream, before fuse next runs."""
+    view, size, device = stored.view, stored.dtype.itemsize, stored.buffer.device
+    interface = {
+        "shape": view.shape,
+        "strides": tuple(stride * size for stride in view.strides),
+        "typestr": stored.dtype.str,
+        "data": (stored.pointer, False),
+    }
+    where = dlpack_device(SimpleNamespace(device=device.name))
+
+    def export(*, max_version: Any = None, **options: Any) -> Any:
+        capsule = _described(interface, stored.buffer.owner).__dlpack__(max_version=max_version)
+        _device_field(capsule)[:] = where
+        return capsule
+
+    return SimpleNamespace(__dlpack__=export, __dlpack_device__=lambda: where)
+
+
+def taken_over(source: Any) -> Stored:
+    """A GPU's array that nothing else refers to, from a pool that reuses it only on our stream."""
+    host, device = _received(source)
+    if not host.size:
+        return allocate(device, host.shape, checked(host.dtype))
+    stored, view = share_host(host, device)
+    stored.buffer.pinned = False
+    return stored.part(view)
 
 
 def cuda_array_interface(array: Any) -> dict[str, Any]:

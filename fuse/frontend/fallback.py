@@ -1,7 +1,8 @@
 """The one route through NumPy, for a call that fuse does not record.
 
 On the CPU NumPy gets the arrays' own memory, so whatever it writes, keeps or returns a view of
-behaves as it would without fuse. From a GPU it gets copies, and those that change are written back.
+behaves as it would without fuse. On a GPU, CuPy answers if it can (`vendor`). Otherwise NumPy gets
+copies, and those that change are written back.
 """
 
 import warnings
@@ -99,6 +100,15 @@ class Call:
         if self.traced and not self.is_closed:
             raise self._loss()
         evaluate(self.arrays)  # together, so that they share kernels
+        gpu = next((array._device for array in self.arrays if array.device != "cpu"), None)
+        cure = "Under grad, pass it fuse.stop_gradient(x), so that CuPy may run it"
+        if gpu and not self.traced:
+            from fuse.frontend import vendor  # which imports much of NumPy
+
+            try:
+                return vendor.run(function, self.args, self.kwargs, gpu)
+            except vendor.Declined as declined:
+                cure = str(declined)
         args, kwargs = mapped(lambda a: self._lend(a, writes), (self.args, self.kwargs), Array)
         if self.traced and self.hosts:  # copies, to see whether a value would leave the graph there
             spares = {id(host): host.copy("K") for host in self.hosts}
@@ -111,8 +121,8 @@ class Call:
                     array._write(self._node(host, array._device))
         if self.traced and any([spares[id(h)].tobytes() != h.tobytes() for h in self.hosts]):
             raise self._loss()
-        if self.name and any([array.device != "cpu" for array in self.arrays]):
-            _warn_of_round_trips(self.name)
+        if self.name and gpu:
+            _warn_of_round_trips(self.name, cure)
         return self.finish(result)
 
     def _lend(self, array: Array, writes: bool) -> Any:
@@ -215,13 +225,13 @@ def _as_view(host: Host, array: Array, given: Host) -> Any:
     return composed and array._view(composed, host.flags.writeable)
 
 
-def _warn_of_round_trips(name: str) -> None:
+def _warn_of_round_trips(name: str, cure: str) -> None:
     global _warned
     if not _warned:
         _warned = True
         file, _, line = user_line().rpartition(":")
         message = (
-            f"{name} has no kernel, so its arrays went from the GPU to NumPy and back. This is "
-            "reported once; fuse.stats().fallbacks counts every such call"
+            f"{name} has no kernel, so its arrays went from the GPU to NumPy and back. {cure}. "
+            "This is reported once; fuse.stats().fallbacks counts every such call"
         )
         warnings.warn_explicit(message, RuntimeWarning, file, int(line))

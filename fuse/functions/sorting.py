@@ -41,7 +41,7 @@ def argsort(
     if descending:
         backwards = argsort(flip(a, axis), axis, kind, order, stable=stable)
         return backwards.shape[axis or 0] - 1 - flip(backwards, axis)
-    if stable is None and kind is None and order is None:
+    if stable is None and kind is None and order is None and getattr(a, "device", "cpu") == "cpu":
         return _STABLE_ARGSORT(a, axis)
     stable = True if stable is None and kind is None else stable
     return _ARGSORT(a, axis, kind, order, stable=stable)
