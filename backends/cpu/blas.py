@@ -27,16 +27,22 @@ def blas(code: Code, problem: Problem) -> tuple[Layout, Problem] | Refusal:
     """The matrices, and the problem in which the last operand is where BLAS writes."""
     if code.operands[0].dtype.char not in BLAS_TYPES:
         return Refusal(f"BLAS has no product of {code.operands[0].dtype}")
-    if not _writes_output(code, problem):
-        kept = problem.shape[: len(problem.shape) - problem.reduced]
-        scratch = whole(kept).strides + (0,) * problem.reduced
-        problem = problem._replace(strides=(*problem.strides, scratch))
+    problem = with_sums(code, problem)
     layout = as_matrices(problem, layout_of(problem))
     if layout is None:
         return Refusal("the factors are not matrices")
     if not all(pitch(x, y, slot) or pitch(y, x, slot) for x, y, slot in _matrices(layout)):
         return Refusal("a matrix has no contiguous axis")
     return layout, problem
+
+
+def with_sums(code: Code, problem: Problem) -> Problem:
+    """The problem in which the last operand takes the sums: an output, or else scratch memory."""
+    if _writes_output(code, problem):
+        return problem
+    kept = problem.shape[: len(problem.shape) - problem.reduced]
+    scratch = whole(kept).strides + (0,) * problem.reduced
+    return problem._replace(strides=(*problem.strides, scratch))
 
 
 def _writes_output(code: Code, problem: Problem) -> bool:

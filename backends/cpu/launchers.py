@@ -14,7 +14,8 @@ from . import blas, loops, modules, paths, products, runtime, scatters
 from .compiler import find_compiler
 from .cores import usable_cores
 from .library import Library
-from .plan import Blueprint, pack, pack_head, shuffled_sizes
+from .plan import pack, pack_head, shuffled_sizes
+from .product_launchers import Product, ready_made_products
 from .routines import choose
 
 
@@ -48,26 +49,21 @@ def _plain_or_compiled(needs: "_Needs") -> Launcher:
 def _prepare_product(device: Device, code: Code, problem: Problem) -> Launcher:
     if not isinstance(matrices := blas.blas(code, problem), Refusal):
         return blas.launcher(device, code, *matrices)
-    blocking, kernel = product_kernel(code, problem)
-    needed = [modules.runtime(find_compiler()), kernel]
-    shared_runtime, library = modules.load(needed)
-    run = runtime.entry(shared_runtime, "fuse_launch_items")
-    stages = products.pack_stages(code, problem, blocking, library.address(ENTRY_POINT))
-    pack_addresses = _address_packer(len(code.operands) + code.tables)
-    most, shared = min(blocking.threads, usable_cores()), blocking.shared_bytes
-    own = products.workspace_bytes(code)
+    product = Product(code, problem)
+    if current().wait_for_compiler or product.kernel.compiled():
+        return product.compiled_launcher(device)
+    obstacle, lacking = _product_obstacle(product)
+    if obstacle:
+        launcher = product.compiled_launcher(device)
+        paths.build_later(lacking)
+        return launcher
+    return product.interim_launcher(device)
 
-    def launch(
-        addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
-    ) -> None:
-        threads = min(threads or most, most)
-        memory = device.allocate(threads * own + shared)
-        head = struct.pack("=2q", memory.pointer, threads)
-        counters.launches += 1
-        for stage in stages:
-            run(head + stage, pack_addresses(*addresses) + scalars, threads)
 
-    return launch
+def _product_obstacle(product: Product) -> tuple[str, list[modules.Module]]:
+    obstacle, lacking = product.obstacle()
+    reason, more = _Needs(*product.epilogue).obstacle() if product.epilogue else ("", [])
+    return reason or obstacle, lacking + more
 
 
 class _Needs:
@@ -127,7 +123,7 @@ class _Needs:
 def modules_of(code: Code, problem: Problem) -> list[modules.Module]:
     """The libraries of a compiled launch that is not through BLAS."""
     if code.family == "product":
-        return [product_kernel(code, problem)[1], modules.runtime(find_compiler())]
+        return [Product(code, problem).kernel.module, modules.runtime(find_compiler())]
     return _Needs(code, problem).all()
 
 
@@ -152,7 +148,7 @@ def compile_for(code: Code, problem: Problem, target: str) -> Compiled:
     if code.family != "product":
         kernel = _Needs(code, problem).all()[0]
     elif isinstance(matrices := blas.blas(code, problem), Refusal):
-        kernel = product_kernel(code, problem)[1]
+        kernel = Product(code, problem).kernel.module
     else:
         return compile_for(*blas.epilogue(code, matrices[1]), target)
     return Compiled(kernel.build(), "", "")
@@ -162,6 +158,7 @@ def build_loops() -> None:
     compiler = find_compiler()
     wanted = [modules.runtime(compiler), modules.plain(compiler)]
     wanted += [modules.shuffler(compiler, size) for size in (1, 2, 4, 8)]
+    wanted += ready_made_products(compiler)
     modules.load(
         wanted + [modules.ready_made(compiler, g) for g in loops.GROUPS if loops.members(g)]
     )
@@ -183,20 +180,25 @@ def has_loops(types: Sequence[str]) -> bool:
 def path_of(code: Code, problem: Problem) -> tuple[str, str]:
     if code.family == "product":
         if isinstance(matrices := blas.blas(code, problem), Refusal):
-            return "compiled", "a product has no ready-made loops"
+            product = Product(code, problem)
+            return _path_of(product.kernel, lambda: _product_obstacle(product)[0])
         if code.plain:
             return "BLAS", "it needs no kernel"
         code, problem = blas.epilogue(code, matrices[1])
-    if current().wait_for_compiler:
-        return "compiled", "wait_for_compiler is set"
     needs = _Needs(code, problem)
     kernel = needs.kernel()
-    if not kernel.stand_in and modules.is_cached(kernel.module):
+    return _path_of(kernel, lambda: kernel.obstacle(needs.shared)[0])
+
+
+def _path_of(kernel: paths.Kernel, obstacle: Callable[[], str]) -> tuple[str, str]:
+    if current().wait_for_compiler:
+        return "compiled", "wait_for_compiler is set"
+    if not kernel.is_interim and modules.is_cached(kernel.module):
         return "compiled", "its kernel is ready"
-    if kernel.stand_in and kernel.compiled():
+    if kernel.is_interim and kernel.compiled():
         return "compiled", f"its kernel is ready; launches on the plain path: {kernel.launches:,}"
-    obstacle, _ = kernel.obstacle(needs.shared)
-    return ("compiled", obstacle) if obstacle else ("plain", kernel.status())
+    reason = obstacle()
+    return ("compiled", reason) if reason else ("plain", kernel.status())
 
 
 def launch_settings(code: Code, problem: Problem, target: str) -> dict[str, object]:
@@ -219,10 +221,3 @@ def _routine_settings(code: Code, problem: Problem) -> dict[str, object]:
         "threads": min(routine.threads, usable_cores()),
         "streaming stores": routine.stream,
     }
-
-
-def product_kernel(code: Code, problem: Problem) -> tuple[products.Blocking, modules.Module]:
-    compiler = find_compiler()
-    blocking = products.packed(code, problem, compiler.vector_bytes)
-    options = products.options(code, problem, blocking)
-    return blocking, modules.kernel(compiler, code, Blueprint(blocking.tile.lanes), *options)

@@ -27,7 +27,9 @@ HOT_SHARE = 1 / 8
 MAX_ABANDONED, PATIENCE = 2, 1.0
 LONGEST_WAIT = 5.0  # seconds, for one compile
 SLOWDOWN = 2  # a guess at the plain path's time over a kernel's, for the number of threads
+PRODUCT_EFFORT = 4
 MAX_KERNELS = 512
+NOT_BUILT = "the ready-made loops for it are not built yet"
 
 _kernels: dict[object, "Kernel"] = {}
 _waited = 0.0
@@ -44,16 +46,18 @@ class StandIn(NamedTuple):
 class Kernel:
     """A kernel that may not be compiled yet, and the plain program that stands in for it."""
 
-    def __init__(self, compiler: Compiler, code: Code, blueprint: Blueprint) -> None:
+    def __init__(self, compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> None:
         self.compiler, self.code, self.blueprint = compiler, code, blueprint
-        self.module = modules.kernel(compiler, code, blueprint)
+        self.module = modules.kernel(compiler, code, blueprint, *more)
         self.library: Library | None = None
         self.job: Job | None = None
         self.launches = 0  # on the plain path
         # A compile's time, in units of the smallest kernel's.
         self.effort = 1 + code.accumulators + code.cost / 100
+        self.effort += PRODUCT_EFFORT * (code.family == "product")
         self.record = history.Record()
         self.stand_in: StandIn | None = None
+        self.is_interim = False  # it has been given to the plain path
 
     def obstacle(self, shared: Sequence[modules.Module]) -> tuple[str, list[modules.Module]]:
         """Why the plain path cannot be taken, if so, and the libraries that it lacks for that."""
@@ -69,16 +73,20 @@ class Kernel:
             if not lacking:
                 address = partial(modules.loop_address, self.compiler)
                 program = listing.assemble(self.blueprint, self.compiler.vector_bytes, address)
-                self.record = history.record(self.module.recipe().name)
+                self.start_interim()
                 self.stand_in = StandIn(modules.load(needed)[0].address(ENTRY_POINT), *program)
-        return "the ready-made loops for it are not built yet" if lacking else "", lacking
+        return NOT_BUILT if lacking else "", lacking
+
+    def start_interim(self) -> None:
+        if not self.is_interim:
+            self.record, self.is_interim = history.record(self.module.recipe().name), True
 
     def compiled(self) -> Library | None:
         """Its library, if that is there. The disk is searched only until it has a stand-in."""
         if self.library is None and self.job:
             self.library = self.job.library
         if self.library is None:
-            self.library = (modules.loaded if self.stand_in else modules.find)(self.module)
+            self.library = (modules.loaded if self.is_interim else modules.find)(self.module)
         return self.library
 
     @property
@@ -107,10 +115,10 @@ class Kernel:
         return f"it has run for {spent}, and is compiled after {needed}"
 
 
-def kernel_for(compiler: Compiler, code: Code, blueprint: Blueprint) -> Kernel:
-    key = compiler, code.key, blueprint
+def kernel_for(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> Kernel:
+    key = compiler, code.key, blueprint, more
     if (kernel := _kernels.get(key)) is None:
-        kernel = _kernels[key] = Kernel(compiler, code, blueprint)
+        kernel = _kernels[key] = Kernel(compiler, code, blueprint, *more)
         if len(_kernels) > MAX_KERNELS:
             _kernels.pop(next(iter(_kernels.copy())), None)
     return kernel

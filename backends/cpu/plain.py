@@ -8,13 +8,14 @@ from enum import IntEnum
 from fuse.base.backend import STATE_BYTES, Code, Statement
 
 from ..common.planning import Refusal, ceil_div
-from .loops import COMBINE, SIZES, Loop, is_ready_made
+from .loops import COMBINE, DRAW, SIZES, SOURCE, Loop, is_ready_made
 from .plan import Blueprint
 
 VALUE_BYTES = 24 << 10  # for the values of one chunk: most of an L1 cache
 # In elements. With fewer, calling a loop would cost as much as running it.
 MIN_CHUNK, MAX_CHUNK = 256, 2048
 SPAN_BYTES = 24
+FAST_MATH = "with fast_math the compiler decides how it rounds"
 
 
 class Kind(IntEnum):
@@ -63,7 +64,7 @@ class _RefusedError(Exception):
 
 def translate(code: Code) -> "Listing | Refusal":
     if code.fast_math:
-        return Refusal("with fast_math the compiler decides how it rounds")
+        return Refusal(FAST_MATH)
     if not code.statements:
         return Refusal("it was given only as source")
     try:
@@ -202,6 +203,8 @@ class Listing:
                 args[1] = self._copy(args[1])
             return self._emit(Kind.SCATTER, "", args, place, sized=args[1].type)
         args = [self._lanes(name) for name in names[: len(names) - by_value]]
+        if function.startswith(DRAW):
+            args[1:4] = [self._emit(Kind.APPLY, "u64", args[1:4], loop=SOURCE)]
         if by_value:
             args.append(self._scalar(names[-1], Kind.FIELD))
         loop = Loop(function, (result, *[arg.type for arg in args]), by_value)

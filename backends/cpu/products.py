@@ -105,23 +105,40 @@ def packed(code: Code, problem: Problem, vector_bytes: int) -> Blocking:
     return min(choices, key=lambda blocking: blocking.nanoseconds)
 
 
+def in_same_order(code: Code, problem: Problem, other: Blocking, vector_bytes: int) -> Blocking:
+    """A blocking that sums as `other` does, with one of two tiles, and operand 0 along the rows.
+
+    A sum's order depends only on its pieces, its panels, and whether lanes lie along it.
+    """
+    layout = layout_of(problem)
+    layout = layout.transposed() if layout.row_factor else layout
+    is_exact = code.operands[0].dtype.kind in "biu"
+    method = Method.DOTS if other.tile.method is Method.DOTS and not is_exact else Method.PACKED
+    own = _blocking(code, layout, vector_bytes, method, any_height=True)
+    if is_exact:
+        return own
+    summed = Blocks(layout.summed, other.blocks[3].length)
+    return own._replace(blocks=(*own.blocks[:3], summed), terms=other.terms)
+
+
 def _even(extent: int, most: int, unit: int) -> int:
     """The length of equal blocks that are multiples of `unit`."""
     units = ceil_div(extent, unit)
     return ceil_div(units, ceil_div(units, max(most // unit, 1))) * unit
 
 
-def _blocking(code: Code, layout: Layout, vector_bytes: int, method: Method) -> Blocking:
+def _blocking(
+    code: Code, layout: Layout, vector_bytes: int, method: Method, any_height: bool = False
+) -> Blocking:
     dots, stacked = method is Method.DOTS, method is Method.STACKED
     size, parts = total_bytes(code), 1 + (code.operands[0].dtype.kind == "c")
     lanes = vector_bytes * parts // size
     batch, height, width, length = (group.size for group in layout.groups)
-    if height < 3 or stacked:
+    if (height < 3 and not any_height) or stacked:
         tile = Tile(1, 3 if dots else 4 // parts, lanes, method)
     else:
-        tile = Tile(
-            (8 if vector_bytes == 64 and height > 4 else 4) // parts, 4 - parts, lanes, method
-        )
+        tall = vector_bytes == 64 and height > 4 and not any_height
+        tile = Tile((8 if tall else 4) // parts, 4 - parts, lanes, method)
     most_rows, unit = MAX_ROWS_BYTES // size, tile.vectors * lanes
     if dots:  # each total is a vector
         columns = _even(width, min(most_rows, 2 * MAX_LINES // lanes), unit)

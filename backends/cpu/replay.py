@@ -22,6 +22,7 @@ from ..common.replays import in_batches
 from . import blas, launchers, modules, products, runtime
 from .compiler import find_compiler
 from .cores import usable_cores
+from .product_launchers import Product
 
 # Up to these sizes, a call through Python costs more than its better method gains.
 MOST_MULTIPLIES = 1 << 18  # in a product, which BLAS would do
@@ -101,7 +102,8 @@ class _Packed:
         self.calls.extend([_entry("fuse_launch"), plan, arguments, threads])
 
     def add_product(self, code: Code, problem: Problem, launch: Noted) -> None:
-        blocking, kernel = launchers.product_kernel(code, problem)
+        product = Product(code, problem)
+        blocking, kernel = product.blocking, product.kernel.module
         address = modules.load([kernel])[0].address(ENTRY_POINT)
         threads = min(self.threads or blocking.threads, blocking.threads, usable_cores())
         size = threads * products.workspace_bytes(code) + blocking.shared_bytes

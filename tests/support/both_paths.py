@@ -1,14 +1,17 @@
 """Running the same launches on the CPU's plain path and on its compiled one."""
 
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
-from fuse_backends.cpu import modules, paths
+from fuse_backends.common.planning import Refusal
+from fuse_backends.cpu import blas, modules, paths
 from fuse_backends.cpu.device import Cpu
 from fuse_backends.cpu.launchers import _Needs
+from fuse_backends.cpu.product_launchers import Product
 
 import fuse
+from fuse.base.elements import NARROW
 
 
 class _NeverCompiled(paths.Kernel):
@@ -24,17 +27,31 @@ class Switch:
 
     def __init__(self, monkeypatch):
         self.plain, self.plain_launches, self.refusals, self.routines = False, 0, set(), set()
+        self.products = set()  # each method, and whether its sums were in pieces
         usual = Cpu.prepare
 
         def prepare(device, code, problem):
-            if code.family == "product":
+            is_product = code.family == "product"
+            if is_product and not isinstance(blas.blas(code, problem), Refusal):
                 return usual(device, code, problem)
+            make = partial(self._plain_product, device) if is_product else self._plain_launcher
             compiled = cache(lambda: usual(device, code, problem))
-            plain = cache(lambda: self._plain_launcher(code, problem))
+            plain = cache(lambda: make(code, problem))
             return lambda *args: ((self.plain and plain()) or compiled())(*args)
 
         monkeypatch.setattr(Cpu, "prepare", prepare)
         monkeypatch.setattr(Cpu, "compile_ahead", lambda device, kernels: None)
+
+    def _plain_product(self, device, code, problem):
+        product = Product(code, problem)
+        launcher = product.plain_launcher(device)
+
+        def launch(*args):
+            self.plain_launches += 1
+            self.products.add((product.blocking.tile.method.name, product.blocking.pieces > 1))
+            launcher(*args)
+
+        return launch
 
     def _plain_launcher(self, code, problem):
         needs = _Needs(code, problem)
@@ -80,6 +97,8 @@ def _read(results):
 def _bits(values):
     """Which NaN an operation gives is up to the compiler, so all count as one."""
     values = values.ravel()
+    if values.dtype in NARROW:
+        values = values.astype(np.float32)
     if values.dtype.kind in "fc":
         values = values.view(values.real.dtype)
         values = np.where(np.isnan(values), np.nan, values)

@@ -154,6 +154,65 @@ def test_a_product_has_a_plain_epilogue(switch):
         )
 
 
+def test_products_are_summed_in_the_same_order(switch):
+    rng = np.random.default_rng(0)
+
+    def stored(*shape, dtype="f4"):
+        return fuse.asarray(noise(rng, shape, dtype))
+
+    x, w, each, long = stored(2, 5, 19, 21), stored(7, 5, 3, 3), stored(5, 1, 3, 3), stored(6, 9000)
+    a, z, n = stored(70, 1400), stored(12, 80, dtype="c8"), stored(33, 50, dtype="i8")
+    tall = stored(2500, 96)
+
+    def products():
+        y, pullback = fuse.vjp(lambda x, w: fuse.conv2d(x, w, stride=2, padding=1), x, w)
+        updated = a[:, :70].copy()
+        updated[1:] += a[1:, ::2] @ a[:, ::2].T
+        return [
+            *(fuse.tanh(y).astype("f8"), *pullback(y), fuse.conv2d(x, each, padding=1, groups=5)),
+            *(long[:2, ::2] @ long[:, ::2].T, (z[:, ::2] @ z[:9, 1::2].T).T.copy()),
+            *(updated, n @ n.T, tall[:, ::2].T @ tall[:, 1::2]),
+        ]
+
+    switch.compare(products)
+    assert switch.products >= {("PACKED", True), ("STACKED", False), ("DOTS", True)}
+
+
+def test_draws(switch):
+    def draws():
+        rng, spans = fuse.random.philox(3, stream=2**40, counter=2**64 - 9), fuse.arange(1, 1004)
+        shapes = rng.random, rng.standard_normal, rng.standard_exponential
+        return [
+            *(draw(1003, dtype) for draw in shapes for dtype in ("f4", "f8")),
+            *(rng.integers(3 << 30, size=1003, dtype="u4"), rng.integers(spans << 53)),
+            rng.random((37, 41)).T[::-1].sum(1),
+        ]
+
+    switch.compare(draws)
+
+
+@pytest.mark.parametrize("dtype", ["i1", "u2", "i4", "u8"])
+def test_integer_helpers(switch, dtype):
+    x = fuse.asarray(np.resize(samples(np.dtype(dtype)), 303))
+    pairs = [fuse.saturating_add, fuse.saturating_subtract, fuse.multiply_high]
+    pairs += [fuse.dot4] * (dtype == "i4")
+    counts = fuse.leading_zeros, fuse.trailing_zeros
+    switch.compare(lambda: [f(x, x[::-1]) for f in pairs] + [f(x) for f in counts])
+
+
+def test_narrow_floats(switch):
+    dtype = pytest.importorskip("ml_dtypes").bfloat16
+    wide = fuse.asarray(noise(np.random.default_rng(0), (21, 303), "f8"))
+
+    def results():
+        x = wide.astype(dtype)
+        y = fuse.where(x > 0, fuse.exp(x) * 2, x[::-1])
+        casts = [y.astype(other) for other in ("f2", "i4", "c8", bool)]
+        return [y, *casts, x.view("u2"), x.sum(1), x.max(0), x[[3, 1, 3]]]
+
+    switch.compare(results)
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_random_programs(switch, seed):
     def results():
