@@ -1,5 +1,6 @@
 """A product's axes, sorted into those of a batch of matrix products. All backends start here."""
 
+from dataclasses import replace
 from math import prod
 from typing import NamedTuple
 
@@ -67,6 +68,12 @@ def layout_of(problem: Problem) -> Layout:
 def total_bytes(code: Code) -> int:
     """The size of the type that products are summed in: `Total` in prelude/values/total.h."""
     return max(code.operands[0].dtype.itemsize, 4)
+
+
+def as_epilogue(code: Code) -> Code:
+    """A product's text as an elementwise kernel, which reads the sums as its first operand."""
+    source = code.source.replace('#include "product.h"', '#include "epilogue.h"', 1)
+    return replace(code, source=source, key=f"{code.key} after BLAS", family="elementwise")
 
 
 def defines(problem: Problem, layout: Layout) -> dict[str, int]:

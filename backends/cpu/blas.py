@@ -3,7 +3,6 @@
 import ctypes
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -15,7 +14,7 @@ from fuse.base.counters import counters
 from fuse.base.layout import View, span, whole
 
 from ..common.planning import Refusal, ceil_div
-from ..common.product_layout import Axis, Layout, as_matrices, layout_of, pitch
+from ..common.product_layout import Axis, Layout, as_epilogue, as_matrices, layout_of, pitch
 
 # Ctrl-C is heard only between calls of BLAS. One call gets this many multiplies for each core,
 # divided by an element's bytes: about half a second.
@@ -61,9 +60,8 @@ def epilogue(code: Code, problem: Problem) -> tuple[Code, Problem]:
     """The elementwise kernel that follows, which takes BLAS's result in place of each factor."""
     kept, count = len(problem.shape) - problem.reduced, len(code.operands)
     strides = [problem.strides[-1]] * 2 + list(problem.strides[2:count])
-    source = f"#define FUSE_AFTER_BLAS\n{code.source}"
     return (
-        replace(code, source=source, key=f"{code.key} after BLAS", family="elementwise"),
+        as_epilogue(code),
         Problem(
             problem.shape[:kept],
             0,

@@ -10,6 +10,7 @@ from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, DType
 
 from ..common.planning import Refusal
+from ..common.product_layout import as_epilogue
 from .blas import VENDORS, Unsupported, library
 from .gemm import RESULT, Gemm
 from .plan import Task
@@ -57,16 +58,9 @@ def _copy_code(dtype: DType) -> Code:
     )
 
 
-def epilogue_code(code: Code, gemm: Gemm) -> Code:
-    """A product's text as an elementwise kernel, which reads the sums as its first operand."""
+def _epilogue_code(code: Code, gemm: Gemm) -> Code:
     sums = Operand("in", gemm.dtypes[RESULT], False)
-    return replace(
-        code,
-        source=code.source.replace('#include "product.h"', '#include "gpu/epilogue.h"'),
-        key=f"{code.key} after BLAS",
-        family="elementwise",
-        operands=(sums, sums, *code.operands[2:]),
-    )
+    return replace(as_epilogue(code), operands=(sums, sums, *code.operands[2:]))
 
 
 def _chosen(device: "GpuDevice", task: Task) -> Gemm | Refusal:
@@ -103,7 +97,7 @@ def launcher(device: "GpuDevice", task: Task, own: Callable[[], Launcher]) -> La
     own = cache(own)
     copy_code, last = _copy_code(gemm.dtypes[0]), len(task.code.operands) - 1
     copies = [(slot, device.prepare(copy_code, problem)) for slot, problem in gemm.copies.items()]
-    finish = gemm.epilogue and device.prepare(epilogue_code(task.code, gemm), gemm.epilogue)
+    finish = gemm.epilogue and device.prepare(_epilogue_code(task.code, gemm), gemm.epilogue)
     lacks = device, gemm.dtypes
 
     def launch(pointers: Sequence[int], scalars: bytes, threads: int) -> None:

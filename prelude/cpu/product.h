@@ -3,24 +3,6 @@
 #pragma once
 
 #include "cpu/elementwise.h"
-
-#ifdef FUSE_AFTER_BLAS
-
-namespace fuse {
-
-using ProductGrid = Grid;
-
-// BLAS has done the sums, and the first operand is its result.
-template <class T, class Args, class Body>
-FUSE_FN void product(const Args& args, const Grid& grid, Body body) {
-  elementwise(args, grid,
-              [&](const Args& a, auto& at) FUSE_INLINE { body(a, at, at.load(a.left)); });
-}
-
-}  // namespace fuse
-
-#else
-
 #include "cpu/items.h"
 #include "cpu/factors.h"
 
@@ -290,5 +272,3 @@ FUSE_FN void product(const Args& args, const Item& item, Body body) {
 }
 
 }  // namespace fuse
-
-#endif
