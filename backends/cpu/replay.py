@@ -19,7 +19,7 @@ from fuse.base.settings import options
 
 from ..common.planning import Refusal
 from ..common.replays import in_batches
-from . import blas, launchers, modules, products, runtime
+from . import blas, launchers, modules, products, runtime, twins
 from .compiler import find_compiler
 from .cores import usable_cores
 from .product_launchers import Product
@@ -30,6 +30,7 @@ MOST_UPDATES = 1 << 16  # in a scatter-reduce, which several threads might do
 
 
 def prepare(device: Device, script: Script) -> Replayer:
+    script = script._replace(launches=twins.joined(script.launches))
     kernels = [cast(Generated, launch.kernel) for launch in script.launches]
     with options(wait_for_compiler=True):
         needed = [launchers.modules_of(*kernel) for kernel in kernels if is_batched(device, kernel)]
@@ -48,7 +49,7 @@ def _replayer(device: Device, libraries: list[Any], script: Script) -> Replayer:
     run = runtime.Launch(libraries[0].address("fuse_replay"))
     count = max([which + 1 for each in script.launches for _, which in each.addresses], default=0)
     pack, size = struct.Struct(f"={count}q").pack, script.numbers_bytes
-    packed = cache(partial(_Packed, device, script))
+    packed = cache(partial(_Packed, device, script))  # by the number of threads
 
     def replay(addresses: Sequence[int], numbers: bytes, threads: int) -> None:
         counters.launches += 1

@@ -29,6 +29,7 @@ class Noted(NamedTuple):
     addresses: tuple[tuple[int, int], ...] = ()
     # Positions in `arguments` to fill from a replay's numbers, each with a start and a size there.
     numbers: tuple[tuple[int, int, int], ...] = ()
+    is_further_piece: bool = False  # of the last launch's kernel, and so independent of that
 
     def filled(self, addresses: Sequence[int], numbers: bytes = b"") -> bytes:
         """The arguments for one replay."""

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 
 class Access(NamedTuple):
-    source: str  # Python for the entry `{key}` of `{holder}`
+    source: str  # Python for the entry of `{holder}` that has `{key}`, or a known `{name}`
     label: str  # likewise, for people
     entries: Callable[[Any], Mapping[Any, Any]]
     put: Callable[[Any, Any, Any], None] | None = None
@@ -50,5 +50,5 @@ SLOT = Access(
 )
 CELL = SLOT._replace(label="{holder}")
 # These cannot be written to.
-ATTRIBUTE = Access("getattr({holder}, {key})", "{holder}", _unlisted)
+ATTRIBUTE = Access("{holder}.{name}", "{holder}", _unlisted)
 RESULT = Access("{key}({holder})", "{holder}", _unlisted)  # of calling the key on the holder

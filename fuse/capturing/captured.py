@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable
 from functools import partial, wraps
 from inspect import unwrap
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, ParamSpec, TypeVar
 
 from fuse.base.errors import CaptureError
 from fuse.base.settings import current
@@ -45,7 +45,8 @@ def capture(function: Callable[P, R]) -> Callable[P, R]:
 
     @wraps(function, updated=())
     def captured(*args: P.args, **kwargs: P.kwargs) -> R:
-        return cast(R, recordings.call(args, kwargs))
+        result: R = recordings.call(args, kwargs)
+        return result
 
     return captured
 
@@ -53,7 +54,7 @@ def capture(function: Callable[P, R]) -> Callable[P, R]:
 class Recordings:
     def __init__(self, function: Callable[..., Any]) -> None:
         self.function = function
-        self.kept: list[tuple[Any, Replay]] = []  # each with its options; the latest used first
+        self.kept: list[Replay] = []  # the latest used first
         self.numbers: dict[str, Any] = {}  # those outside the arguments, at the last recording
         self.changing: set[str] = set()  # of those, the ones that have since had other values
         self.misses = 0
@@ -66,14 +67,17 @@ class Recordings:
         # A gradient, an outer recording and NumPy's error handling each need the operations.
         if scope.lazy or scope.capture is not None or errors_are_watched():
             return function(*args, **kwargs)
-        arguments: dict[Any, Any] = dict(enumerate(args), **kwargs)
+        arguments: dict[Any, Any] = dict(enumerate(args))
+        if kwargs:
+            arguments |= kwargs
         options = scope.flags, scope.device
         with _lock:
-            for position, (own, replay) in enumerate(self.kept):
-                things = replay.guard(arguments, function) if own == options else None
+            for replay in self.kept:
+                things = replay.guard(arguments, function) if replay.options == options else None
                 if things is not None and (result := replay.run(things)) is not UNFIT:
-                    if position:
-                        self.kept.insert(0, self.kept.pop(position))
+                    if replay is not self.kept[0]:
+                        self.kept.remove(replay)
+                        self.kept.insert(0, replay)
                     self.misses = 0
                     return result
             return self._record(arguments, options)
@@ -109,7 +113,8 @@ class Recordings:
                 "or as a NumPy array outside its arguments, so it cannot be captured. Use one name"
             )
         if not recorder.doubt:
-            self.kept = [(options, replay), *self.kept[: MAX_RECORDINGS - 1]]
+            replay.options = options
+            self.kept = [replay, *self.kept[: MAX_RECORDINGS - 1]]
         return result
 
 

@@ -4,7 +4,7 @@ That must take far less time than the launches, so the survey is written out as 
 
     def guard(arguments, function):
         v0 = arguments
-        if type(v0) is not c0 or list(v0) != c1: return None
+        if type(v0) is not c0 or [*v0] != c1: return None
         v1 = v0[c2]
         if type(v1) is not c3 or layout(v1) != c4: return None
         ...
@@ -12,6 +12,7 @@ That must take far less time than the launches, so the survey is written out as 
 """
 
 from collections.abc import Callable, Container
+from types import FunctionType
 from typing import Any
 
 from fuse.capturing.access import FIELD, GLOBAL, INDEX, KEY, MEMBER, Access, slots_of
@@ -68,6 +69,8 @@ class _Writer:
         value = thing.value
         if thing.kind == "fixed":
             self.require(f"{name} is {self.constant(value)}")
+        elif value is None or type(value) is bool:
+            self.require(f"{name} is {value}")
         elif thing.kind == "plain" and thing not in self.varying:
             known = self.constant(value)
             self.require(f"{name} is {known} or same({name}, {known})")
@@ -82,7 +85,7 @@ class _Writer:
         for how in dict.fromkeys([*thing.parts, *thing.wanted]):
             self.check_keys(thing, name, how)
         return [
-            (part, how.source.format(holder=name, key=self.constant(key)))
+            (part, how.source.format(holder=name, key=self.constant(key), name=key))
             for how, parts in thing.parts.items()
             for key, part in parts.items()
         ]
@@ -101,13 +104,15 @@ class _Writer:
             if how not in (FIELD, MEMBER):
                 absent &= set() if how is GLOBAL else set(slots_of(type(thing.value)))
             if absent:
-                self.require(f"{self.constant(absent)}.isdisjoint({entries})")
+                self.require(f"not {entries} or {self.constant(absent)}.isdisjoint({entries})")
         elif how.put and (how in (KEY, FIELD) or len(keys) < len(slots_of(type(thing.value)))):
-            self.require(f"list({entries}) == {self.constant(keys)}")
+            self.require(f"[*{entries}] == {self.constant(keys)}")
 
 
 def _can_change(thing: Thing) -> bool:
     if thing.kind == "holder":
+        if isinstance(thing.value, FunctionType):  # its cells and globals count by themselves
+            return bool(thing.parts.get(FIELD))
         has_entries = any([how.put for how in [*thing.parts, *thing.wanted]])
         return has_entries and not isinstance(thing.value, tuple)
     return thing.kind in ("array", "opaque")

@@ -1,7 +1,7 @@
 """A recording's launches, ready for the device, with the checks that their kernels make."""
 
 import ctypes
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -21,7 +21,7 @@ class Launches:
         """Each replay gives the addresses of `varying`. Its caller can see the `inputs`."""
         self.device, self.faults = tape.device, list(tape.checks.values())
         self.script, self.memory = script_for(tape, [*varying, *tape.checks])
-        self.programs = tape.programs
+        self.programs, self.steps = tape.programs, list(tape.steps())
         self._backend = replays_for(self.device)
         self.words = (ctypes.c_int32 * len(self.faults))()  # for the CPU's checks
         # On the CPU, a check that fails must raise before the next write that the caller can see.
@@ -69,17 +69,11 @@ class Launches:
             tidy(self.device)
         return flags
 
-    def steps(self) -> Iterator[tuple[Any, int, int]]:
-        """The plans' steps, each with the range of its launches."""
-        for program, first in self.programs:
-            for step in program.schedule(self.device).steps:
-                yield step, first, (first := first + len(step.pieces))
-
     @cached_property
     def _by_step(self) -> list[tuple[Any, Sequence[Noted], Replayer]]:
         """A raw kernel's launches come with no step."""
         launches, done, parts = self.script.launches, 0, []
-        for step, first, end in [*self.steps(), (None, len(launches), len(launches))]:
+        for step, first, end in [*self.steps, (None, len(launches), len(launches))]:
             parts += [(None, launches[done:first]), (step, launches[first:end])]
             done = end
         return [(step, part, self.prepare(part)) for step, part in parts if part]

@@ -3,11 +3,12 @@
 import math
 import operator
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Any, cast
 
 import numpy as np
 
-from fuse.base.elements import DType, checked
+from fuse.base.elements import DType, Host, checked
 from fuse.base.nesting import found, mapped
 from fuse.base.replays import NUMBER_BYTES
 from fuse.base.settings import current
@@ -36,7 +37,15 @@ class Arithmetic:
         self.inputs: list[tuple[int, int]] = []  # slots, each with the number of its thing
         self.steps: list[tuple[int, Callable[..., Any], list[int], type]] = []
         self.assumed: list[tuple[int, Any]] = []  # what the function's control flow depended on
-        self.packed: list[tuple[int, Any]] = []  # for the kernels: slots, each with a NumPy type
+        self.packed: list[int] = []  # the slots that kernels take...
+        self.dtypes: list[DType] = []  # ...and in which types
+
+    @cached_property
+    def _record(self) -> Host:
+        """NumPy converts and packs all the numbers at once, as the fields of a record."""
+        offsets = range(0, NUMBER_BYTES * len(self.packed) + 1, NUMBER_BYTES)
+        fields = {"names": list(map(str, offsets[:-1])), "offsets": list(offsets[:-1])}
+        return np.zeros(1, cast(Any, fields | {"formats": self.dtypes, "itemsize": offsets[-1]}))
 
     def slot(self, value: Any = None) -> int:
         self.blank.append(value)
@@ -44,21 +53,25 @@ class Arithmetic:
 
     def run(self, things: list[Any]) -> tuple[list[Any], bytes] | None:
         """The slots' values and the kernels' numbers; None if the function would go otherwise."""
+        if not self.blank:
+            return self.blank, b""
         values = self.blank.copy()
+        value_in = values.__getitem__
         for slot, number in self.inputs:
             values[slot] = things[number]
         try:
             for slot, function, operands, kind in self.steps:
-                values[slot] = value = function(*[values[operand] for operand in operands])
+                values[slot] = value = function(*map(value_in, operands))
                 if type(value) is not kind:
                     return None
-            packed = [kind(values[slot]).tobytes() for slot, kind in self.packed]
+            record = self._record
+            record[0] = tuple(map(value_in, self.packed))
         except (ArithmeticError, ValueError):  # which the function raises, or catches, by itself
             return None
         for slot, value in self.assumed:
             if not same(values[slot], value):
                 return None
-        return values, b"".join([each.ljust(NUMBER_BYTES, b"\0") for each in packed])
+        return values, record.tobytes()
 
 
 class Numbers:
@@ -105,9 +118,10 @@ class Numbers:
     def node(self, number: "Number", dtype: DType) -> Node:
         key = number._slot, dtype
         if key not in self._nodes:
-            dtype.type(number.example)  # which refuses one that does not fit
+            np.empty(1, dtype)[0] = number.example  # which refuses one that does not fit
             self._nodes[key] = self.tape.number(dtype)
-            self.arithmetic.packed.append((number._slot, dtype.type))
+            self.arithmetic.packed.append(number._slot)
+            self.arithmetic.dtypes.append(dtype)
         return load(self._nodes[key])
 
 

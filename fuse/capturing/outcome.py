@@ -4,7 +4,7 @@ import io
 import pickle
 from collections.abc import Callable
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any
 
 from fuse.base.errors import CaptureError
 from fuse.base.layout import span
@@ -19,14 +19,19 @@ from fuse.recording.cell import Cell
 from fuse.recording.handle import Link, make
 
 
-class Parts(NamedTuple):
+class Parts:
     """What one replay builds from."""
 
-    things: list[Any]  # as the guard found them
-    inputs: dict[int, Array]  # for the NumPy arrays among those
-    numbers: list[Any]  # by slot
-    cells: list[Cell]  # the new ones
-    made: dict[int, Array]  # the arrays so far, by their position in the recipe
+    __slots__ = ("cells", "inputs", "made", "numbers", "things")
+
+    def __init__(
+        self, things: list[Any], inputs: dict[int, Array], numbers: list[Any], cells: list[Cell]
+    ) -> None:
+        self.things = things  # as the guard found them
+        self.inputs = inputs  # for the NumPy arrays among those
+        self.numbers = numbers  # by slot
+        self.cells = cells  # the new ones
+        self.made: dict[int, Array] = {}  # the arrays so far, by their position in the recipe
 
 
 Builder = Callable[[Parts], Any]
@@ -55,6 +60,9 @@ class Outcome:
         items = [item for each in value if (item := self._direct(each))]
         if len(items) < len(value):
             return None
+        if len(items) == 1:  # as is usual at the top, where the function changes nothing
+            only = items[0]
+            return lambda parts: (only(parts),)
         return lambda parts: tuple([item(parts) for item in items])
 
     def _leaf(self, value: Any) -> Builder | None:

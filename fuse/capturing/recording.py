@@ -172,7 +172,7 @@ class Recorder:
             Launches(tape, memory, {r.memory for r in regions}),
             self.numbers.arithmetic,
             inputs,
-            [Output(s.view.shape, s.dtype, s.origin) for s in stored],
+            [Output(whole(s.view.shape), s.dtype, s.nbytes, s.origin) for s in stored],
             [t.number for t in things if t.kind == "array" and type(t.value) is not Array],
             [t.number for t in things if _is_watched_memory(t)],
             build,

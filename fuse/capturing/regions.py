@@ -6,6 +6,7 @@ is recorded, each array is a view of its region's cell on the stand-in device.
 
 from collections.abc import Container, Iterator, Sequence
 from contextlib import contextmanager
+from ctypes import addressof, c_char
 from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import ref
@@ -13,6 +14,7 @@ from weakref import ref
 import numpy as np
 
 from fuse.base.backend import Device
+from fuse.base.elements import Host
 from fuse.base.layout import View, covers, span, whole
 from fuse.base.placement import get_device
 from fuse.capturing.stand_in import Tape, stand_in_for
@@ -22,6 +24,7 @@ from fuse.ir.storage import Buffer, Stored
 from fuse.recording.cell import Cell
 from fuse.recording.handle import Link
 
+_byte_of = c_char.from_buffer
 _CPU = get_device("cpu")
 
 
@@ -41,12 +44,18 @@ def _in_bytes(strides: tuple[int, ...], size: int) -> tuple[int, ...]:
     return tuple([stride * size for stride in strides])
 
 
+def host_address(host: Host) -> int:
+    try:  # a quarter of the time that `ctypes.data` takes
+        return addressof(_byte_of(host))
+    except (TypeError, ValueError, BufferError):  # it is read-only, or not in C order
+        return host.ctypes.data
+
+
 def address_of(array: Array) -> int:
     """Of the first element. A pending array is evaluated."""
     cell = array._cell
     if cell is None:
-        address: int = array._host.ctypes.data
-        return address
+        return host_address(array._host)
     return cell.home().pointer + array._linked().view.offset * cell.dtype.itemsize
 
 

@@ -6,22 +6,24 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
+from fuse.base.backend import Device
 from fuse.base.elements import DType
-from fuse.base.layout import Shape
+from fuse.base.layout import View
 from fuse.capturing.access import Access
 from fuse.capturing.guard import Guard
 from fuse.capturing.launches import Launches
 from fuse.capturing.numbers import Arithmetic
 from fuse.capturing.outcome import Builder, Parts
-from fuse.capturing.regions import address_of, as_input
+from fuse.capturing.regions import address_of, as_input, host_address
 from fuse.capturing.swaps import apply
 from fuse.engine.runtime import compute
 from fuse.frontend.arrays import Array
 from fuse.ir.flags import Flag
 from fuse.ir.graph import LOCK, load
-from fuse.ir.storage import Buffer, Stored, allocate
+from fuse.ir.storage import SMALL_BYTES, Buffer, Stored, allocate
 from fuse.recording.cell import Cell
 
+_LINE = 64  # bytes in a cache line
 UNFIT: Any = object()  # the recording is not one of this call, and nothing was done
 
 
@@ -34,8 +36,9 @@ class Input(NamedTuple):
 
 
 class Output(NamedTuple):
-    shape: Shape
+    view: View  # all of it
     dtype: DType
+    nbytes: int
     origin: Any  # the program that computes it
 
 
@@ -60,7 +63,16 @@ class Replay:
     effects: list[Effect]
     logged: list[tuple[list[Any], list[Any]]]  # lists, with what only the first call adds to them
     guard: Guard = field(init=False)
+    options: Any = None  # those in force when it was recorded, as far as they bear on it
     apart: list[int] | None = None  # the last addresses that were seen not to overlap
+
+    def __post_init__(self) -> None:
+        # The inputs again, as flat lists, which are quicker to go through.
+        regions = [each.members for each in self.inputs]
+        self.leaders = [members[0] for members in regions]
+        self.followers = [(i, *each) for i, members in enumerate(regions) for each in members[1:]]
+        self.used = [number for members in regions for number, _ in members]
+        self.written = [n for each in self.inputs for n, _ in each.members if each.is_written]
 
     def run(self, things: list[Any]) -> Any:
         """Do what the function would, given what the guard found; or give UNFIT."""
@@ -75,50 +87,55 @@ class Replay:
             addresses = self._addresses(arrays)
             if addresses is None:
                 return UNFIT
-            results = [allocate(device, shape, dtype) for shape, dtype, _ in self.outputs]
-            flags = self.launches.run(addresses + [each.pointer for each in results], numbers[1])
+            results = []
+            for output in self.outputs:
+                results.append(stored := _fresh(device, output))
+                addresses.append(stored.pointer)
+            flags = self.launches.run(addresses, numbers[1])
             if device.name != "cpu":
                 self._pass_on(flags, arrays, results)
-            cells = []
-            for stored, output in zip(results, self.outputs):
-                stored.origin = output.origin
-                cells.append(Cell(load(stored)))
-        result, *values = self.build(Parts(things, hosts, numbers[0], cells, {}))
+            cells = [*map(Cell, map(load, results))] if results else []
+        values = self.build(Parts(things, hosts, numbers[0], cells))
+        if self.effects or self.logged:
+            self._apply(things, values[1:])
+        return values[0]
+
+    def _apply(self, things: list[Any], values: tuple[Any, ...]) -> None:
         for (holder, how, key, appends), value in zip(self.effects, values):
-            things[holder].extend(value) if appends else apply(how, things[holder], key, value)
+            if appends:
+                things[holder].extend(value)
+            else:
+                apply(how, things[holder], key, value)
         while self.logged:
             log, items = self.logged.pop()
             log.extend(items)
-        return result
 
-    def _addresses(self, arrays: list[Array]) -> list[int] | None:
+    def _addresses(self, arrays: list[Any]) -> list[int] | None:
         """Of the regions. None if the arrays overlap otherwise than they did."""
-        pending = []
-        for members, _, _ in self.inputs:
-            for number, _ in members:
-                cell = arrays[number]._cell
-                if cell is not None and cell.node is not None and cell.is_pending():
-                    pending.append(cell.node)
-        if pending:
-            compute(pending)  # together, so that they share kernels
-        for members, _, is_written in self.inputs:
-            for number, _ in members if is_written else ():
-                array = arrays[number]
-                array._note_write()
-                if array._cell is not None:
-                    array._cell.claim()
-        addresses = []
-        for members, _, _ in self.inputs:
-            number, first = members[0]
-            addresses.append(start := address_of(arrays[number]) - first)
-            for number, first in members[1:]:
-                if address_of(arrays[number]) - first != start:
-                    return None
+        for number in self.written:
+            arrays[number]._note_write()
+        for number in self.used:
+            if arrays[number]._cell is not None:
+                self._settle(arrays)
+                break
+        addresses = [address_of(arrays[number]) - first for number, first in self.leaders]
+        for region, number, first in self.followers:
+            if address_of(arrays[number]) - first != addresses[region]:
+                return None
         if addresses != self.apart or self.constants:
             if self._overlap(addresses, arrays):
                 return None
-            self.apart = addresses
+            self.apart = addresses.copy()
         return addresses
+
+    def _settle(self, arrays: list[Any]) -> None:
+        """Evaluate the inputs, and copy whatever else reads those that will be written."""
+        cells = [arrays[number]._cell for number in self.used]
+        if pending := [cell.node for cell in cells if cell is not None and cell.is_pending()]:
+            compute(pending)  # together, so that they share kernels
+        for number in self.written:
+            if (cell := arrays[number]._cell) is not None:
+                cell.claim()
 
     def _overlap(self, addresses: list[int], arrays: list[Any]) -> bool:
         """Whether a region that is written overlaps other memory that the function uses."""
@@ -146,3 +163,15 @@ class Replay:
             for buffer in written:
                 if buffer.fixed:  # another library would read it unawares
                     buffer.raise_faults()
+
+
+def _fresh(device: Device, output: Output) -> Stored:
+    view, dtype, nbytes, origin = output
+    if nbytes <= SMALL_BYTES and device.name == "cpu":
+        memory = np.empty(nbytes + _LINE, np.uint8)
+        start = host_address(memory)
+        stored = Stored(Buffer(device, memory, nbytes, start + -start % _LINE), view, dtype)
+    else:
+        stored = allocate(device, view.shape, dtype)
+    stored.origin = origin
+    return stored

@@ -27,8 +27,9 @@ def script_for(tape: Tape, varying: list[Allocation]) -> tuple[Script, list[Memo
             device.upload(memory.pointer, np.frombuffer(allocation.contents, np.uint8))
         return memory.pointer
 
+    further = {position for _, first, end in tape.steps() for position in range(first + 1, end)}
     launches = []
-    for launch in tape.launches:
+    for position, launch in enumerate(tape.launches):
         arguments, addresses = bytearray(launch.arguments), []
         for at, allocation, offset in launch.places:
             if allocation in which:
@@ -36,7 +37,8 @@ def script_for(tape: Tape, varying: list[Allocation]) -> tuple[Script, list[Memo
             elif allocation not in fixed:
                 fixed[allocation] = settle(allocation)
             ctypes.c_int64.from_buffer(arguments, at).value = fixed.get(allocation, 0) + offset
-        launches.append(Noted(launch.kernel, bytes(arguments), tuple(addresses), launch.numbers))
+        packed = bytes(arguments), tuple(addresses), launch.numbers
+        launches.append(Noted(launch.kernel, *packed, position in further))
         for allocation in dict.fromkeys([place[1] for place in launch.places]):
             is_temporary = allocation.is_written and allocation not in which
             if is_temporary and last[allocation] is launch:

@@ -2,12 +2,13 @@
 
 It has no memory and runs nothing. It hands out made-up addresses, and notes each launch on a tape.
 The engine treats it as it does a GPU, so nothing goes to NumPy and no value is looked at. Whatever
-asks for a value that could differ next time is refused here, at the user's own line, before anything has changed.
+asks for a value that could differ next time is refused here, at the user's own line, before
+anything has changed.
 """
 
 import ctypes
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -100,6 +101,17 @@ class Tape:
             places.append((8 * slot, allocation, offset))
         arguments = struct.pack(f"={len(addresses)}q", *addresses) + scalars
         self.add(Launch(kernel, arguments, places, written))
+
+    def steps(self) -> Iterator[tuple[Any, int, int]]:
+        """The plans' steps, each with the range of its launches."""
+        ends = [first for _, first in self.programs[1:]] + [len(self.launches)]
+        for (program, first), end in zip(self.programs, ends):
+            steps = program.schedule(self.device).steps
+            codes = [step.unit.code for step in steps for _ in step.pieces]
+            noted = [launch.kernel[0] for launch in self.launches[first:end]]
+            # Otherwise it failed halfway, or ran on a real device to free some memory.
+            for step in steps if noted[: len(codes)] == codes else ():
+                yield step, first, (first := first + len(step.pieces))
 
     def behind(self, memory: Allocation) -> "Tape | None":
         """The launches that give `memory` its contents; None if those depend on an input."""

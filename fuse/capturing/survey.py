@@ -240,7 +240,8 @@ class Survey:
         for name in sorted(names & space.keys()):
             self._link(holder, GLOBAL, name, space[name])
         # A module that the function imports itself, and the built-in functions.
-        for name in [*sorted(used & sys.modules.keys() - space.keys()), builtins.__name__]:
+        own = [builtins.__name__] * bool(used & {"input", "open"})
+        for name in [*sorted(used & sys.modules.keys() - space.keys()), *own]:
             if self._is_users(name) or name in wrappers.MODULES:
                 self._link(holder, RESULT, _Module(name), sys.modules[name], name)
 

@@ -71,7 +71,7 @@ def test_arguments_change_and_results_stay(sizes):
 @pytest.mark.cpu
 def test_scalars_follow_numpys_rules():
     def step(xp, x, k, t, single):
-        rate = math.sqrt(t) * np.exp(-t) / (1 - 0.5**k)
+        rate = math.sqrt(t) / (1 - 0.5**k) * np.exp(-t)
         x[0] = t
         x *= rate
         return (
