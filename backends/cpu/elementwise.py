@@ -28,7 +28,7 @@ class Elementwise(Tiling):
     def lines(self) -> Routine | None:
         """For slices and broadcasts, whose rows `flat` would copy, or take one at a time."""
         inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
-        if length < 2 * self.width:
+        if length < self.width:
             return None
         spared = sum(
             field.is_contiguous(inner) and field.moves(outer) and not self.merges(field, self.kept)
