@@ -15,22 +15,24 @@ from fuse.capturing.stand_in import StandIn
 from fuse.capturing.survey import Thing
 from fuse.capturing.swaps import MISSING
 from fuse.frontend.arrays import Array
+from fuse.frontend.replay import by_plan
 from fuse.recording.cell import Cell
 from fuse.recording.handle import Link, make
+from fuse.recording.journal import SCALARS, explained
 
 
 class Parts:
     """What one replay builds from."""
 
-    __slots__ = ("cells", "inputs", "made", "numbers", "things")
+    __slots__ = ("inputs", "made", "numbers", "results", "things")
 
     def __init__(
-        self, things: list[Any], inputs: dict[int, Array], numbers: list[Any], cells: list[Cell]
+        self, things: list[Any], inputs: dict[int, Array], numbers: list[Any], results: list[Any]
     ) -> None:
         self.things = things  # as the guard found them
         self.inputs = inputs  # for the NumPy arrays among those
         self.numbers = numbers  # by slot
-        self.cells = cells  # the new ones
+        self.results = results  # for each new cell, another; or if it is small, a NumPy array
         self.made: dict[int, Array] = {}  # the arrays so far, by their position in the recipe
 
 
@@ -47,6 +49,8 @@ class Outcome:
         self.things, self.numbers, self.place = things, numbers, place
         self.regions = {region.cell: region for region in regions}
         self.cells: dict[Cell, int] = {}  # the new ones, by position
+        self.viewed: set[Cell] = set()  # of those, the ones that are not only given whole
+        self.origins: list[Any] = []  # the programs that compute them, once that is known
         self.arrays: dict[int, Builder] = {}
         self.varies = False  # whether any value so far was more than a constant
 
@@ -109,12 +113,13 @@ class Outcome:
         if cell in self.regions:
             return self._view_of_input(array, self.regions[cell])
         position = self.cells.setdefault(cell, len(self.cells))
-        if array._is_value and cell.device.real.name == "cpu":
-            return lambda parts: parts.cells[position].node.data.host[()]  # type: ignore[union-attr]
-        if array._link is None:
-            return lambda parts: make(Array, None, parts.cells[position], None)
-        seen = link[1:]
-        return lambda parts: _linked(Link(parts.cells[position], *seen), None)
+        if array._link is not None:
+            self.viewed.add(cell)
+            seen = link[1:]
+            return lambda parts: _linked(Link(parts.results[position], *seen), None)
+        whole = _scalar if array._is_value and cell.device.real.name == "cpu" else _whole
+        origins = self.origins
+        return lambda parts: whole(parts.results[position], origins[position])
 
     def _view_of_input(self, array: Array, region: Region) -> Builder:
         _, view, writeable, lenses = array._linked()
@@ -155,6 +160,20 @@ def _once(position: int, build: Builder) -> Builder:
         return parts.made[position]
 
     return built
+
+
+def _whole(result: Any, origin: Any) -> Any:
+    if type(result) is Cell:
+        return make(Array, None, result, None)
+    array = make(Array, result, None, None)
+    array._entry = explained(result, by_plan, (origin,), None)
+    return array
+
+
+def _scalar(result: Any, origin: Any) -> Any:
+    scalar = (result.node.data.host if type(result) is Cell else result)[()]
+    SCALARS.append((scalar, origin))
+    return scalar
 
 
 def _linked(link: Link, parent: Array | None) -> Array:

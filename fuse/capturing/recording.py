@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Callable, Container
+from math import inf, prod
 from typing import Any, NoReturn
 
 import numpy as np
@@ -34,6 +35,7 @@ from fuse.frontend.arrays import Array
 from fuse.functions.philox import PhiloxGenerator
 from fuse.ir.graph import LOCK, load
 from fuse.ir.storage import Buffer, Stored
+from fuse.recording.at_once import HELD
 
 BYTE = np.dtype(np.uint8)
 
@@ -160,6 +162,7 @@ class Recorder:
             values.append(tuple(value) if how is INDEX else value)
         build = outcome.builder(tuple(values))
         stored = self._evaluate(outcome, regions)
+        outcome.origins += [each.origin for each in stored]
         self._restore_constants()
 
         tape = self.tape
@@ -172,7 +175,7 @@ class Recorder:
             Launches(tape, memory, {r.memory for r in regions}),
             self.numbers.arithmetic,
             inputs,
-            [Output(whole(s.view.shape), s.dtype, s.nbytes, s.origin) for s in stored],
+            [self._output(s, cell in outcome.viewed) for s, cell in zip(stored, outcome.cells)],
             [t.number for t in things if t.kind == "array" and type(t.value) is not Array],
             [t.number for t in things if _is_watched_memory(t)],
             build,
@@ -217,6 +220,11 @@ class Recorder:
     def _bytes(self, memory: Allocation) -> Stored:
         buffer = Buffer(stand_in_for(self.tape.device), memory, memory.nbytes, memory.pointer)
         return Stored(buffer, whole((memory.nbytes,)), BYTE)
+
+    def _output(self, stored: Stored, is_viewed: bool) -> Output:
+        shape, dtype = stored.view.shape, stored.dtype
+        on_host = self.tape.device.name == "cpu" and dtype in HELD and not is_viewed
+        return Output(shape, dtype, prod(shape) if on_host else inf, stored.origin)
 
     def _input(self, region: Region) -> Input:
         things = [self.survey.things[member.thing] for member in region.members]

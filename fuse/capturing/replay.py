@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.lib.array_utils import byte_bounds
 
-from fuse.base.backend import Device
 from fuse.base.elements import DType
-from fuse.base.layout import View
+from fuse.base.layout import Shape
+from fuse.base.settings import current
 from fuse.capturing.access import Access
 from fuse.capturing.guard import Guard
 from fuse.capturing.launches import Launches
@@ -20,10 +20,9 @@ from fuse.engine.runtime import compute
 from fuse.frontend.arrays import Array
 from fuse.ir.flags import Flag
 from fuse.ir.graph import LOCK, load
-from fuse.ir.storage import SMALL_BYTES, Buffer, Stored, allocate
+from fuse.ir.storage import Buffer, allocate
 from fuse.recording.cell import Cell
 
-_LINE = 64  # bytes in a cache line
 UNFIT: Any = object()  # the recording is not one of this call, and nothing was done
 
 
@@ -36,9 +35,9 @@ class Input(NamedTuple):
 
 
 class Output(NamedTuple):
-    view: View  # all of it
+    shape: Shape
     dtype: DType
-    nbytes: int
+    size: float  # infinite for one that NumPy cannot hold, however small
     origin: Any  # the program that computes it
 
 
@@ -83,19 +82,25 @@ class Replay:
         if self.hosts:
             hosts = {number: as_input(things[number], device) for number in self.hosts}
             arrays = [hosts.get(number, thing) for number, thing in enumerate(things)]
+        limit = current().at_once
         with LOCK:
             addresses = self._addresses(arrays)
             if addresses is None:
                 return UNFIT
-            results = []
-            for output in self.outputs:
-                results.append(stored := _fresh(device, output))
-                addresses.append(stored.pointer)
+            results: list[Any] = []
+            for shape, dtype, size, origin in self.outputs:
+                if size < limit:
+                    results.append(host := np.empty(shape, dtype))
+                    addresses.append(host_address(host))
+                else:
+                    stored = allocate(device, shape, dtype)
+                    stored.origin = origin
+                    results.append(Cell(load(stored)))
+                    addresses.append(stored.pointer)
             flags = self.launches.run(addresses, numbers[1])
             if device.name != "cpu":
                 self._pass_on(flags, arrays, results)
-            cells = [*map(Cell, map(load, results))] if results else []
-        values = self.build(Parts(things, hosts, numbers[0], cells))
+        values = self.build(Parts(things, hosts, numbers[0], results))
         if self.effects or self.logged:
             self._apply(things, values[1:])
         return values[0]
@@ -150,7 +155,7 @@ class Replay:
             used, written = max(used, high), max(written, high * writes)
         return False
 
-    def _pass_on(self, flags: list[Flag], arrays: list[Array], results: list[Stored]) -> None:
+    def _pass_on(self, flags: list[Flag], arrays: list[Array], results: list[Cell]) -> None:
         """On a GPU, all that the launches wrote depends on their checks, and on their inputs'."""
         written: list[Buffer] = []
         for members, _, is_written in self.inputs:
@@ -158,20 +163,10 @@ class Replay:
             flags += buffer.flags
             written += [buffer] * is_written
         if flags:
-            for buffer in written + [stored.buffer for stored in results]:
+            for buffer in written + [cell.home().buffer for cell in results]:
                 buffer.add_flags(tuple(flags))
+            for cell in results:
+                cell.hold(load(cell.home()))  # a load that knows of the flags
             for buffer in written:
                 if buffer.fixed:  # another library would read it unawares
                     buffer.raise_faults()
-
-
-def _fresh(device: Device, output: Output) -> Stored:
-    view, dtype, nbytes, origin = output
-    if nbytes <= SMALL_BYTES and device.name == "cpu":
-        memory = np.empty(nbytes + _LINE, np.uint8)
-        start = host_address(memory)
-        stored = Stored(Buffer(device, memory, nbytes, start + -start % _LINE), view, dtype)
-    else:
-        stored = allocate(device, view.shape, dtype)
-    stored.origin = origin
-    return stored

@@ -14,6 +14,11 @@ from fuse.ir.storage import adopt
 from fuse.recording.journal import Entry, origin_of
 
 
+def by_plan(program: Any) -> Any:
+    """In the journal, the call that made a small result of a captured function."""
+    return program
+
+
 class Replay:
     """Pending stand-ins for arrays and scalars. Their inputs are blank, so never evaluate them."""
 
@@ -23,6 +28,8 @@ class Replay:
     def __call__(self, value: Any) -> Any:
         """A stand-in, or the plan that made a scalar; `value` itself if it needs neither."""
         origin = value._entry if isinstance(value, Array) else origin_of(value)
+        if isinstance(origin, Entry) and origin.function is by_plan:
+            return origin.arguments()[0][0]
         is_input = isinstance(origin, Entry) and origin.function is None and value._cell is not None
         return value if origin is None or is_input else self.of_origin(origin)
 

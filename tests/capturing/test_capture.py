@@ -417,7 +417,7 @@ def two_kernels(x, a):
     return x + 1
 
 
-def test_explain_and_profile_see_the_kernels():
+def test_explain_and_profile_see_the_kernels(sizes):
     step, x = fuse.capture(two_kernels), fresh()
     first, second = (fuse.explain(step, x, 0.5).kernels for _ in "ab")
     assert [k.name for k in first] == [k.name for k in second]
