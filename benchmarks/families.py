@@ -1,6 +1,8 @@
 """Random draws and low precision on the default device, as ratios to NumPy in the same run.
 
 python benchmarks/families.py [--size N] [--json FILE]
+
+NumPy runs on the CPU. For peers on a GPU, use `benchmarks/gpu.py families`.
 """
 
 import argparse
@@ -24,7 +26,7 @@ def hits(rng, size):
 
 def option_price(xp, rng, size):
     spot = 100 * xp.exp(0.03 + 0.2 * rng.standard_normal(size))
-    return xp.maximum(spot - 105, 0).mean()
+    return (spot - 105).clip(0, None).mean()
 
 
 def quantise(xp, x, dtype):
@@ -92,7 +94,9 @@ def main():
         if "quantise" in name or "bfloat16" in name:  # the random streams differ from NumPy's
             pairs = zip(*(r if isinstance(r, tuple) else (r,) for r in (got, theirs[name]())))
             if any(a.tobytes() != b.tobytes() for a, b in pairs):
-                raise SystemExit(f"{name}: fuse and NumPy disagree")
+                print(f"| {name} | DIFFERS from NumPy | | | {launches} |")
+                rows.append({"name": name, "error": "the result differs from NumPy's"})
+                continue
         del got
         mine = min(timeit.repeat(partial(finish, work), number=1, repeat=7))
         numpy = min(timeit.repeat(theirs[name], number=1, repeat=3))
@@ -102,6 +106,7 @@ def main():
         rows.append({"name": name, "fuse": mine, "numpy": numpy, "launches": launches})
     if options.json:
         options.json.write_text(json.dumps({"families": rows}, indent=1))
+    raise SystemExit(any("error" in row for row in rows))
 
 
 if __name__ == "__main__":

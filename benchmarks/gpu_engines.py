@@ -1,4 +1,4 @@
-"""Each library's way to run a workload on a GPU, and the clocks that time it.
+"""Each library's way to run a row of the benchmark on a GPU, and the clocks that time it.
 
 CuPy and PyTorch are put on fuse's stream, so the same events time all three. JAX keeps its stream
 to itself, so its kernels are timed by the device's own trace, which omits the gaps between them.
@@ -11,84 +11,120 @@ from functools import partial
 from statistics import median
 from typing import Any, NamedTuple
 
+import ml_dtypes
 import numpy as np
+from gpu_case import Case, leaves
 
 import fuse
 
-Workload = Callable[..., Any]
-
 
 class Runner(NamedTuple):
-    launch: Callable[[], Any]  # records afresh and queues the work; gives one array or a tuple
+    launch: Callable[[], Any]  # records afresh and queues the work
     wait: Callable[[Any], object]
     to_host: Callable[[Any], Any]
 
+    def results(self) -> list[Any]:
+        return [np.asarray(self.to_host(result)) for result in leaves(self.launch())]
 
-def with_fuse(device: Any, workload: Workload, inputs: Sequence[Any], fusion: bool) -> Runner:
-    fuse.set_options(device=device.name, fusion=fusion)
-    arrays = [fuse.asarray(array) for array in inputs]
+
+def placed(put: Callable[[Any], Any], inputs: Sequence[Any]) -> list[Any]:
+    return [put(each) if isinstance(each, np.ndarray) else each for each in inputs]
+
+
+def with_fuse(engine: str, device: Any, case: Case, inputs: Sequence[Any]) -> Runner:
+    fuse.set_options(device=device.name, fusion=engine != "unfused")
+    function, arrays = case.form(engine, "fuse"), placed(fuse.asarray, inputs)
 
     def launch() -> Any:
-        results = workload(fuse, *arrays)
-        fuse.evaluate(results)
+        results = function(fuse, *arrays)
+        is_one = type(results) is fuse.Array
+        fuse.evaluate(results if is_one else [r for r in leaves(results) if type(r) is fuse.Array])
         return results
 
     return Runner(launch, lambda _: fuse.synchronize(), np.asarray)
 
 
-def with_cupy(device: Any, workload: Workload, inputs: Sequence[Any], fused: bool) -> Runner:
+def with_cupy(engine: str, device: Any, case: Case, inputs: Sequence[Any]) -> Runner:
     import cupy
 
     stream = cupy.cuda.ExternalStream(device.stream)
     stream.use()
+    form = case.form(engine, "cupy")
 
     def function(*arrays: Any) -> Any:
-        return workload(cupy, *arrays)
+        return form(cupy, *arrays)
 
-    launch = partial(cupy.fuse(function) if fused else function, *map(cupy.asarray, inputs))
+    run = cupy.fuse(function) if engine == "cupy.fuse" else function
+    launch = partial(run, *placed(cupy.asarray, inputs))
     return Runner(launch, lambda _: stream.synchronize(), cupy.asnumpy)
 
 
-def with_torch(device: Any, workload: Workload, inputs: Sequence[Any]) -> Runner:
+def to_torch(torch: Any, array: Any) -> Any:
+    """By the name of its type and its bits, since PyTorch takes no narrow floats from NumPy."""
+    if array.dtype.isbuiltin == 1:
+        return torch.from_numpy(array)
+    bits = torch.from_numpy(array.view(f"i{array.itemsize}"))
+    return bits.view(getattr(torch, array.dtype.name))
+
+
+def from_torch(torch: Any, tensor: Any) -> Any:
+    narrow = getattr(ml_dtypes, str(tensor.dtype).removeprefix("torch."), None)
+    if narrow is None:
+        return tensor.detach().cpu().numpy()
+    bits = tensor.detach().view(getattr(torch, f"int{8 * tensor.element_size()}"))
+    return bits.cpu().numpy().view(narrow)
+
+
+def with_torch(engine: str, device: Any, case: Case, inputs: Sequence[Any]) -> Runner:
+    """Eager PyTorch stands in for `xp`. The compiler traces NumPy code, unless there is a form."""
     import torch
 
     stream = torch.cuda.ExternalStream(device.stream)
     torch.cuda.set_stream(stream)
-    torch._dynamo.config.cache_size_limit = 64  # every workload passes through one wrapper
-    traced = torch.compiler.wrap_numpy(lambda *arrays: workload(np, *arrays))
-    compiled = torch.compile(traced, fullgraph=True, dynamic=False)
-    launch = partial(compiled, *(torch.from_numpy(array).cuda() for array in inputs))
-    return Runner(launch, lambda _: stream.synchronize(), lambda tensor: tensor.cpu().numpy())
+    torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
+    torch.backends.cudnn.benchmark = True
+    form = case.form(engine, "torch")
+    is_traced = engine == "torch.compile" and not {engine, "torch"} & case.forms.keys()
+
+    def function(*arrays: Any) -> Any:
+        return form(np if is_traced else torch, *arrays)
+
+    run = torch.compiler.wrap_numpy(function) if is_traced else function
+    if engine == "torch.compile":
+        torch._dynamo.config.cache_size_limit = 64  # every row passes through one wrapper
+        run = torch.compile(run, fullgraph=True, dynamic=False)
+    launch = partial(run, *placed(lambda array: to_torch(torch, array).cuda(), inputs))
+    return Runner(launch, lambda _: stream.synchronize(), partial(from_torch, torch))
 
 
-def with_jax(device: Any, workload: Workload, inputs: Sequence[Any]) -> Runner:
+def with_jax(engine: str, device: Any, case: Case, inputs: Sequence[Any]) -> Runner:
     import jax
 
     jax.config.update("jax_enable_x64", True)
-    arrays = [jax.device_put(array, jax.devices("gpu")[0]) for array in inputs]
-    launch = partial(jax.jit(partial(workload, jax.numpy)), *arrays)
+    arrays = placed(lambda array: jax.device_put(array, jax.devices("gpu")[0]), inputs)
+    launch = partial(jax.jit(partial(case.form(engine), jax.numpy)), *arrays)
     return Runner(launch, jax.block_until_ready, np.asarray)
 
 
-ENGINES: dict[str, Callable[[Any, Workload, Sequence[Any]], Runner]] = {
-    "fuse": partial(with_fuse, fusion=True),
-    "unfused": partial(with_fuse, fusion=False),
-    "cupy": partial(with_cupy, fused=False),
-    "cupy.fuse": partial(with_cupy, fused=True),
-    "torch.compile": with_torch,
-    "jax.jit": with_jax,
+_LIBRARIES = {
+    with_fuse: ("fuse", "unfused"),
+    with_cupy: ("cupy", "cupy.fuse"),
+    with_torch: ("torch", "torch.compile"),
+    with_jax: ("jax.jit",),
 }
-PEERS = ("cupy", "cupy.fuse", "torch.compile", "jax.jit")
+ENGINES: dict[str, Callable[[Any, Case, Sequence[Any]], Runner]] = {
+    engine: partial(make, engine) for make, engines in _LIBRARIES.items() for engine in engines
+}
 
 
-def call_seconds(runner: Runner, repeats: int) -> float:
+def call_seconds(runner: Runner, repeats: int, warm_ups: int) -> float:
     """From the call to the result being ready on the device, by the host's clock."""
     times = []
-    for _ in range(3 + repeats):
+    for _ in range(warm_ups + repeats):
         start = time.perf_counter()
         runner.wait(runner.launch())
         times.append(time.perf_counter() - start)
-    return median(times[3:])
+    return median(times[warm_ups:])
 
 
 class Clock:

@@ -4,11 +4,13 @@
 
 Each time is the least of several, from recording to the finished result. A ratio above 1 means
 that fuse is the faster. PyTorch runs on fuse's device if it can, with TF32 off; NumPy on the CPU.
+For peers on a GPU, and sizes past its cache, use `benchmarks/gpu.py products`.
 """
 
 import argparse
 import json
 import os
+import sys
 import time
 from collections.abc import Callable
 from importlib import import_module
@@ -68,7 +70,11 @@ def compare(name: str, ours: Callable[[], Any], peer: str, theirs: Any, seconds:
     results = finished()
     for got, want in zip(results, theirs()) if theirs else ():
         want = want.detach().cpu().numpy() if hasattr(want, "detach") else want
-        np.testing.assert_allclose(np.asarray(got), want, atol=1e-3 * abs(want).max(), err_msg=name)
+        if got.shape != want.shape or not np.allclose(
+            np.asarray(got), want, 0, 1e-3 * abs(want).max()
+        ):
+            print(f"{name:26}DIFFERS from {peer}", flush=True)
+            return {"name": name, "error": f"the result differs from that of {peer}"}
     row: Row = {"name": name, "checked": bool(theirs)}
     if os.environ.get("FUSE_SIMULATED"):  # times would say nothing about a GPU
         print(f"{name:26}ran", flush=True)
@@ -152,6 +158,7 @@ def main() -> None:
         rows += (product if name in PRODUCTS else convolution)(name, options)
         if options.json:
             options.json.write_text(json.dumps({"products": rows}, indent=1))
+    sys.exit(any("error" in row for row in rows))
 
 
 if __name__ == "__main__":

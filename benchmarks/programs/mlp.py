@@ -28,8 +28,8 @@ def by_hand(np, p, x, y):
     return loss, {"W1": x.T @ dh, "b1": dh.sum(0), "W2": h.T @ dz, "b2": dz.sum(0)}
 
 
-def run(np, gradient=by_hand, epochs=4, batch=64):
-    rng, X, y, p = data(np)
+def run(np, gradient=by_hand, epochs=4, batch=64, n=8192):
+    rng, X, y, p = data(np, n)
     m = {k: np.zeros_like(w) for k, w in p.items()}
     v = {k: np.zeros_like(w) for k, w in p.items()}
     t, losses = 0, []
