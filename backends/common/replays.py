@@ -30,9 +30,8 @@ def in_batches(
         else:
             parts += [_alone(device, launch) for launch in launches]
 
-    def in_turn(addresses: Sequence[int], numbers: bytes, threads: int) -> None:
-        for part in parts:
-            part(addresses, numbers, threads)
+    def in_turn(addresses: Sequence[int], numbers: bytes, threads: int) -> bool:
+        return any(part(addresses, numbers, threads) for part in parts)
 
     return parts[0] if len(parts) == 1 else in_turn
 

@@ -51,10 +51,12 @@ def _replayer(device: Device, libraries: list[Any], script: Script) -> Replayer:
     pack, size = struct.Struct(f"={count}q").pack, script.numbers_bytes
     packed = cache(partial(_Packed, device, script))  # by the number of threads
 
-    def replay(addresses: Sequence[int], numbers: bytes, threads: int) -> None:
+    def replay(addresses: Sequence[int], numbers: bytes, threads: int) -> int:
         counters.launches += 1
-        if run(packed(threads).script, numbers[:size] + pack(*addresses[:count]), 0):
+        failure: int = run(packed(threads).script, numbers[:size] + pack(*addresses[:count]), 0)
+        if failure > 0:
             raise MemoryError(runtime.NO_BUFFERS)
+        return failure
 
     replay.libraries = libraries  # type: ignore[attr-defined]  # they are unloaded with it
     return replay
@@ -71,6 +73,9 @@ class _Packed:
             code, problem = cast(Generated, launch.kernel)
             add = self.add_product if code.family == "product" else self.add_kernel
             add(code, problem, launch)
+            for which in launch.checks:
+                word = self.arguments(bytes(8), [(0, which)])
+                self.calls.extend([_own_entry("fuse_stop_if_set"), 0, word, 0])
         self.script = struct.pack(
             "=6q",
             *(self.patches.buffer_info()[0], len(self.patches) // 3),
@@ -93,7 +98,7 @@ class _Packed:
             at = 8 * (len(code.operands) + code.tables - 1)
             size = struct.pack("=q", problem.table * code.combine.dtype.itemsize)
             table = [(0, which) for place, which in launch.addresses if place == at]
-            clear = modules.load([modules.replay(find_compiler())])[0].address("fuse_clear")
+            clear = _own_entry("fuse_clear")
             self.calls.extend(
                 [clear, 0, self.arguments(launch.arguments[at:][:8] + size, table), 0]
             )
@@ -118,3 +123,7 @@ class _Packed:
 def _entry(name: str) -> int:
     (library,) = modules.load([modules.runtime(find_compiler())])
     return ctypes.cast(cast(Any, runtime.entry(library, name)), ctypes.c_void_p).value or 0
+
+
+def _own_entry(name: str) -> int:
+    return modules.load([modules.replay(find_compiler())])[0].address(name)

@@ -30,6 +30,8 @@ class Noted(NamedTuple):
     # Positions in `arguments` to fill from a replay's numbers, each with a start and a size there.
     numbers: tuple[tuple[int, int, int], ...] = ()
     is_further_piece: bool = False  # of the last launch's kernel, and so independent of that
+    # Which of a replay's addresses have words that it sets if a check fails. The CPU then stops.
+    checks: tuple[int, ...] = ()
 
     def filled(self, addresses: Sequence[int], numbers: bytes = b"") -> bytes:
         """The arguments for one replay."""
@@ -51,8 +53,8 @@ class Script(NamedTuple):
 
 
 # Takes the addresses that vary, the packed numbers, and the most CPU threads to use. What goes to
-# the device in one call counts as one launch.
-Replayer = Callable[[Sequence[int], bytes, int], None]
+# the device in one call counts as one launch. It gives a true value if a check has stopped it.
+Replayer = Callable[[Sequence[int], bytes, int], object]
 
 
 class Replays(Protocol):

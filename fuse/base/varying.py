@@ -36,5 +36,11 @@ class Capture(Protocol):
     def at_each_call(self, function: Callable[..., Any], *args: Any) -> Any:
         """The number `function(*args)`, which each replay computes again."""
 
+    def picked(self, array: Any, key: Any) -> Any:
+        """`array[key]` if the key has an integer that is known only at run time; else None."""
+
+    def run_time_key(self, key: Any) -> Any:
+        """`key`, with index arrays in place of such integers."""
+
     def refuse(self, what: str, cure: str) -> NoReturn:
         """Raise an error that says that the user's current line does `what`."""

@@ -1,7 +1,7 @@
 """A recording's launches, ready for the device, with the checks that their kernels make."""
 
 import ctypes
-from collections.abc import Container, Sequence
+from collections.abc import Sequence
 from functools import cached_property, partial
 from typing import Any
 
@@ -15,23 +15,13 @@ from fuse.ir.flags import Flag, new_flag, tidy
 
 
 class Launches:
-    def __init__(
-        self, tape: Tape, varying: list[Allocation], inputs: Container[Allocation]
-    ) -> None:
-        """Each replay gives the addresses of `varying`. Its caller can see the `inputs`."""
+    def __init__(self, tape: Tape, varying: list[Allocation]) -> None:
+        """Each replay gives the addresses of `varying`."""
         self.device, self.faults = tape.device, list(tape.checks.values())
         self.script, self.memory = script_for(tape, [*varying, *tape.checks])
         self.programs, self.steps = tape.programs, list(tape.steps())
         self._backend = replays_for(self.device)
         self.words = (ctypes.c_int32 * len(self.faults))()  # for the CPU's checks
-        # On the CPU, a check that fails must raise before the next write that the caller can see.
-        self.ends: list[int] = []
-        unread = False
-        for position, launch in enumerate(tape.launches if self.device.name == "cpu" else ()):
-            if unread and any([memory in inputs for memory in launch.written]):
-                self.ends, unread = [*self.ends, position], False
-            unread |= any([memory in tape.checks for _, memory, _ in launch.places])
-        self.ends.append(len(tape.launches))
 
     def is_batched(self, code: Code, problem: Problem) -> bool:
         """Whether a kernel is part of the native call or the graph, and not a library's."""
@@ -42,8 +32,7 @@ class Launches:
 
     @cached_property
     def _replayers(self) -> list[Replayer]:
-        bounds = zip([0, *self.ends], self.ends)
-        return [self.prepare(self.script.launches[a:b]) for a, b in bounds if b > a]
+        return [self.prepare(self.script.launches)] if self.script.launches else []
 
     def run(self, addresses: list[int], numbers: bytes) -> list[Flag]:
         """Gives the flags of a GPU's checks."""
@@ -90,5 +79,8 @@ class Launches:
         code = step.unit.code
         size = 8 * (len(code.operands) + code.tables)
         own = memoryview(b"".join([each.filled(args[0])[:size] for each in part])).cast("q")
-        timed = programs.profiler.launcher(step, self.device, lambda *_: replayer(*args))
-        timed(own.tolist(), b"", args[-1])
+
+        def launch(*_: Any) -> None:
+            replayer(*args)
+
+        programs.profiler.launcher(step, self.device, launch)(own.tolist(), b"", args[-1])

@@ -80,6 +80,7 @@ class Numbers:
     def __init__(self, tape: Tape) -> None:
         self.tape, self.arithmetic = tape, Arithmetic()
         self.is_open = True
+        self.calling: list[Any] = []  # the functions of NumPy's that fuse is answering
         self._nodes: dict[tuple[int, DType], Any] = {}
 
     def input(self, value: Any, thing: int, argument: str) -> "Number":
@@ -192,7 +193,15 @@ class Number(Varying):
     def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
         if function in _QUERIES:
             return function(*mapped(_example, args, Number), **kwargs)
-        return counterpart(function)(*args, **kwargs)
+        calling = self._numbers.calling
+        if function in calling:  # fuse's own form has come back to NumPy's
+            args, kwargs = mapped(lambda each: each._read("hands NumPy"), (args, kwargs), Number)
+            return function(*args, **kwargs)
+        calling.append(function)
+        try:
+            return counterpart(function)(*args, **kwargs)
+        finally:
+            calling.pop()
 
     def __copy__(self) -> "Number":
         return self

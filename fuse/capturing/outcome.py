@@ -171,7 +171,7 @@ def _whole(result: Any, origin: Any) -> Any:
 
 
 def _scalar(result: Any, origin: Any) -> Any:
-    scalar = (result.node.data.host if type(result) is Cell else result)[()]
+    scalar = (result.home().host if type(result) is Cell else result)[()]
     SCALARS.append((scalar, origin))
     return scalar
 

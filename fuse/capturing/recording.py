@@ -19,6 +19,7 @@ from fuse.capturing import wrappers
 from fuse.capturing.access import INDEX
 from fuse.capturing.fingerprints import NUMBERS, fingerprint
 from fuse.capturing.guard import guard_for
+from fuse.capturing.indices import Picks, with_arrays
 from fuse.capturing.launches import Launches
 from fuse.capturing.numbers import Numbers
 from fuse.capturing.outcome import Outcome
@@ -52,6 +53,8 @@ class Recorder:
         self.arrays = {thing.number: as_input(thing.value, self.tape.device) for thing in arrays}
         self.numbers = Numbers(self.tape)
         self.varying = {thing for thing in survey.things if _varies(thing, survey, changing)}
+        self.picks = Picks()
+        self.picked, self.run_time_key = self.picks.picked, with_arrays
         self.refusal: CaptureError | None = None
         self.doubt = survey.doubt  # why the replay is good for this call only, if it is
 
@@ -161,6 +164,7 @@ class Recorder:
             effects.append(Effect(holder.number, how, key, holder in unread))
             values.append(tuple(value) if how is INDEX else value)
         build = outcome.builder(tuple(values))
+        self.picks.check(outcome.cells)
         stored = self._evaluate(outcome, regions)
         outcome.origins += [each.origin for each in stored]
         self._restore_constants()
@@ -172,7 +176,7 @@ class Recorder:
         memory = [region.memory for region in regions] + [tape.find(s.pointer) for s in stored]
         things = [self.survey.things[number] for number in sorted(watched)]
         return Replay(
-            Launches(tape, memory, {r.memory for r in regions}),
+            Launches(tape, memory),
             self.numbers.arithmetic,
             inputs,
             [self._output(s, cell in outcome.viewed) for s, cell in zip(stored, outcome.cells)],

@@ -24,7 +24,7 @@ from fuse.ir.storage import Buffer, Stored
 from fuse.recording.cell import Cell
 from fuse.recording.handle import Link
 
-_byte_of = c_char.from_buffer
+_byte_of: Any = c_char.from_buffer
 _CPU = get_device("cpu")
 
 

@@ -38,7 +38,8 @@ def script_for(tape: Tape, varying: list[Allocation]) -> tuple[Script, list[Memo
                 fixed[allocation] = settle(allocation)
             ctypes.c_int64.from_buffer(arguments, at).value = fixed.get(allocation, 0) + offset
         packed = bytes(arguments), tuple(addresses), launch.numbers
-        launches.append(Noted(launch.kernel, *packed, position in further))
+        checks = [which[memory] for _, memory, _ in launch.places if memory in tape.checks]
+        launches.append(Noted(launch.kernel, *packed, position in further, tuple(checks)))
         for allocation in dict.fromkeys([place[1] for place in launch.places]):
             is_temporary = allocation.is_written and allocation not in which
             if is_temporary and last[allocation] is launch:

@@ -40,7 +40,8 @@ def fallback(function: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
     owner = getattr(function, "__self__", None)
     name = f"{owner.__name__}.{name}" if isinstance(owner, np.ufunc) else name
     if capture := current().capture:
-        cure = "Call it outside the function. For random numbers, use fuse.random.philox"
+        draws = type(owner).__module__.startswith("numpy.random")
+        cure = "Use fuse.random.philox" if draws else "Call it outside the function"
         capture.refuse(f"calls {name}, which has no kernel for these arguments", cure)
     counters.fallbacks += 1
     try:

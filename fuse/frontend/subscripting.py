@@ -21,6 +21,8 @@ from fuse.recording.evaluation import as_scalar, evaluate
 
 
 def get(array: Array, key: Any) -> Any:
+    if (capture := current().capture) and (picked := capture.picked(array, key)) is not None:
+        return picked
     items, basic = indexing.items_of(key)
     if not basic:
         return _PICK.route((array, _with_arrays(items)), {})
@@ -40,6 +42,8 @@ def get(array: Array, key: Any) -> Any:
 
 
 def put(array: Array, key: Any, value: Any) -> None:
+    if capture := current().capture:
+        key = capture.run_time_key(key)
     items, basic = indexing.items_of(key)
     if basic and type(value) is Array and indexing.is_view_at(value, array, items):
         return None

@@ -38,6 +38,11 @@ FUSE_EXPORT int fuse_clear(const void*, const u64* args, int) {
   return 0;
 }
 
+// An entry that ends the replay if a check has failed. Its argument is the address of their word.
+FUSE_EXPORT int fuse_stop_if_set(const void*, const u64* args, int) {
+  return *(const i32*)args[0] ? -1 : 0;
+}
+
 // Called with the GIL, as the entries are. `given` holds the numbers, and then the addresses.
 FUSE_EXPORT int fuse_replay(const Script* script, const char* given, int) {
   if (script->number_bytes) memcpy(script->numbers, given, script->number_bytes);

@@ -301,7 +301,10 @@ REFUSED = [
     (lambda x, a: x * float(a), 0, "reads the value of the scalar"),
     (lambda x, a: x[x > 3], 0, "shape that depends on values"),
     (lambda x, a: fuse.apply_along_axis(sum, 0, x), 0, "calls apply_along_axis, which has no"),
-    (lambda x, a: x + fuse.random.rand(N), 0, "use fuse.random.philox"),
+    (lambda x, a: x + fuse.random.rand(N), 0, "Use fuse.random.philox"),
+    (lambda x, a: fuse.linspace(0, a, 4), 0, "the scalar argument number 2"),
+    (lambda x, a: x.reshape(4, 6)[a].fill(0), 0, "takes a view at a run-time index"),
+    (lambda x, a: (x.reshape(4, 6)[a], x.fill(0))[0] + 1, 0, "takes a view at a run-time index"),
     (lambda x, a: np.from_dlpack(x), 0, "takes an array's memory"),
 ]
 
@@ -350,6 +353,20 @@ def test_a_bad_index_raises(device):
     if device == "cpu":
         assert_same(y[1:], good + 0.0)
     assert_same(step(fresh(), fresh(), fuse.asarray(good))[1:], good + 1.0)
+
+
+def test_run_time_indices(sizes):
+    def step(xp, table, history, i):
+        history[i] = table[i % 4, 1:].max() + history[i - 1]
+        return table[0, history.argmin() % int(xp.prod(xp.asarray([2, 3])))]
+
+    captured, want = fuse.capture(partial(step, fuse)), (HOST.reshape(4, 6), HOST.copy())
+    got = [fuse.asarray(each) for each in want]
+    for i in range(3):
+        with counted() as moved:
+            result = captured(*got, i)
+        assert_same([result, *got], [step(np, *want, i), *want])
+    assert (moved.launches, moved.waits) == (1, 0)
 
 
 def test_numpys_arrays_as_arguments(device):
