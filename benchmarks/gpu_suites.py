@@ -49,6 +49,23 @@ def product(function: Any, *shapes: Sequence[int], **forms: Any) -> Case:
     return Case(make, function, ("cupy", "torch"), forms=forms, agrees=within(1e-3))
 
 
+def half_product(dtype: Any, function: Any, in_torch: Any, *shapes: Sequence[int]) -> Case:
+    """The result is rounded to `dtype`, as PyTorch's is. NumPy's is made in float32, by BLAS."""
+
+    def rounded(xp: Any, *arrays: Any) -> Any:
+        return function(xp, *arrays).astype(dtype, copy=False)
+
+    def in_numpy(xp: Any, *arrays: Any) -> Any:
+        return rounded(xp, *[array.astype(np.float32) for array in arrays])
+
+    make, forms = partial(normal, shapes, dtype), {"numpy": in_numpy, "torch": in_torch}
+    return Case(make, rounded, ("torch",), forms=forms, agrees=within(1e-2))
+
+
+def matmul(_: Any, a: Any, b: Any) -> Any:
+    return a @ b
+
+
 def taps(x: Any, w: Any, settings: Sequence[int]) -> tuple[Any, list[Any]]:
     """The padded images by group, and for each place in a filter, the key of what it meets."""
     stride, padding, dilation, groups = settings
@@ -119,10 +136,18 @@ def convolutions(name: str) -> dict[str, Case]:
 
 
 PRODUCTS = {
-    "matmul": product(lambda xp, a, b: a @ b, (4096, 4096), (4096, 4096)),
+    "matmul": product(matmul, (4096, 4096), (4096, 4096)),
+    "bfloat16_matmul": half_product(ml_dtypes.bfloat16, matmul, matmul, *[(4096, 4096)] * 2),
+    "float16_matmul": half_product(np.float16, matmul, matmul, *[(4096, 4096)] * 2),
+    "bfloat16_layer": half_product(
+        ml_dtypes.bfloat16,
+        lambda xp, a, b, c: xp.maximum(a @ b + c, 0),
+        lambda torch, a, b, c: torch.addmm(c, a, b).relu_(),
+        *[(32768, 1024), (1024, 1024), (1024,)],
+    ),
     "transposed": product(lambda xp, a, b: a.T @ b, (32768, 512), (32768, 512)),
     "batched": product(lambda xp, a, b: a @ b.swapaxes(1, 2), (1024, 256, 64), (1024, 256, 64)),
-    "tiny_batched": product(lambda xp, a, b: a @ b, (2_000_000, 3, 3), (2_000_000, 3, 3)),
+    "tiny_batched": product(matmul, (2_000_000, 3, 3), (2_000_000, 3, 3)),
     "relu_layer": product(
         lambda xp, a, b, c: xp.maximum(a @ b + c, 0),
         *[(32768, 1024), (1024, 1024), (1024,)],

@@ -65,6 +65,10 @@ TARGETS = [
         in_the_mean=True,
     ),
     Target("no whole program runs at under 0.9 times CuPy's speed", PROGRAMS, "call_seconds", 0.9),
+    Target(
+        "a 4096 x 4096 x 4096 bfloat16 product runs at 90% of PyTorch's speed or more",
+        *(["bfloat16_matmul"], "kernel_seconds", 0.9),
+    ),
 ]
 
 

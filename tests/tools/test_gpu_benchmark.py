@@ -57,6 +57,12 @@ def test_a_miss_or_an_error_fails_the_run():
     assert verdicts(lambda rows: rows["matmul"]["fuse"].update(error="no")) == ([True] * 5, 1)
 
 
+def test_the_bfloat16_product_is_held_to_pytorchs_speed():
+    for seconds, status in [(0.91, 0), (0.89, 1)]:
+        faster = verdicts(lambda rows, s=seconds: rows["bfloat16_matmul"].update(torch=timed(s)))
+        assert faster[1] == status
+
+
 def test_each_fact_is_saved_as_it_comes_and_engines_must_agree(tmp_path):
     kept = gpu.Results({}, path := tmp_path / "results.json")
     kept.add("md", "fuse", {"agrees": True, "norms": [1.0, 2.0]})
