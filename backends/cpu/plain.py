@@ -195,6 +195,8 @@ class Listing:
         if function in ("gather", "scatter", "combine"):
             place, args = self._fields[names[0]].offset, [self._lanes(name) for name in names[1:]]
             if function == "gather":
+                if (kind := args[0].type) != "i64":
+                    args = [self._emit(Kind.APPLY, "i64", args, loop=Loop("cast", ("i64", kind)))]
                 return self._emit(Kind.GATHER, result, args, place)
             if combine := function == "combine" and self._code.combine:
                 loop = Loop(COMBINE + combine.op, (args[1].type, result))
@@ -254,7 +256,7 @@ class Listing:
     ) -> tuple["array[int]", int]:
         """The `Program` of the plain kernel, and the bytes that each thread needs to run it."""
         sizes, scalars = self._number_values(), len(self._scalars)
-        lanes, across, uniform, _ = blueprint
+        lanes, across, uniform = blueprint[:3]
         loop_lanes = vector_bytes // 4
         unit = max(lanes, loop_lanes) if self._code.family == "scan" and not across else loop_lanes
         chunk = VALUE_BYTES // max(sum(sizes[scalars:]), 1) // 64 * 64

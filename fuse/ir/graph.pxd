@@ -5,7 +5,7 @@ cdef long long _clock
 
 cdef class Node:
     cdef object __weakref__
-    cdef public object op, dtype, device, data, line, marks
+    cdef public object op, dtype, device, data, line, marks, extremes
     cdef public tuple args, shape
     cdef public list users
     cdef public int flags

@@ -48,12 +48,15 @@ _clock = 0  # the work recorded so far, in additions
 class Node:
     """An operation on nodes and NumPy scalars. `primitives` says what each kind has as `data`."""
 
+    extremes: tuple[int, int] | None  # of a load that has been an index; unset until then
+
     __slots__ = (
         "__weakref__",
         "args",
         "data",
         "device",
         "dtype",
+        "extremes",
         "flags",
         "line",
         "marks",

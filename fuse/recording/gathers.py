@@ -53,7 +53,7 @@ def positions(view: View, indices: list[tuple[Node, int]], device: Device) -> No
         total = recorder.step("add", ramp, low)
     for index, stride in indices:
         term = index if stride == 1 else recorder.step("multiply", index, stride)
-        total = recorder.step("add", term, total)
+        total = recorder.step("add", term, total) if type(total) is Node or total else term
     if type(total) is not Node:
         total = recorder.inner(recorder.full(np.int64(total), (), device))
     return spread(total, view.shape)

@@ -17,6 +17,7 @@ from fuse.base.traversal import post_order
 from fuse.ir.graph import Node, sources
 
 Range: TypeAlias = tuple[int, int]  # both ends included
+PIECE_BYTES = 1 << 18
 
 
 def _at_corners(function: Callable[..., int]) -> Callable[..., Range]:
@@ -67,7 +68,7 @@ def range_of(root: Node) -> Range:
         if node.dtype.kind not in "iu" or not node.size or unread:
             pass
         elif node.op is LOAD:
-            found = int(node.data.host.min()), int(node.data.host.max())
+            found = _of_stored(node)
         elif node.op is IOTA:
             found = 0, node.size - 1
         elif node.op is REDUCE and node.data.reducer.op is None:  # an argmax or argmin
@@ -78,6 +79,24 @@ def range_of(root: Node) -> Range:
         fits = found is not None and widest[0] <= found[0] and found[1] <= widest[1]
         ranges[node] = found if found and fits else widest
     return ranges[root]
+
+
+def _of_stored(load: Node) -> Range:
+    """A loop tends to use one index again and again, and a node's value never changes."""
+    found: Range | None = getattr(load, "extremes", None)
+    if found is None:
+        host = load.data.host
+        # In pieces, so that the second pass over each finds it in the cache.
+        pieces = (
+            np.array_split(host, min(len(host), host.nbytes // PIECE_BYTES + 1))
+            if host.ndim
+            else [host]
+        )
+        lows, highs = zip(*[(piece.min(), piece.max()) for piece in pieces])
+        found = int(min(lows)), int(max(highs))
+        if not load.data.buffer.pinned:
+            load.extremes = found
+    return found
 
 
 def _of_type(value: Any) -> Range:

@@ -63,6 +63,12 @@ FUSE_FN T* untraceable(T* pointer) {
   return pointer;
 }
 
+// Makes the compiler read `array` from memory, as if it did not know what was put there.
+template <class T>
+FUSE_FN void forget(T& array) {
+  asm("" : "+m"(array));
+}
+
 // Whether any lane of a mask is set.
 template <class P>
 FUSE_FN bool any(P mask) {

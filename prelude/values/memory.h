@@ -104,19 +104,52 @@ FUSE_FN void store(ElementOf<Vec<T, N>>* pointer, const Vec<T, N>& x) {
   }
 }
 
+#if !FUSE_GPU
+namespace detail {
+
+// The offsets go through memory. Taking them out of their registers one by one is slower, and
+// leaves room for fewer loads to wait for memory at once.
+template <class T, class Offset, int N>
+FUSE_FN Vec<T, N> picked(const T* table, const Vec<Offset, N>& offsets) {
+  alignas(64) Offset each[N];
+  store(each, offsets);
+  if constexpr (sizeof(T) > 1) target::forget(each);
+  return load_each<N>(table, [&](int i) FUSE_INLINE { return each[i]; });
+}
+
+}  // namespace detail
+#endif
+
 template <class T, int N>
 FUSE_FN Vec<T, N> gather(const Table<T>& table, const Vec<i64, N>& offsets) {
 #if FUSE_GPU
   return load_each<N>(table.data, [&](int i) FUSE_INLINE { return offsets[i]; });
 #else
-  i64 first = offsets[0];
+  const i64 first = offsets[0];
   if (all(offsets == iota<i64, N>() + first)) return load<N>(table.data + first);
   if (all(offsets == first)) return splat<N>(load<1>(table.data + first)[0]);
-  i64 each[N];
-  store(each, offsets);
-  return load_each<N>(table.data, [&](int i) FUSE_INLINE { return each[i]; });
+  return detail::picked(table.data, offsets);
 #endif
 }
+
+#if !FUSE_GPU
+// From a table that has an element for every byte.
+template <class T, int N>
+FUSE_FN Vec<T, N> gather(const Table<T>& table, const Vec<u8, N>& offsets) {
+  using Bytes = Vec<u8, N>;
+  if constexpr (sizeof(T) == 1 && target::looks_up<typename Bytes::Part>) {
+    auto find = [&](auto part) FUSE_INLINE { return target::look_up(table.data, part); };
+    const Bytes found = map_parts<Bytes>(find, offsets);
+    if constexpr (is_bool<T>) {
+      return found != 0;
+    } else {
+      return reinterpret<T>(found);
+    }
+  } else {
+    return detail::picked(table.data, offsets);
+  }
+}
+#endif
 
 // Of lanes with one offset, the last wins.
 template <class T, class X, class M, int N>

@@ -7,7 +7,7 @@ A pass is a function from roots to roots. It is one `Rule`, applied to each term
 from collections.abc import Callable, Sequence
 
 from fuse.base.primitives import GATHER, JOINS, PLACE, SELECT
-from fuse.compiler.passes import gathers, joins, masks, products
+from fuse.compiler.passes import gathers, joins, look_ups, masks, products
 from fuse.ir.terms import Term, in_order
 
 _REWRITTEN = {GATHER, PLACE, SELECT, *JOINS}  # the operations that some pass looks at
@@ -22,4 +22,5 @@ def lowered(roots: Sequence[Term], may_split: Callable[[Term], bool], on_gpu: bo
     roots = masks.without_selecting(roots)
     roots = masks.by_ranks(roots)
     roots = joins.lower(roots, may_split)
-    return gathers.sink(roots)
+    roots = gathers.sink(roots)
+    return roots if on_gpu else look_ups.by_bytes(roots)
