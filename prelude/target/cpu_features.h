@@ -43,6 +43,13 @@
 #define FUSE_HAS_HALF 0
 #endif
 
+// The smallest lanes that one instruction picks from anywhere in two registers of 64 bytes.
+#if FUSE_VECTOR_BYTES == 64 && defined(__AVX512VBMI__)
+#define FUSE_PERMUTE_BYTES 1
+#else
+#define FUSE_PERMUTE_BYTES (FUSE_VECTOR_BYTES == 64 ? 2 : 16)
+#endif
+
 // Some GPUs have instructions for these; see target/cuda_narrow.h.
 #define FUSE_HAS_DOT4 0
 #define FUSE_HAS_BF16 0
