@@ -2,10 +2,13 @@
 
 from itertools import product
 
+from ..common.planning import ceil_div
 from .plan import Blueprint, Direction, Routine
-from .tiling import LONG_RUN, LONG_TILE, ROW_BYTES, STAGING_BYTES, Tiling, multiple
+from .tiling import LONG_RUN, LONG_TILE, ROW_BYTES, STAGING_BYTES, VARIANT_LEAST, Tiling, multiple
 
 SKEWED_BYTES = 8 << 10  # in a shorter row, its unaligned ends cost more than streaming saves
+SHORT_LINE = 4  # in vectors of the usual width
+STAGED_LINE = 4  # nanoseconds to copy a short line of one operand
 
 
 class Elementwise(Tiling):
@@ -22,7 +25,47 @@ class Elementwise(Tiling):
             lanes,
             lines,
             self.nanoseconds,
+            overlap=not self.stream,
             stream=self.stream,
+        )
+
+    def short_lines(self) -> Routine | None:
+        """For the interior of a box, or a broadcast along rows, if the rows are a few registers.
+
+        A vector is one register, and a broadcast is read as it lies, so that nothing is staged.
+        """
+        inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
+        if not 4 <= length < SHORT_LINE * self.width or self.rows < VARIANT_LEAST:
+            return None
+        if any(f.strides[-1] not in (0, 1) and not f.is_index for f in self.fields):
+            return None
+        data = [f.size for f in self.fields if f.is_contiguous(inner)]
+        width = min(self.width, self.vector_bytes // min(max(data, default=8), 8))
+        width = min(width, 1 << length.bit_length() - 1)
+        spared = sum(f.moves(outer) and not self.merges(f, self.kept) for f in self.fields)
+        # Lanes are wasted on a ragged end and in a part of a register, and one register at a time
+        # hides less latency.
+        lanes = ceil_div(length, width) * max(width, self.vector_bytes // self.code.widest)
+        if self.compute * (1.25 * lanes - length) >= spared * STAGED_LINE:
+            return None
+        run = self.shape[outer[-1]]
+        if run * length < 64:
+            return None
+        staged = sum(f.size * (length if f.strides[-1] else 1) for f in self.fields if f.is_index)
+        height = multiple(min(STAGING_BYTES / (staged + 1), LONG_TILE // 2 / length), 1)
+        block = multiple(self.block_time / (length * self.each), run if run <= height else 1)
+        uniform = sum((not field.strides[-1]) << slot for slot, field in enumerate(self.fields))
+        return Routine(
+            "short lines",
+            Blueprint(width, uniform=uniform, short=True),
+            inner,
+            outer,
+            Direction(length, length, length, length),
+            Direction(self.count(outer), block, height, run),
+            self.nanoseconds,
+            overlap=True,
+            stream=self.stream,
+            sheets=self.shape[outer[-2]] if len(outer) > 1 else 1,
         )
 
     def lines(self) -> Routine | None:

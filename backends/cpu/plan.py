@@ -32,6 +32,9 @@ class Blueprint(NamedTuple):
     across: bool = False
     uniform: int = 0  # a bit for each operand that is the same in every lane
     keeps: bool = False  # costly values wait in a buffer for later passes
+    short: bool = (
+        False  # lines are a few vectors long, so all that a vector can do without is left out
+    )
 
 
 class Routine(NamedTuple):
@@ -47,6 +50,7 @@ class Routine(NamedTuple):
     stream: bool = False
     ahead: int = 0
     skews: bool = False
+    sheets: int = 1
 
     @property
     def threads(self) -> int:
@@ -59,6 +63,7 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
         "ACROSS": int(blueprint.across),
         "UNIFORM": f"{blueprint.uniform}ull",
         "KEEPS": int(blueprint.keeps),
+        "SHORT": int(blueprint.short),
         "OPERANDS": len(code.operands),
         "ACCUMULATORS": code.accumulators,
     }
@@ -87,9 +92,9 @@ def pack_head(
 
 def pack(code: Code, problem: Problem, routine: Routine, shuffler: Callable[[int], int]) -> bytes:
     """The rest of the `Plan`. `shuffler` gives the address of the one for a size of element."""
-    lanes, across, uniform, keeps = routine.blueprint
-    words = [*routine.lanes, *routine.lines, lanes, across, code.family == "scan"]
-    words += [code.accumulators, code.kept * keeps]
+    lanes, across, uniform, keeps, _ = routine.blueprint
+    words = [*routine.lanes, *routine.lines, routine.sheets, lanes, across]
+    words += [code.family == "scan", code.accumulators, code.kept * keeps]
     words += [routine.stepped, routine.overlap, routine.skews, routine.stream, routine.ahead]
     own_arguments = len(code.operands) + code.tables + code.scalar_bytes // 8 if code.combine else 0
     words += [not problem.in_place, own_arguments, len(code.operands)]

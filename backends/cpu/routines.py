@@ -16,12 +16,13 @@ def choose(code: Code, problem: Problem, vector_bytes: int) -> Routine:
         each = Elementwise(code, problem, vector_bytes)
         if code.combine:
             return in_order(each)
-        return (
-            each.flat() if len(problem.shape) == 1 else each.tiled() or each.lines() or each.flat()
-        )
+        if len(problem.shape) == 1:
+            return each.flat()
+        return each.tiled() or each.short_lines() or each.lines() or each.flat()
     rows = Rows(code, problem, vector_bytes)
     costs = {
         rows.along: rows.along_cost(),
+        rows.narrow: rows.narrow_cost(),
         rows.across: rows.across_cost(),
         rows.pairs: rows.pairs_cost(),
     }

@@ -4,7 +4,7 @@ from math import inf
 
 from ..common.planning import ceil_div
 from .plan import Blueprint, Direction, Routine
-from .tiling import LONG_RUN, ROW_BYTES, STAGING_BYTES, Tiling, multiple
+from .tiling import LONG_RUN, ROW_BYTES, STAGING_BYTES, VARIANT_LEAST, Tiling, multiple
 
 KEPT_BYTES = 1 << 20  # past this, reading a value back is no quicker than computing it again
 SHORT_ROW = 128  # in a longer one, folding the lanes at its end costs little
@@ -32,6 +32,16 @@ class Rows(Tiling):
             each += 0.1 * self.code.widest * self.code.accumulators
         padded = ceil_div(self.length, self.width) * self.width
         return self.rows * (padded * each + 5 + 10 * self.code.accumulators)
+
+    def narrow_cost(self) -> float:
+        """Along rows, with the fewest lanes: each does less, but they are soon folded."""
+        width, code = self.vector_bytes // 8, self.code
+        fits = width <= self.length <= SHORT_ROW and self.rows * width >= VARIANT_LEAST
+        if code.family != "reduce" or not fits:
+            return inf
+        each = self.compute * 12 / code.widest + self.staging_cost(self.reduced, self.kept)
+        folds = (4 if code.splittable else 9) * code.accumulators
+        return self.rows * (ceil_div(self.length, width) * width * each + 2 + folds)
 
     def across_cost(self) -> float:
         each = self.compute + self.staging_cost(self.kept, self.reduced)
@@ -108,6 +118,9 @@ class Rows(Tiling):
             self.stream,
             ahead=int(not stepped),
         )
+
+    def narrow(self) -> Routine:
+        return Rows(self.code, self.problem, self.vector_bytes, self.vector_bytes // 8).along()
 
     def across_blueprint(self) -> Blueprint:
         uniform = sum(

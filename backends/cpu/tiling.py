@@ -13,6 +13,7 @@ ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
 STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the cache
 LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
+VARIANT_LEAST = 4096  # elements; fewer are not worth a kernel with narrower vectors
 LARGE_BODY = 400  # in adds
 BLOCK_LEAST, BLOCK_MOST = 4_000, 100_000  # in nanoseconds of one thread's work
 
@@ -54,9 +55,9 @@ def multiple(value: float, unit: int) -> int:
 
 
 class Tiling:
-    def __init__(self, code: Code, problem: Problem, vector_bytes: int) -> None:
+    def __init__(self, code: Code, problem: Problem, vector_bytes: int, width: int = 0) -> None:
         self.code, self.problem, self.shape = code, problem, problem.shape
-        self.width = lane_count(code, vector_bytes)
+        self.width, self.vector_bytes = width or lane_count(code, vector_bytes), vector_bytes
         self.fields = [
             Field(operand.dtype.itemsize, operand.role == "index", strides)
             for operand, strides in zip(code.operands, problem.strides)
@@ -110,7 +111,9 @@ class Tiling:
         staged = sum(field.size for field in self.staged(axes))
         if not staged:
             return LONG_TILE
-        tile = max(STAGING_BYTES // (staged * lines), LONG_RUN // 4)
+        # Staging and computing take turns, and shorter turns keep memory busier.
+        room = STAGING_BYTES // 2 if self.stream and not self.reduced else STAGING_BYTES
+        tile = max(room // (staged * lines), LONG_RUN // 4)
         # If tiles start at the same place in a short axis, a broadcast is staged only once.
         period = self.shape[axes[-1]] * self.width
         period //= min(self.width, self.shape[axes[-1]] & -self.shape[axes[-1]]) or 1

@@ -1,6 +1,6 @@
 // The primitives on the CPU. The blueprint is FUSE_LANES, FUSE_OPERANDS, FUSE_ACROSS (lanes lie
-// across rows), FUSE_UNIFORM (a bit for each operand that is the same in every lane) and FUSE_KEEPS
-// (a pass leaves its costly values for later ones).
+// across rows), FUSE_UNIFORM (a bit for each operand that is the same in every lane), FUSE_KEEPS
+// (a pass leaves its costly values for later ones) and FUSE_SHORT (lines are a few vectors long).
 #pragma once
 
 #include "values.h"
@@ -51,16 +51,22 @@ FUSE_FN void fetch(const T* pointer, i64 distance) {
   }
 }
 
+// A compiler would hold this many pointers in SIMD registers, or work out every address ahead of
+// its load and then save it. Reading each where it is used is quicker.
+constexpr bool is_crowded = !FUSE_ACCUMULATORS && FUSE_OPERANDS >= many_operands;
+template <class T>
+using PerOperand = Choose<is_crowded, volatile T, T>[FUSE_OPERANDS + 1];
+
 // Lanes `first` onwards of one line of a tile.
 struct Cursor {
   static constexpr int lanes = N;
 
-  char* pointer[FUSE_OPERANDS + 1];
+  PerOperand<char*> pointer;
+  PerOperand<i64> along;
   i64 ahead[FUSE_OPERANDS + 1];  // bytes from an input's lanes to what is prefetched for it
-  i64 along[FUSE_OPERANDS + 1];
   const i64* origin;
   i64 first;
-  bool stream, fetches;
+  bool stream;
 
   template <class T>
   FUSE_FN Vec<T, N> splat(T x) const {
@@ -72,11 +78,10 @@ struct Cursor {
     if constexpr (is_uniform<Slot>) {
       return splat(fuse::load<1>((const T*)pointer[Slot])[0]);
     } else {
-      constexpr bool may_repeat = FUSE_ACROSS || !FUSE_ACCUMULATORS;
+      constexpr bool is_long_line = !FUSE_ACCUMULATORS && !FUSE_SHORT;
+      constexpr bool may_repeat = FUSE_ACROSS || is_long_line;
       const T* lanes = (const T*)pointer[Slot] + (may_repeat ? first & along[Slot] : first);
-      if (!FUSE_ACCUMULATORS && (FUSE_OPERANDS < many_operands || __builtin_expect(fetches, 0))) {
-        fetch(lanes, ahead[Slot]);
-      }
+      if constexpr (is_long_line && !is_crowded) fetch(lanes, ahead[Slot]);
       return fuse::load<N>(lanes);
     }
   }
@@ -101,6 +106,36 @@ struct Cursor {
   }
 };
 
+// `at` in an elementwise kernel. A line's last vector may overlap the one before it. If an output
+// is also an input, that one's results are held back until the last has read the old values.
+struct LineCursor : Cursor {
+  using Room = char[N * sizeof(c128)];
+
+  i64 held;  // where that vector starts, or -1
+  bool releases;
+  Room* room;
+
+  FUSE_FN void next_line(const Grid& grid) {
+    _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
+      pointer[slot] = pointer[slot] + grid.step[slot];
+    }
+  }
+
+  FUSE_FN void fetch_leaders(const Grid& grid, i64 line) const {
+    for (const Leader* it = grid.leaders; it < grid.leaders + grid.leader_count; ++it) {
+      const u64 start = it->address + line * it->step + first * it->size;
+      for (i64 byte = 0; byte < N * it->size; byte += 64) __builtin_prefetch((char*)start + byte);
+    }
+  }
+
+  template <class T, int Slot, class V>
+  FUSE_FN void store(const Out<T, Slot>&, const V& x) const {
+    T* const line = (T*)pointer[Slot];
+    write(first == held ? (T*)room[Slot] : line + first, x, stream);
+    if (releases) __builtin_memcpy(line + held, room[Slot], N * sizeof(T));
+  }
+};
+
 }  // namespace cpu
 
 // Not inlined, or the compiler would optimise one more copy of the body.
@@ -108,20 +143,25 @@ template <class Args, class Body>
 FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
   const Args a = args;  // a copy, which stores cannot be suspected of changing
   const i64 length = grid.length, last = grid.last;
-  const bool stream = grid.stream;
-  cpu::Cursor at;
-  at.fetches = grid.fetches;
-  for (i64 line = 0; line < grid.lines; ++line) {
-    at.move_to(grid, line);
+  const bool stream = grid.stream, has_leaders = !FUSE_SHORT && grid.leader_count;
+  alignas(64) cpu::LineCursor::Room room[FUSE_OPERANDS + 1];
+  cpu::LineCursor at;
+  at.room = room;
+  at.held = grid.updates && last % cpu::N ? last & -cpu::N : -1;
+  const i64 released = at.held < 0 ? -1 : last;
+  at.move_to(grid, 0);
+  for (i64 line = 0; line < grid.lines; ++line, at.next_line(grid)) {
     // Vectors start where the outputs are aligned. Those that stick out are pushed into the line.
-    const i64 skew = (grid.skew + line * grid.skew_step) & (cpu::N - 1);
+    const i64 skew = FUSE_SHORT ? 0 : (grid.skew + line * grid.skew_step) & (cpu::N - 1);
     // Their neighbours do not stream, because mixing the two kinds of store in a cache line is
     // slow.
     const i64 low = skew ? cpu::N : 0, high = (last + skew) % cpu::N ? last - cpu::N : last;
     const u64 streamed = stream && high >= low ? high - low + 1 : 0;
     for (i64 first = -skew; first < length; first += cpu::N) {
-      at.first = first < 0 ? 0 : first < last ? first : last;
-      at.stream = u64(first - low) < streamed;
+      at.first = !FUSE_SHORT && first < 0 ? 0 : first < last ? first : last;
+      at.stream = FUSE_SHORT ? stream : u64(first - low) < streamed;
+      at.releases = at.first == released;
+      if (has_leaders) at.fetch_leaders(grid, line);
       // Many scalars, if lifted out of the loop, would push the body's values out of the registers.
       body(sizeof(Args) > 8 * FUSE_OPERANDS + 160 ? *target::untraceable(&args) : a, at);
     }

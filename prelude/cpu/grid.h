@@ -9,7 +9,7 @@ namespace fuse {
 constexpr int max_operands = 64;
 // How many bytes ahead to fetch. The processor's own prefetcher stops at the end of each page.
 constexpr i64 lookahead = 2048;
-// From here prefetching costs an elementwise kernel more than it gains, unless it is for staging.
+// From here an elementwise kernel prefetches only for its leaders.
 constexpr int many_operands = 8;
 
 // How the runtime combines saved accumulators, whose types only the kernel knows.
@@ -28,13 +28,20 @@ struct Pass {
   Accumulator* accumulators;
 };
 
+// What to prefetch for an input that is the first to reach its memory. The other points of a
+// stencil find theirs in the cache.
+struct Leader {
+  u64 address;
+  i64 step, size;
+};
+
 struct Grid {
   // The tile is `lines` lines of `length` elements. Lanes lie along a line.
   i64 length, lines;
   i64 last;     // where the last vector starts: it overlaps the one before, or runs into padding
   bool stream;  // stores bypass the cache, for which they must be aligned
   i64 skew, skew_step;  // elements by which the first line, and each next, is past that alignment
-  bool fetches;         // a staged input has a source to prefetch
+  bool updates;         // an output is also an input
   i64 ahead;            // how many lines ahead to prefetch
 
   // A row that does not fit in a tile is run a pass at a time, with its accumulators saved in
@@ -53,6 +60,8 @@ struct Grid {
   i64 fetch[max_operands];   // bytes from an element to what an elementwise kernel prefetches
   i64 along[max_operands];   // all ones; zero where one vector of an input serves its whole line
   i64 origin[max_operands];  // what an index's values are counted from
+  Leader leaders[max_operands];
+  i64 leader_count;
 
   // For the plain kernel: its instructions, and memory of this thread's own.
   const void* program;

@@ -26,6 +26,7 @@ struct Plan {
   i64 nanoseconds;  // a guess at how long one thread would take
   i64 threads;
   Direction lanes, lines;
+  i64 sheets;  // runs of lines that are evenly spaced in every operand
   i64 width, across, scan, accumulators, kept;
   i64 stepped;  // rows are run pass by pass, in more than one tile
   i64 overlap;  // elements may be run twice
@@ -78,6 +79,8 @@ struct Launch : Job {
   Weave weave;
   void* gil = nullptr;
   bool stream, overlap, listens = false;
+  u64 leaders = 0;       // a bit for each input that no other runs just ahead of
+  bool updates = false;  // an output is also an input
   i64 next_check = 0;
   Atomic<Outcome> outcome{success};
 
@@ -87,16 +90,30 @@ struct Launch : Job {
 
   Launch(const Plan& launch_plan, const u64* arguments) : plan(launch_plan), args(arguments) {
     weave.find(plan.operands(), plan.operand_count, plan.axes(), args, plan.stepped);
-    bool updates = false;  // an output is also an input
     const Operand* operands = plan.operands();
     for (i64 i = 0; i < plan.operand_count; ++i) {
       for (i64 j = 0; j < i && operands[i].role == Operand::output; ++j) {
         updates |= args[i] == args[j];
       }
     }
+    if (plan.stream && plan.operand_count >= many_operands) find_leaders();
     stream = plan.stream && !updates;  // a loss for lines that have just been read
-    overlap = plan.overlap && !updates;
+    overlap = plan.overlap && !(updates && plan.accumulators);
     waiting = [](Job& job) { ((Launch&)job).listen(); };
+  }
+
+  void find_leaders() {
+    constexpr u64 reach =
+        256 << 10;  // what is read again after so many bytes is still in the cache
+    const Operand* operands = plan.operands();
+    for (i64 i = 0; i < plan.operand_count; ++i) {
+      bool leads = operands[i].role == Operand::input;
+      for (i64 j = 0; j < plan.operand_count && leads; ++j) {
+        leads =
+            args[j] - args[i] - 1 >= reach || !Weave::alike(operands[i], operands[j], plan.axes());
+      }
+      leaders |= u64(leads) << i;
+    }
   }
 
   bool is_going() const { return outcome.get() == success; }

@@ -15,7 +15,6 @@ FUSE_NOINLINE void scatter_reduce(const Table<T>& table, const Args& args, const
   T* const data = table.data;
   const i64 length = grid.length;
   cpu::Cursor at;
-  at.fetches = grid.fetches;
   auto into = [&](const auto& positions, const auto& values, const auto& wanted) FUSE_INLINE {
     cpu::combine_lanes<Combine>(data, positions, values, wanted, length - at.first);
   };

@@ -164,6 +164,20 @@ class Stage {
     return next + plane * bytes - u64(buffer.data + plane * plane_bytes);
   }
 
+  // The source of the next tile, if this one is a line of an input that is picked from all through
+  // a stretch of memory. Otherwise its size is zero.
+  Leader next_source() const {
+    const i64 stride = lane_axes.axis->stride, size = stride < 0 ? -stride : stride;
+    const bool picked = staged && lines.count == 1 && size <= 64 * planes;
+    if (!picked || operand.role != Operand::input) return {};
+    return {address + lanes.count * stride * (stride < 0 ? 2 : 1), 0, size};
+  }
+
+  // How far the operand moves from the open tile to the one that is `count` lines on.
+  i64 distance_to(i64 count) const {
+    return line_axes.locate(lines.first + count).offset - line_axes.locate(lines.first).offset;
+  }
+
   // Moves the tile into the buffer, or out of it for an output.
   FUSE_NOINLINE void transfer() {
     const Axis column = lane_axes.axis[0], across = line_axes.axis[0];

@@ -33,6 +33,7 @@ class Walker {
       grid.pointer[i] = nullptr, grid.step[i] = grid.fetch[i] = grid.along[i] = 0;
     }
     grid.ahead = plan.ahead, grid.kept = nullptr, grid.kept_step = 0;
+    grid.updates = launch.updates;
     if (plan.program && !workspace.reserve(plan.workspace_bytes)) launch.outcome.set(out_of_memory);
     grid.program = plan.program, grid.workspace = workspace.data;
   }
@@ -122,6 +123,8 @@ class Walker {
         grid.state = task.states.data ? task.states.at(plan.states(row)) : nullptr;
         run_tile(lane, line, task);
       } while ((lane.first += lane.count) < lanes.end());
+      if (plan.sheets > 1 && line.count == plan.lines.run)
+        line.first += run_sheets(line, lines.end());
     } while ((line.first += line.count) < lines.end());
   }
 
@@ -130,7 +133,7 @@ class Walker {
     const i64 padded = overlaps ? lanes.count : (lanes.count + plan.width - 1) & -plan.width;
     const bool empty = !lanes.count || !lines.count;
     grid.length = lanes.count, grid.lines = lines.count, grid.last = padded - plan.width;
-    grid.fetches = false;
+    grid.leader_count = 0;
     u64 opened = 0;
     u64 outputs = 0;  // those that are staged
     u64 stored = 0;   // those that the passes write
@@ -150,8 +153,7 @@ class Walker {
       opened |= 1ull << seat.leader;
       grid.pointer[i] = stage.pointer + seat.plane * stage.plane_bytes, grid.step[i] = stage.step;
       grid.origin[i] = stage.origin, grid.along[i] = stage.repeats ? 0 : -1;
-      grid.fetch[i] = stage.fetch_distance(seat.plane);
-      grid.fetches |= stage.staged && grid.fetch[i];
+      if (!plan.accumulators) choose_fetch(i);
       if (!is_output) continue;
       outputs |= u64(stage.staged) << seat.leader;
       stored |= u64(!operand.per_row) << i;
@@ -160,10 +162,56 @@ class Walker {
     plan.kernel(args, grid);
     if (task.describe && task.describe->exists) outputs = 0;
     for (; outputs; outputs &= outputs - 1) stages[__builtin_ctzll(outputs)].transfer();
-    if (is_caller && (unheard += lanes.count * lines.count) > 1 << 15) {
+    count_done(lanes.count * lines.count);
+  }
+
+  // A box is a pile of tiles like the one just run, which are too small to be worth opening one by
+  // one. If only their addresses differ, this runs them, and returns how many lines that was.
+  i64 run_sheets(Range done, i64 end) {
+    const i64 left = plan.sheets - 1 - done.first / done.count % plan.sheets;
+    const i64 count = min(left, (end - done.end()) / done.count);
+    if (!count || !launch.is_going()) return 0;
+    i64 distances[max_operands];
+    for (i64 i = 0; i < plan.operand_count; ++i) {
+      const Stage& stage = stages[launch.weave.seats[i].leader];
+      distances[i] = stage.distance_to(done.count);
+      if (stage.staged && distances[i] && stage.operand.role != Operand::index) return 0;
+      if (distances[i] & 63 && stage.operand.role == Operand::output) grid.stream = false;
+    }
+    for (i64 sheet = 0; sheet < count; ++sheet) {
+      for (i64 i = 0; i < plan.operand_count; ++i) {
+        if (stages[i].operand.role == Operand::index) {
+          grid.origin[i] = u64(grid.origin[i]) + distances[i];
+        } else {
+          grid.pointer[i] += distances[i];
+        }
+      }
+      plan.kernel(args, grid);
+    }
+    count_done(count * done.count * grid.length);
+    return count * done.count;
+  }
+
+  void count_done(i64 elements) {
+    if (is_caller && (unheard += elements) > 1 << 15) {
       unheard = 0;
       launch.listen();
     }
+  }
+
+  // What an elementwise kernel prefetches for an operand.
+  void choose_fetch(i64 slot) {
+    const Seat seat = launch.weave.seats[slot];
+    const Stage& stage = stages[seat.leader];
+    Leader next = stage.next_source();
+    grid.fetch[slot] = next.size ? 0 : stage.fetch_distance(seat.plane);
+    if (plan.operand_count >= many_operands && grid.fetch[slot] &&
+        (stage.staged || launch.leaders >> slot & 1)) {
+      next = {u64(grid.pointer[slot]) + grid.fetch[slot], stage.step, stage.operand.size};
+    } else if (seat.plane) {
+      return;
+    }
+    if (next.size) grid.leaders[grid.leader_count++] = next;
   }
 
   // Streams if all `outputs` can be aligned at once, with a skew if elements may be run twice.

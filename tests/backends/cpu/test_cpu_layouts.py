@@ -41,7 +41,7 @@ def test_reading_channels(dtype):
 @pytest.mark.parametrize("dtype", DTYPES)
 def test_channels_to_planes_and_back(dtype):
     for count in COUNTS:
-        for channels in (2, 3, 4, 5, 10, 19):
+        for channels in (*range(2, 18), 19, 40):
             for shape in ((count, channels), (channels, count), (2, count, channels)):
                 host = numbers(shape, dtype)
                 assert_same(fuse.asarray(host).mT + 1, host.mT + 1)

@@ -220,6 +220,7 @@ SMALL_LIMITS = {
 def test_random_layouts(code, reference, reduced, routines, monkeypatch):
     rng = np.random.default_rng(0)
     launchers, seen = [], set()
+    monkeypatch.setattr(cpu.elementwise, "VARIANT_LEAST", 10**9)  # each broadcast would be compiled
     # Small limits make small problems split, stream and use threads as large ones do.
     for limits in ({}, SMALL_LIMITS):
         for name, value in limits.items():
