@@ -155,6 +155,9 @@ class Cuda(Driver):
     def leave(self, previous: Any) -> None:
         self.call("cuCtxSetCurrent", previous)
 
+    def may_launch_without_entering(self) -> bool:
+        return not self.index  # whose context stays current
+
     def record_all_streams(self, event: Any) -> bool:
         if can := self.call("cuDriverGetVersion") >= 12050:
             self.call("cuCtxRecordEvent", self.context, event)

@@ -144,6 +144,9 @@ class Hip(Driver):
     def leave(self, previous: Any) -> None:
         self.call("hipSetDevice", previous)
 
+    def may_launch_without_entering(self) -> bool:
+        return bool(self.is_alone)
+
     def ignore_captures(self) -> None:
         # hip-python's form of this call cannot pass a mode in.
         for path in _loaded("libamdhip64"):

@@ -37,12 +37,13 @@ class Block:
 
     def __del__(self) -> None:
         try:
-            give = self._pool.give
+            pool = self._pool
         except AttributeError:  # Ctrl-C came during __init__
             return
-        give(self.pointer, self.size)
+        pool.give(self.pointer, self.size)
 
 
+@cython.cclass
 class Pool:
     """Keeps up to `limit` bytes of unused blocks, and frees the longest unused first.
 

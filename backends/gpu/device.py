@@ -15,7 +15,6 @@ import numpy as np
 
 from fuse.base.backend import (
     ENTRY_POINT,
-    MAX_ARGUMENT_BYTES,
     Code,
     Compiled,
     Launcher,
@@ -29,9 +28,10 @@ from fuse.base.raw_source import RawUnit
 from . import blas
 from .driver import BLOCKING_STREAM, UNTIMED_EVENT, Driver, Process
 from .gemm import Gemm
-from .launch import Kernel, Variant, launcher
+from .launch import launcher
 from .memory import DevicePool
 from .progress import Progress
+from .queue import Kernel, Queue, Variant
 from .raw import RawFunction
 from .staging import Staging
 
@@ -59,13 +59,8 @@ class GpuDevice:
         self.mark = self.progress.mark
         self._staging = Staging(self)
         self.pool = DevicePool(self)
-
-        # The size of a launch's arguments, then the arguments, which the driver copies at once.
-        self._buffer = ctypes.create_string_buffer(8 + MAX_ARGUMENT_BYTES)
-        start = ctypes.addressof(self._buffer)
-        self._extra = self.extra_for(start + 8, start)
-        self._extra_address = ctypes.addressof(self._extra)
-        self._launch = driver.function("launch")
+        self.allocate: Callable[[int], Memory] = self.pool.take
+        self.queue = Queue(self)
 
     def extra_for(self, arguments: int, size: int) -> "ctypes.Array[ctypes.c_void_p]":
         """The list that hands a launch its packed arguments, by their address and size's."""
@@ -87,10 +82,6 @@ class GpuDevice:
         finally:
             if previous is not None:
                 self.driver.leave(previous)
-
-    def allocate(self, nbytes: int) -> Memory:
-        Process.check()
-        return self.pool.take(nbytes)
 
     def allocate_mapped(self, nbytes: int) -> int:
         with self._current() as call:
@@ -230,35 +221,10 @@ class GpuDevice:
         with self._current(), self._lock:
             yield self._load(key, name, compile_for).function
 
-    def launch(self, function: Any, sizes: tuple[int, ...], arguments: bytes) -> None:
-        """Launch inside `loaded`. `sizes` has the grid's, the block's and the shared bytes."""
-        self._buffer.raw = len(arguments).to_bytes(8, "little") + arguments
-        self.driver.call(
-            "launch", function, *sizes, self._stream, 0, self._extra_address if arguments else 0
-        )
-
-    def run(self, variant: Variant, arguments: bytes) -> None:
-        """Make a variant's launches. `arguments` is its `Args`, and then the scratch address."""
-        if Process.forked:
-            Process.check()
-        driver = self.driver
-        with self._lock:
-            previous = driver.enter()
-            try:
-                function = variant.kernel.function
-                if function is None:
-                    code, blueprint = variant.code, variant.blueprint
-                    compile_for = partial(driver.compiler.compile, code, blueprint)
-                    variant.kernel = self._load((code.key, blueprint), ENTRY_POINT, compile_for)
-                    function = variant.kernel.function
-                block, stream, extra = variant.block, self._stream, self._extra_address
-                for blocks, grid in variant.launches:
-                    self._buffer.raw = variant.size + arguments + grid
-                    (status,) = self._launch(
-                        function, blocks, 1, 1, block, 1, 1, 0, stream, 0, extra
-                    )
-                    if status:
-                        raise driver.error("launch", status)
-            finally:
-                if previous is not None:
-                    driver.leave(previous)
+    def load_variant(self, variant: Variant) -> Any:
+        """Its function. Needs the lock."""
+        code, blueprint = variant.code, variant.blueprint
+        compile_for = partial(self.driver.compiler.compile, code, blueprint)
+        with self._current():
+            variant.kernel = self._load((code.key, blueprint), ENTRY_POINT, compile_for)
+        return variant.kernel.function

@@ -67,6 +67,10 @@ class Driver:
     def leave(self, previous: Any) -> None:
         raise NotImplementedError
 
+    def may_launch_without_entering(self) -> bool:
+        """Whether a launch without `enter` is likely to work, and otherwise only fails."""
+        raise NotImplementedError
+
     def explain(self, status: Any) -> str:
         """The vendor's words for a status."""
         raise NotImplementedError

@@ -22,8 +22,8 @@ from fuse.base.replays import Generated, Handwritten, Noted, Replayer, Script
 
 from ..common.replays import in_batches
 from . import library_products
-from .launch import Kernel, Variant
 from .plan import Task
+from .queue import Kernel, Variant
 from .raw import compile_unit
 from .routines import choose
 
@@ -165,7 +165,7 @@ class _Graph:
         aligned = Variant(device, code, choose(task)[1])
         for at, which in launch.addresses:
             self.masks[which] |= aligned.misaligned >> 8 * at & (1 << 64) - 1
-        if int.from_bytes(launch.filled(addresses), "little") & aligned.misaligned:
+        if not aligned.suits(launch.filled(addresses)):
             return Variant(device, code, choose(replace(task, aligned=False))[1])
         return aligned
 

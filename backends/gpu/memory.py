@@ -6,6 +6,7 @@ fails, or when it asks to.
 """
 
 import atexit
+import os
 import sys
 import threading
 import time
@@ -38,6 +39,7 @@ class DevicePool(Pool):
         self._thread = threading.Thread(target=self._watch, name="fuse memory", daemon=True)
         self._thread.start()
         atexit.register(self._stop)
+        os.register_at_fork(after_in_child=self._idle.clear)  # so that allocating raises there
 
     def _grow(self, size: int) -> int:
         if size > sys.maxsize:

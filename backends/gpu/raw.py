@@ -77,5 +77,5 @@ class RawFunction:
         self, grid: tuple[int, ...], block: tuple[int, ...], shared_bytes: int, arguments: bytes
     ) -> None:
         with self._loaded() as function:
-            self.device.launch(function, (*grid, *block, shared_bytes), arguments)
+            self.device.queue.run_raw(function, (*grid, *block, shared_bytes), arguments)
         counters.launches += 1

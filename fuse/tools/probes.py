@@ -324,6 +324,7 @@ def _install() -> None:
         (placement._first_usable, partial(_work, START_UP, "looking for a GPU")),
         (placement._open, partial(_work, START_UP, "opening a device")),
         (placement.synchronize, _synchronizing),
+        (placement.release_memory, partial(_work, OVERHEAD, "release_memory")),
     ]
     pairs = [(old, update_wrapper(wrap(old), old)) for old, wrap in wrappers]
     _undo.append(partial(_rebind, [(new, old) for old, new in pairs]))

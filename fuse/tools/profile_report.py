@@ -35,6 +35,7 @@ PARTS = {
     REST: "Python and other libraries",
 }
 MAX_ROWS = 12
+MANY_WAITS = 50  # on one line, which is then in a loop
 CODE_WIDTH = 56
 # NumPy spends about this long on a call, however small. Near it, only fewer calls help.
 CALL_SECONDS = 5e-6
@@ -64,6 +65,13 @@ def advice(profile: "Profile") -> str:
             f"`{name}` has no kernel, and {line_name(line.file, line.number)}, which calls it, "
             f"takes {line.seconds / whole:.0%} of the time: call it less often or on less data, "
             "or write it with elementwise operations and reductions."
+        )
+    stalling = max(profile.lines, key=lambda each: each.waits)
+    if stalling.waits >= MANY_WAITS and part in (KERNELS, TRANSFERS, OVERHEAD):
+        return (
+            f"The host waits for the GPU {stalling.waits:,} times at "
+            f"{line_name(stalling.file, stalling.number)}, and each time the GPU then waits for "
+            "the host: keep values as arrays, read them less often, and use `where` for a mask."
         )
     most = f"{totals[part] / whole:.0%} of the time"
     where = f"most of all at {line_name(line.file, line.number)}"
@@ -101,10 +109,13 @@ def advice(profile: "Profile") -> str:
     }[part]
 
 
-def _line_row(line: "LineRecord", whole: float, on_gpu: bool) -> list[str]:
+def _code(line: "LineRecord") -> str:
     code = code_at(line.file, line.number)
-    code = code if len(code) <= CODE_WIDTH else code[: CODE_WIDTH - 3] + "..."
-    row = [line_name(line.file, line.number), code, _main_part(line), duration(line.seconds)]
+    return code if len(code) <= CODE_WIDTH else code[: CODE_WIDTH - 3] + "..."
+
+
+def _line_row(line: "LineRecord", whole: float, on_gpu: bool) -> list[str]:
+    row = [line_name(line.file, line.number), _code(line), _main_part(line), duration(line.seconds)]
     row += [f"{line.seconds / whole:.0%}", f"{line.calls:,}"]
     return row + [duration(line.gpu_seconds)] * on_gpu
 
@@ -142,7 +153,19 @@ def _time_sections(profile: "Profile") -> list[str | Table]:
     on_gpu = any(line.gpu_seconds for line in profile.lines)
     header = ["line", "code", "mostly", "time", "share", "calls"] + ["on the GPU"] * on_gpu
     rows = [_line_row(line, whole, on_gpu) for line in profile.lines]
-    return [*sections, _first(header, rows, labels=3)]
+    return [*sections, _first(header, rows, labels=3), *_traffic(profile)]
+
+
+def _traffic(profile: "Profile") -> list[Table]:
+    """A table of its own, since a line that stalls a GPU may itself take little time."""
+    lines = [line for line in profile.lines if line.uploads or line.waits]
+    lines.sort(key=lambda line: (-line.waits, -line.uploads))
+    rows = [
+        [line_name(line.file, line.number), _code(line)]
+        + [f"{count:,}" for count in (line.uploads, line.downloads, line.waits)]
+        for line in lines
+    ]
+    return [_first(["line", "code", "uploads", "downloads", "waits"], rows, 2)] if rows else []
 
 
 def sections(profile: "Profile") -> list[str | Table]:

@@ -13,7 +13,7 @@ from time import perf_counter
 from typing import Any
 
 from fuse.base.backend import Device
-from fuse.base.counters import Stats
+from fuse.base.counters import Stats, counters
 from fuse.compiler.planner import Step
 from fuse.tools import launches, probes, profile_report
 from fuse.tools.kernel_facts import kernel_name
@@ -81,6 +81,9 @@ class LineRecord:
     parts: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     fallbacks: dict[str, float] = field(default_factory=lambda: defaultdict(float))
     gpu_seconds: float = 0.0  # of its kernels, during which the host goes on
+    uploads: int = 0
+    downloads: int = 0
+    waits: int = 0  # of the host for a GPU; a download is one too
 
     @property
     def seconds(self) -> float:
@@ -151,6 +154,7 @@ class _Recorder(probes.Listener):
         self.start = perf_counter()
         self.sampled = ("", 0)  # the line of the last sample
         self.ended = threading.Event()
+        self.traffic = counters.uploads, counters.downloads, counters.waits  # that lines have
 
     def line(self, line: Any) -> LineRecord:
         lines = self.profile._lines
@@ -171,6 +175,7 @@ class _Recorder(probes.Listener):
     ) -> Any:
         profile, line = self.profile, self.line(visit.line)
         line.parts[part] += own
+        self.put_down_traffic(line)
         (profile.parts if visit is self.visit else profile.other_threads)[part] += own
         if part in (AT_ONCE, REPLAYED):
             profile.small.calls += 1
@@ -183,6 +188,14 @@ class _Recorder(probes.Listener):
         if (end - start >= SHORTEST_EVENT and part != PROFILING) or part in (KERNELS, PLAIN):
             self.event(visit.thread, part, name, visit.line, start, end)
         return line
+
+    def put_down_traffic(self, line: LineRecord) -> None:
+        now = counters.uploads, counters.downloads, counters.waits
+        if now != (before := self.traffic):
+            self.traffic = now
+            line.uploads += now[0] - before[0]
+            line.downloads += now[1] - before[1]
+            line.waits += now[2] - before[2]
 
     def downloading(self) -> None:
         launches.wait_for_launches()  # so that their time does not count as the copy's

@@ -11,8 +11,8 @@ from fuse_backends.gpu import autotune
 from fuse_backends.gpu import device as gpu_device
 from fuse_backends.gpu import elementwise as gpu_elementwise
 from fuse_backends.gpu import rows as gpu_rows
-from fuse_backends.gpu.launch import Variant
 from fuse_backends.gpu.plan import Plan, Task
+from fuse_backends.gpu.queue import Variant
 from fuse_backends.gpu.routines import attempt
 from fuse_backends.gpu.staging import CHUNK_BYTES
 from gpu_cases import PROGRAMS, TINY, code_of

@@ -1,6 +1,7 @@
 """The host waits for a GPU only to read a value. Run with --device cuda or rocm."""
 
 import gc
+import re
 import time
 import weakref
 
@@ -72,6 +73,13 @@ def updates_by_position(xp, x, i):
     return x
 
 
+def writes_by_position(xp, x, i):
+    y = xp.zeros(50)
+    for step in range(STEPS):
+        y[i // 2] = x + step
+    return y
+
+
 def dropped_arrays(xp, x, i):
     kept = [evaluated(xp, x + VALUES) for _ in range(2000)]
     del kept
@@ -87,6 +95,7 @@ def dropped_arrays(xp, x, i):
         (numpy_operands, STEPS),
         (writes_of_gathered_values, 0),
         (updates_by_position, 0),
+        (writes_by_position, 0),
         (dropped_arrays, 2000),
     ],
 )
@@ -96,6 +105,19 @@ def test_a_loop_waits_only_for_its_result(program, uploads):
         got = np.asarray(program(fuse, x, i))
     assert (moved.uploads, moved.downloads, moved.waits) == (uploads, 1, 1)
     assert_same(got, program(np, VALUES.copy(), SHUFFLE))
+
+
+def test_a_profile_gives_each_line_its_transfers_and_waits():
+    x = fuse.asarray(VALUES)
+    with fuse.profile() as profile, counted() as moved:
+        for _ in range(60):
+            y = x + VALUES
+            float(y[3])
+        fuse.synchronize()
+    lines = sorted(profile.lines, key=lambda line: line.number)
+    counts = [(line.uploads, line.downloads, line.waits) for line in lines]
+    assert list(filter(any, counts)) == [(60, 0, 0), (0, 60, 60), (0, 0, moved.waits - 60)]
+    assert re.search(r"float\(y\[3\]\) +0 +60 +60", str(profile))
 
 
 @pytest.mark.parametrize("failing", [0, 150, 399])

@@ -5,7 +5,6 @@ import os
 import numpy as np
 import pytest
 from fuse_backends.gpu import compiler as gpu_compiler
-from fuse_backends.gpu.device import GpuDevice
 
 import fuse
 from fuse.base.placement import get_device
@@ -23,13 +22,14 @@ def device(monkeypatch):
 
 def change_arguments(monkeypatch, change):
     """Have `change` edit the first two 8-byte fields of each launch's arguments."""
-    run = GpuDevice.run
+    queue = get_device(VENDOR).queue
+    launch, fields = queue.launch, np.frombuffer(queue.buffer, np.uint64)[1:3]
 
-    def faulty(self, variant, arguments):
-        fields = change(*np.frombuffer(arguments[:16], np.uint64).tolist())
-        run(self, variant, np.array(fields, np.uint64).tobytes() + arguments[16:])
+    def faulty(*call):
+        fields[:] = change(*fields.tolist())
+        return launch(*call)
 
-    monkeypatch.setattr(GpuDevice, "run", faulty)
+    monkeypatch.setattr(queue, "launch", faulty)
 
 
 def test_no_fault():

@@ -109,14 +109,20 @@ def hook_blas(blas: ModuleType) -> None:
         blas.load = lambda kind: ctypes.CDLL(str(build_blas() / "lib/libhipblas.so"))
 
 
-def hook_pool(pool: ModuleType) -> None:
+def hook_pool(memory: ModuleType) -> None:
     """A pool rounds sizes up and recycles blocks, which would hide faults from the driver."""
-    take = pool.Pool.take
+    start = memory.DevicePool.__init__
 
-    def take_and_tell(self: Any, nbytes: int) -> Any:
-        memory = take(self, nbytes)
-        for driver in _drivers:
-            driver.sim_lend(memory.pointer, nbytes)
-        return memory
+    def start_and_watch(pool: Any, device: Any) -> None:
+        start(pool, device)
+        take = pool.take
 
-    pool.Pool.take = take_and_tell
+        def take_and_tell(nbytes: int) -> Any:
+            block = take(nbytes)
+            for driver in _drivers:
+                driver.sim_lend(block.pointer, nbytes)
+            return block
+
+        pool.take = take_and_tell
+
+    memory.DevicePool.__init__ = start_and_watch

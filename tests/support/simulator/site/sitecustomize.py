@@ -12,7 +12,7 @@ HOOKS = {
     "cuda.bindings.driver": "hook_cuda_driver",
     "cuda.bindings.nvrtc": "hook_nvrtc",
     "hip": "hook_hip",
-    "fuse_backends.common.pool": "hook_pool",
+    "fuse_backends.gpu.memory": "hook_pool",
     "fuse_backends.gpu.blas": "hook_blas",
 }
 
