@@ -169,11 +169,13 @@ def has_loops(types: Sequence[str]) -> bool:
         compiler = find_compiler()
     except MissingCompilerError:
         return False
+    if current().wait_for_compiler:
+        return True
     wanted = [modules.runtime(compiler), modules.plain(compiler)]
     wanted += [modules.shuffler(compiler, min(loops.SIZES[name], 8)) for name in types]
     wanted += [modules.ready_made(compiler, loops.Group("basic", name)) for name in types]
     lacking = [module for module in dict.fromkeys(wanted) if not modules.find(module)]
-    paths.build_later(lacking)
+    paths.build_later(lacking, may_wait=False)
     return not lacking
 
 

@@ -124,11 +124,11 @@ def kernel_for(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str)
     return kernel
 
 
-def build_later(lacking: Sequence[modules.Module]) -> None:
+def build_later(lacking: Sequence[modules.Module], may_wait: bool = True) -> None:
     for module in lacking:
         record = history.record(module.recipe().name)
         job = queue.submit(module, record)
-        if _is_overdue(record):
+        if may_wait and _is_overdue(record):
             _wait_for(job)
     queue.report()
 

@@ -1,6 +1,7 @@
 """How a cotangent passes back through each kind of node."""
 
 from collections.abc import Container
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,10 @@ from fuse.base.segments import segments
 from fuse.frontend.arrays import Array
 from fuse.functions import namespace as xp
 from fuse.ir.graph import Derivation, Node
-from fuse.recording import recorder, scatters
+from fuse.recording import gathers, recorder, scatters
+
+# Windows that overlap more than this are summed by one scatter, and not by a write for each offset.
+MAX_OVERLAP = 8
 
 
 class Cotangents:
@@ -81,6 +85,10 @@ class Cotangents:
         if covers(view, source.size):
             self.add(source, cotangent.reshape(source.shape))
             return
+        if prod(view.shape) > MAX_OVERLAP * (span(view)[1] - span(view)[0]):
+            at = gathers.positions(view, [], source.device)
+            self.add(source, _summed_at(at, cotangent, source.shape))
+            return
         total = self.result(source)
         self.totals[source] = total = total._new(total._read())
         _accumulate(total, view, cotangent)
@@ -97,6 +105,11 @@ def _accumulate(total: Array, view: View, cotangent: Any) -> None:
             return
     part = total._view(view)
     part += cotangent
+
+
+def _summed_at(at: Node, g: Any, shape: Shape) -> Array:
+    """Zeros, with `g` added at positions that may repeat."""
+    return Array._new(recorder.reshape(scatters.sums(at, g._read(), prod(shape)), shape))
 
 
 def _zeros(node: Node) -> Array:
@@ -142,8 +155,7 @@ def _parts(node: Node, step: Derivation, g: Any) -> Any:
     if op is PRODUCT:
         return data.form.pull_back(g, *args)
     if op is GATHER:
-        total = scatters.sums(step.args[1], g._read(), args[0].size)
-        return (Array._new(recorder.reshape(total, args[0].shape)),)
+        return (_summed_at(step.args[1], g, args[0].shape),)
     if op is SCATTER and data:  # a sum, whose positions are in range even where they are masked
         return None, xp.where(args[2], Array._new(recorder.gather(g._read(), step.args[0])), 0)
     if op is ROLL:

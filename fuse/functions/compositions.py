@@ -63,9 +63,9 @@ _TRAITS: dict[str, dict[str, Any]] = {
 _DIFFERENTIABLE = ("bincount", "convolve", "correlate", "histogram")
 
 
-def routed(name: str, theirs: Any = None) -> Any:
+def routed(name: str) -> Any:
     """The public function, which has NumPy's signature."""
-    theirs = theirs or getattr(np, name)
+    theirs = getattr(np, name)
 
     @wraps(theirs)
     def ours(*args: Any, **kwargs: Any) -> Any:

@@ -9,10 +9,10 @@ import numpy as np
 from fuse.base.elements import supported
 from fuse.base.layout import as_shape
 from fuse.base.varying import Varying
-from fuse.frontend import conversion, exchange, subscripting
+from fuse.frontend import conversion, exchange, mirror, subscripting
 from fuse.frontend.arrays import Array
 from fuse.frontend.routing import Route, public
-from fuse.functions import compositions, manipulation, namespace, products, ufuncs, views
+from fuse.functions import manipulation, namespace, products, ufuncs, views
 from fuse.ir.graph import LOCK
 from fuse.recording.at_once import OPERATORS, PRODUCT, call
 from fuse.recording.indexing import assign
@@ -97,6 +97,11 @@ def conjugate(self: Array, out: Any = None, /) -> Any:
     """The complex conjugate. As in NumPy, that of a real array is the array itself."""
     plain = self.dtype.kind != "c" and out is None
     return self if plain else ufuncs.BY_NAME["conjugate"](self, out=out)
+
+
+def searchsorted(self: Array, *args: Any, **kwargs: Any) -> Any:
+    """Where values would go in this array, which is sorted."""
+    return mirror.OWN[np.searchsorted](self, *args, **kwargs)
 
 
 def fill(self: Array, value: Any) -> None:
@@ -191,7 +196,7 @@ for _name, _value in {
     "copy": public(Route(copy, np.ndarray.copy, ordered=True)),
     "astype": public(Route(astype, np.ndarray.astype, ordered=True)),
     "fill": public(Route(fill, np.ndarray.fill, writes=True, reads=False)),
-    "searchsorted": compositions.routed("searchsorted", np.ndarray.searchsorted),
+    "searchsorted": searchsorted,
     "conj": conjugate,
     "conjugate": conjugate,
     "resize": resize,

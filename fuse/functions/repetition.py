@@ -10,7 +10,7 @@ from fuse.base.elements import INT64
 from fuse.base.layout import Shape, as_shape
 from fuse.base.nesting import found
 from fuse.base.primitives import COPY
-from fuse.engine.paths import numpy_may_help
+from fuse.engine.paths import is_small, numpy_may_help
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array, together
 from fuse.functions import views
@@ -64,7 +64,7 @@ def _uneven(a: Array, counts: Any, axis: int) -> Any:
     extent, device = a.shape[axis], a._device
     if counts.shape != (extent,) or not (np.can_cast(counts.dtype, INT64) or not extent):
         return NotImplemented
-    if numpy_may_help(device) and not a._is_traced:
+    if numpy_may_help(device) and not (a._is_traced or is_small(a.size, device)):
         return NotImplemented  # it copies runs, which is quicker than a gather
     if device.name == "cpu" or not extent:
         at = from_host(np.repeat(np.arange(extent), np.asarray(counts, INT64)), device)

@@ -127,11 +127,12 @@ def _kernel_wins(op: Op, a: Array, indices: Any, b: Any, loop: list[DType]) -> b
         return False
     if _is_flat((a, indices, b), {}) and _updates((a, indices), {}) < WORTH_FUSING:
         return False
-    return has_loops(a.dtype, loop[0])
+    given = [each.dtype for each in found((indices, b), (Array, np.ndarray))]
+    return has_loops(a.dtype, loop[0], *given)
 
 
 def has_loops(*dtypes: DType) -> bool:
     """Whether the CPU can scatter values of these types without waiting for a compiler."""
     backend: Any = load_backend("cpu")
-    usual = NARROW.isdisjoint(dtypes)
+    usual = all(supported(dtype) and dtype not in NARROW for dtype in dtypes)
     return usual and backend.has_loops([C_NAMES[dtype] for dtype in (*dtypes, INT64)])

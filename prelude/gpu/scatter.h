@@ -26,8 +26,9 @@ template <class F>
 FUSE_FN void across_grid(Size count, F f) {
   const Size step = Size(target::grid_size()) * block;
   FUSE_NO_UNROLL
-  for (u64 i = u64(target::block_index()) * block + target::thread_index(); i < count; i += step) {
-    f(Size(i));
+  for (Size i = Size(target::block_index()) * block + target::thread_index(); i < count;
+       i += step) {
+    f(i);
   }
 }
 

@@ -180,23 +180,23 @@ def test_bincount():
 
 
 def test_histogram():
-    def program(x, odd):
+    def program(x, same, odd):
         return [
             np.histogram(x, 33),
-            np.histogram(x * 0, 3, density=True),
+            np.histogram(same, 33),
             np.histogram(odd, 40, (-2, 2)),
             np.histogram(odd, [-1, 0, 0, 1, 2]),
         ]
 
-    on_device(program, twice(X).astype("f4"), twice(ODD))
-    on_device(lambda x: np.histogram(x, 9, (-1, 3), weights=x * x), twice(X), rtol=1e-13)
+    on_device(program, twice(X).astype("f4"), np.ones(2 * MANY, "f4"), twice(ODD))
+    on_device(lambda x: np.histogram(x, 9, (-1, 3), True, x * x), twice(X), rtol=1e-13)
 
 
 @pytest.mark.filterwarnings("ignore:.*NumPy and back")
 @pytest.mark.parametrize(
     "call",
     [
-        lambda x: np.histogram(x / 0)[0],
+        lambda x: np.histogram(fuse.asarray(twice(ODD).astype("f4")), 33)[0],
         lambda x: np.histogram(x, x[:5] * 0 + [0, 1, 2, 1, 3])[0],
         lambda x: np.digitize(x, x[:5] * 0 + [0, 1, 2, 1, 3]),
         lambda x: np.repeat(x[:2], fuse.asarray([1, -1])),
@@ -229,10 +229,18 @@ def test_long_convolutions():
         return [
             np.convolve(taps, x, "same"),
             np.correlate(taps, x, "full"),
-            np.convolve(x[9:], np.where(taps == taps[0], np.inf, taps)),
         ]
 
     on_device(program, ODD[:300], TABLE[:40], atol=1e-12)
+    on_device(program, X[:300], np.append(TABLE[:39], np.inf), atol=1e-12)
+
+
+def test_the_gradient_of_long_windows_is_one_scatter():
+    x, taps = fuse.asarray(X[:300]), fuse.asarray(TABLE[:40])
+    gradient = fuse.grad(lambda x: fuse.correlate(x, taps).sum())(x)
+    with counted() as moved:
+        assert_same(gradient, np.convolve(np.ones(261), TABLE[:40]), atol=1e-12)
+    assert 0 < moved.launches <= 4
 
 
 def test_repeat_by_counts():

@@ -31,16 +31,19 @@ On the CPU, a call whose operands are all below `min_kernel_size` is NumPy's own
 result that is a scalar is computed when it is called. A join of more than six pieces is written a
 piece at a time. [architecture.md](architecture.md) has the other cases.
 
-From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead:
+From 16,384 elements and `min_kernel_size`, the usual calls of these fallbacks are recorded instead.
+On a GPU, those marked † are recorded at any size, with a table or a filter of any length.
 
 | function | recorded for |
 |---|---|
 | `gradient`, `trapezoid` | even spacing and `edge_order=1`; any spacing |
-| `convolve`, `correlate`, `polyval` | up to 32 real taps, or 32 coefficients |
-| `select`, `isin` | up to 16 choices or values |
-| `searchsorted`, `digitize`, `interp` | up to 4,096 ascending edges, or 256 knots |
-| `histogram` | a number of bins and no weights, on the CPU; NumPy counts a kernel's bins |
+| `convolve`†, `correlate`†, `polyval` | up to 32 real taps, or 32 coefficients |
+| `select`, `isin`† | up to 16 choices or values |
+| `searchsorted`†, `digitize`†, `interp`† | up to 4,096 ascending edges, or 256 knots |
+| `bincount`†, `histogram`† | see [cpu.md](cpu.md#scatters); never for bins such as `"auto"` |
 | `cross`, `kron`, `rot90` | 3-vectors in the last axis; equal ranks; a view |
+
+On a GPU, [CuPy](gpu.md#sorts-ffts-and-solvers) runs some of the other fallbacks.
 """
 FUSED, VIEW, DEVICE, FREE, FALLBACK = HEADINGS = (
     "Fused: recorded, to run in a kernel with the operations around it",
@@ -93,7 +96,7 @@ OTHERS = {
     "add.reduce": lambda x, i: fuse.add.reduce(x),
     "add.accumulate": lambda x, i: fuse.add.accumulate(x),
     "add.outer": lambda x, i: fuse.add.outer(x, x),
-    "add.at": lambda x, i: fuse.add.at(x, i, 1),
+    "add.at": lambda x, i: fuse.options(min_kernel_size=0)(fuse.add.at)(x, i, 1),
     "add.reduceat": lambda x, i: fuse.add.reduceat(x, [0]),
     "hypot.reduce": lambda x, i: fuse.hypot.reduce(x),
     "random.*": lambda x, i: fuse.random.random(2),

@@ -10,6 +10,9 @@ from toolchain import need_compiler, objdump
 from workloads import WORKLOADS
 
 import fuse
+from fuse.base.ops import OPS
+from fuse.base.primitives import SCATTER, Combining
+from fuse.recording import recorder, searches
 
 pytestmark = pytest.mark.cpu  # what is compiled does not depend on where the arrays are
 
@@ -24,6 +27,8 @@ PATTERNS = {
         "shared read": r"\bld\.shared",
         "shared write": r"\bst\.shared",
         "private memory": r"\b(ld|st)\.local",
+        "shared atomic": r"\b(atom|red)\.shared",
+        "float atomic": r"\b(atom|red)\S*\.add\S*\.f(32|64)",
     },
     "gfx942": {
         "wide load": r"global_load_dwordx4",
@@ -34,6 +39,8 @@ PATTERNS = {
         "shared read": r"\bds_read",
         "shared write": r"\bds_write",
         "private memory": r"scratch_(load|store)",
+        "shared atomic": r"\bds_(add|cmpst)",
+        "float atomic": r"(atomic|ds)_add\w*_f(32|64)",
     },
 }
 
@@ -135,3 +142,47 @@ def test_products_beside_divisions_are_not_contracted(name, find):
 
 def test_fast_math_contracts(find):
     assert find("contraction", kernels_of("polynomial", fast_math=True))
+
+
+# An op, the type of the values, the updates' shape, the table's size, and the routine for those.
+SCATTERS = {
+    "counts": ("add", "i8", (2**26,), 256, "atomic_scatter"),
+    "weights": ("add", "f8", (2**26,), 256, "fixed_sums"),
+    "extremes": ("maximum", "f4", (2**26,), 1000, "atomic_scatter"),
+    "embedding": ("add", "f4", (2**16, 768), 50_000 * 768, "fixed_sums"),
+    "sparse": ("add", "f4", (2**12, 768), 2**33, "hashed_sums"),
+    "in order": ("multiply", "f8", (2**20,), 1000, "ordered_scatter"),
+}
+
+
+@cache
+def scatter_kernel(name):
+    op, dtype, shape, size, routine = SCATTERS[name]
+    rows, values = fuse.zeros(shape[:1] + (1,) * len(shape[1:]), int), fuse.zeros(shape, dtype)
+    fuse.evaluate(rows, values)
+    at = rows * shape[1] + fuse.arange(shape[1]) if shape[1:] else rows
+    how = Combining(OPS[op], values.dtype, routine == "ordered_scatter")
+    args = (at._read(), (values * values)._read(), np.True_)
+    node = recorder.with_line(SCATTER, args, (size,), values.dtype, how)
+    (kernel,) = fuse.explain(fuse.Array._new(node)).kernels
+    return kernel
+
+
+@pytest.mark.parametrize("name", SCATTERS)
+def test_scatters(name, target, find):
+    kernel, (_, _, _, size, routine) = scatter_kernel(name), SCATTERS[name]
+    settings, resources = kernel.launch_settings(target), kernel.resources(target)
+    assert settings["routine"] == routine
+    assert resources.spill_bytes == 0 < resources.registers <= 64
+    assert not find("private memory", [kernel]) and not find("long division", [kernel])
+    if size <= 1000 and routine != "ordered_scatter":  # the table fits in shared memory
+        assert find("wide load", [kernel]) and find("shared atomic", [kernel])
+    # Only the integer adds of a sum of floats give the same bits in any order.
+    assert not find("float atomic", [kernel])
+
+
+def test_a_search(target, find):
+    table, values = (fuse.asarray(np.zeros(size, "f4"))._read() for size in (10**5, 10**6))
+    kernels = fuse.explain(fuse.Array._new(searches.search(table, values, True))).kernels
+    assert kernels[0].resources(target).spill_bytes == 0
+    assert not find("private memory", kernels) and not find("long division", kernels)
