@@ -109,7 +109,7 @@ def with_jax(engine: str, device: Any, case: Case, inputs: Sequence[Any]) -> Run
 _LIBRARIES = {
     with_fuse: ("fuse", "unfused"),
     with_cupy: ("cupy", "cupy.fuse"),
-    with_torch: ("torch", "torch.compile"),
+    with_torch: ("torch", "torch.compile", "torch.graphs"),
     with_jax: ("jax.jit",),
 }
 ENGINES: dict[str, Callable[[Any, Case, Sequence[Any]], Runner]] = {

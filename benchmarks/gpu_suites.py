@@ -1,7 +1,7 @@
 """The rows of the GPU benchmark. To add one, put a `Case` in a suite's table.
 
 At the default scale, each row's arrays are larger than a 60 MB L2 cache, except where they are
-small by nature: in `kmeans_assign`, `nbody` and `small_chain`.
+small by nature: in `kmeans_assign`, `nbody`, `small_chain` and the captured steps.
 """
 
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ import ml_dtypes
 import numpy as np
 from gpu_case import Case, alike, within
 from gpu_programs import PROGRAMS
+from gpu_steps import STEPS
 from latency import chain
 from products import CONVOLUTIONS
 from workloads import WORKLOADS
@@ -257,10 +258,11 @@ class Suite(NamedTuple):
 
 
 SUITES = {
-    "kernels": Suite(KERNELS, 0.45),
-    "programs": Suite(PROGRAMS, 0.25),
+    "kernels": Suite(KERNELS, 0.38),
+    "programs": Suite(PROGRAMS, 0.23),
     "products": Suite(PRODUCTS, 0.16),
-    "families": Suite(FAMILIES, 0.14),
+    "families": Suite(FAMILIES, 0.12),
+    "steps": Suite(STEPS, 0.11),
 }
 CASES = {name: case for suite in SUITES.values() for name, case in suite.cases.items()}
 assert len(CASES) == sum(len(suite.cases) for suite in SUITES.values()), "a name is used twice"

@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection
 from statistics import geometric_mean
 from typing import Any, NamedTuple
 
-from gpu_suites import CASES, PROGRAMS, SMALL
+from gpu_suites import CASES, PROGRAMS, SMALL, STEPS
 from workloads import WORKLOADS
 
 Facts = dict[str, Any]
@@ -68,6 +68,10 @@ TARGETS = [
     Target(
         "a 4096 x 4096 x 4096 bfloat16 product runs at 90% of PyTorch's speed or more",
         *(["bfloat16_matmul"], "kernel_seconds", 0.9),
+    ),
+    Target(
+        'a captured step is no slower than under torch.compile(mode="reduce-overhead")',
+        *(STEPS, "call_seconds", 1),
     ),
 ]
 

@@ -492,6 +492,6 @@ def test_raw_kernels(device):
     assert moved.launches == 1
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, *[pytest.param(n, marks=pytest.mark.cpu) for n in (1, 2)]])
 def test_random_programs(seed):
     captured_programs.check(seed, 10)
