@@ -8,7 +8,7 @@ from .device import device_count, open_device
 
 # A program of small arrays needs none of these, and importing them takes longer than many do.
 _LAZY = ["build_loops", "compile_for", "compiler_version", "launch_settings", "path_of"]
-_LAZY += ["has_loops"]
+_LAZY += ["has_loops", "loop_function"]
 
 __all__ = ["device_count", "open_device", "usable_cores"]
 __all__ += _LAZY

@@ -11,6 +11,7 @@ import numpy as np
 
 from fuse.base.backend import Code, Launcher, Problem
 from fuse.base.errors import DeviceError
+from fuse.base.parts import Part
 
 from .cores import usable_cores
 from .memory import HostPool
@@ -49,6 +50,11 @@ class Cpu:
         from .launchers import prepare
 
         return prepare(self, code, problem)
+
+    def prepare_parts(self, parts: Sequence[Part]) -> Launcher:
+        from .launchers import prepare_parts
+
+        return prepare_parts(self, parts)
 
     def synchronize(self) -> None:
         """A launch has finished when it returns, so only compiles are left to wait for."""

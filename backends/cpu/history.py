@@ -6,7 +6,6 @@ cache, and no result depends on it.
 
 import struct
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 
 from ..common import cache as disk
@@ -20,18 +19,20 @@ _PACE = struct.Struct("=d")
 _ROW = struct.Struct("=16sdq")
 
 
-@dataclass(slots=True)
 class Record:
     """Of a library that is not compiled yet."""
 
-    seconds: float = 0.0  # spent on the plain path in its place
-    abandoned: int = 0  # processes that exited while it was being compiled
+    __slots__ = ("abandoned", "seconds")
+
+    def __init__(self, seconds: float = 0.0, abandoned: int = 0) -> None:
+        self.seconds = seconds  # spent on the plain path in its place
+        self.abandoned = abandoned  # processes that exited while it was being compiled
 
 
-@dataclass
 class _History:
-    pace: float
-    rows: dict[bytes, tuple[float, int]]  # oldest first
+    def __init__(self, pace: float, rows: dict[bytes, tuple[float, int]]) -> None:
+        self.pace = pace
+        self.rows = rows  # oldest first
 
 
 _records: dict[bytes, Record] = {}  # those that this process has asked for

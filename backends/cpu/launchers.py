@@ -2,19 +2,21 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from fuse.base.backend import ENTRY_POINT, Code, Compiled, Device, Launcher, Problem
 from fuse.base.counters import counters
 from fuse.base.errors import MissingCompilerError
+from fuse.base.parts import Part, in_turn
 from fuse.base.settings import current
 
 from ..common.planning import Refusal
 from . import blas, loops, modules, paths, products, runtime, scatters
 from .compiler import find_compiler
 from .cores import usable_cores
-from .library import Library
-from .plan import pack, pack_head, shuffled_sizes
+from .loop_calls import loop_function as loop_function
+from .parts import PartsLauncher, Prepared
+from .plan import Routine, pack, pack_head, shuffled_sizes
 from .product_launchers import Product, ready_made_products
 from .routines import choose
 
@@ -34,16 +36,40 @@ def prepare(device: Device, code: Code, problem: Problem) -> Launcher:
 
 
 def _plain_or_compiled(needs: "_Needs") -> Launcher:
-    if current().wait_for_compiler:
-        return needs.compiled_launcher()
-    obstacle, lacking = needs.obstacle()
-    if obstacle:
-        launcher = needs.compiled_launcher()
-        paths.build_later(lacking)
-        return launcher
-    kernel = needs.kernel()
-    kernel.compile_if_overdue()
+    (kernel,) = _ready([needs])
     return needs.compiled_launcher() if kernel.compiled() else needs.interim_launcher()
+
+
+def prepare_parts(device: Device, parts: Sequence[Part]) -> Launcher:
+    if any([part.code.family == "product" for part in parts]):
+        return in_turn(device, parts)
+    needs = [_Needs(part.code, part.problem) for part in parts]
+    prepared = [
+        Prepared(part, kernel, each.routine.nanoseconds, each.plan())
+        for part, each, kernel in zip(parts, needs, _ready(needs))
+    ]
+    (shared,) = modules.load(needs[0].shared[:1])
+    return PartsLauncher(prepared, runtime.entry(shared, "fuse_launch_parts"))
+
+
+def _ready(needs: Sequence["_Needs"]) -> list[paths.Kernel]:
+    """The kernels, each either compiled or able to take the plain path."""
+    waits = current().wait_for_compiler
+    obstacles = [("it is asked for", []) if waits else each.obstacle() for each in needs]
+    waiting = [each for each, (obstacle, _) in zip(needs, obstacles) if obstacle]
+    loaded = modules.load([module for each in waiting for module in each.all()])
+    kernels = []
+    for each, (obstacle, lacking) in zip(needs, obstacles):
+        if obstacle:  # one of its own, so that the library goes with the launcher
+            kernels.append(paths.Kernel(each.compiler, each.code, each.routine.blueprint))
+            kernels[-1].compiled()
+            if lacking:
+                paths.build_later(lacking)
+        else:
+            kernels.append(each.kernel())
+            kernels[-1].compile_if_overdue()
+    del loaded
+    return kernels
 
 
 def _prepare_product(device: Device, code: Code, problem: Problem) -> Launcher:
@@ -66,14 +92,19 @@ def _product_obstacle(product: Product) -> tuple[str, list[modules.Module]]:
     return reason or obstacle, lacking + more
 
 
+@lru_cache(maxsize=64)  # a plan asks twice, and its boxes are often alike
+def _chosen(code: Code, problem: Problem, vector_bytes: int) -> tuple[Routine, list[int]]:
+    routine = choose(code, problem, vector_bytes)
+    return routine, shuffled_sizes(code, problem, routine)
+
+
 class _Needs:
     """The routine for a launch that is no product, and the libraries that it takes."""
 
     def __init__(self, code: Code, problem: Problem) -> None:
         self.code, self.problem = code, problem
         self.compiler = compiler = find_compiler()
-        self.routine = choose(code, problem, compiler.vector_bytes)
-        self.sizes = shuffled_sizes(code, problem, self.routine)
+        self.routine, self.sizes = _chosen(code, problem, compiler.vector_bytes)
         self.shared = [modules.runtime(compiler)]
         self.shared += [modules.shuffler(compiler, size) for size in self.sizes]
 
@@ -88,33 +119,32 @@ class _Needs:
         kernel = self.kernel()
         return ("", []) if kernel.compiled() else kernel.obstacle(self.shared)
 
-    def _bound(
-        self, shared: Sequence[Library]
-    ) -> tuple[bytes, runtime.Entry, Callable[..., bytes]]:
-        """The plan less its head, the function that runs it, and one that packs addresses."""
-        code = self.code
-        shufflers = {
-            size: each.address("fuse_shuffler") for size, each in zip(self.sizes, shared[1:])
-        }
-        return (
-            pack(code, self.problem, self.routine, shufflers.__getitem__),
-            runtime.entry(shared[0], "fuse_launch"),
-            _address_packer(len(code.operands) + code.tables),
-        )
+    def plan(self) -> bytes:
+        """The plan less its head."""
+        libraries = zip(self.sizes, modules.load(self.shared)[1:])
+        shufflers = {size: each.address("fuse_shuffler") for size, each in libraries}
+        return pack(self.code, self.problem, self.routine, shufflers.__getitem__)
+
+    def _caller(self) -> tuple[runtime.Entry, Callable[..., bytes]]:
+        """The function that runs a plan, and one that packs addresses."""
+        run = runtime.entry(modules.load(self.shared[:1])[0], "fuse_launch")
+        return run, _address_packer(len(self.code.operands) + self.code.tables)
 
     def interim_launcher(self) -> Launcher:
-        return paths.Interim(self.kernel(), self.routine, *self._bound(modules.load(self.shared)))
+        return paths.Interim(self.kernel(), self.routine, self.plan(), *self._caller())
 
     def compiled_launcher(self) -> Launcher:
-        library, *shared = modules.load(self.all())
-        plan, run, pack_addresses = self._bound(shared)
-        plan = pack_head(self.code, self.routine.nanoseconds, library.address(ENTRY_POINT)) + plan
+        library = modules.load(self.all())[0]
+        plan = pack_head(self.code, self.routine.nanoseconds, library.address(ENTRY_POINT))
+        plan += self.plan()
+        run, pack_addresses = self._caller()
 
         def launch(
             addresses: Sequence[int], scalars: bytes, threads: int, loaded: object = library
         ) -> None:
+            arguments = pack_addresses(*addresses) + scalars
             counters.launches += 1
-            if run(plan, pack_addresses(*addresses) + scalars, threads):
+            if run(plan, arguments, threads):
                 raise MemoryError(runtime.NO_BUFFERS)
 
         return launch
@@ -130,9 +160,9 @@ def modules_of(code: Code, problem: Problem) -> list[modules.Module]:
 def compiled_plan(code: Code, problem: Problem) -> bytes:
     """What `fuse_launch` takes. It holds for as long as the caller keeps the libraries loaded."""
     needs = _Needs(code, problem)
-    library, *shared = modules.load(needs.all())
+    library = modules.load(needs.all())[0]
     head = pack_head(code, needs.routine.nanoseconds, library.address(ENTRY_POINT))
-    return head + needs._bound(shared)[0]
+    return head + needs.plan()
 
 
 @cache

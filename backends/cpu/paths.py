@@ -89,6 +89,15 @@ class Kernel:
             self.library = (modules.loaded if self.is_interim else modules.find)(self.module)
         return self.library
 
+    def head(self, nanoseconds: float) -> bytes:
+        """The start of a plan that runs it now. `nanoseconds` is a guess for the compiled form."""
+        if self.library:
+            return pack_head(self.code, nanoseconds, self.library.address(ENTRY_POINT))
+        assert self.stand_in
+        address, program, workspace = self.stand_in
+        plain = address, program.buffer_info()[0], workspace
+        return pack_head(self.code, SLOWDOWN * nanoseconds, *plain)
+
     @property
     def threshold(self) -> float:
         return HOT_SHARE * history.compile_seconds(self.effort)
@@ -159,10 +168,7 @@ class Interim:
     ) -> None:
         self._kernel, self._routine, self._plan = kernel, routine, plan
         self._run, self._pack = run, pack
-        assert kernel.stand_in
-        address, self._program, workspace = kernel.stand_in
-        stand_in = address, self._program.buffer_info()[0], workspace
-        self._plain = pack_head(kernel.code, SLOWDOWN * routine.nanoseconds, *stand_in) + plan
+        self._plain = kernel.head(routine.nanoseconds) + plan
         self._compiled = b""
 
     def __call__(self, addresses: Sequence[int], scalars: bytes, threads: int) -> None:
@@ -185,8 +191,6 @@ class Interim:
         kernel = self._kernel
         if current().wait_for_compiler:
             (kernel.library,) = modules.load([kernel.module])
-        if library := kernel.compiled():
-            self._library = library  # it is unloaded with the last reference
-            address = library.address(ENTRY_POINT)
-            self._compiled = pack_head(kernel.code, self._routine.nanoseconds, address) + self._plan
+        if kernel.compiled():
+            self._compiled = kernel.head(self._routine.nanoseconds) + self._plan
         return self._compiled

@@ -2,7 +2,6 @@
 
 from array import array
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum
 
 from fuse.base.backend import STATE_BYTES, Code, Statement
@@ -38,24 +37,32 @@ class Kind(IntEnum):
     COMBINE = 16  # the loop joins y to the table at `place`, at offsets x, where z
 
 
-@dataclass(eq=False, slots=True)
 class _Value:
-    type: str
-    in_pass: bool = False
-    raw: bool = False  # it lies where it was read from, or holds those bytes unchanged
-    scalar: bool = False
-    last_use: "_Instruction | None" = None
-    number: int = 0  # shared with values that are not needed at the same time
+    __slots__ = ("in_pass", "last_use", "number", "raw", "scalar", "type")
+
+    def __init__(
+        self, type: str, in_pass: bool = False, raw: bool = False, scalar: bool = False
+    ) -> None:
+        self.type, self.in_pass, self.scalar = type, in_pass, scalar
+        self.raw = raw  # it lies where it was read from, or holds those bytes unchanged
+        self.last_use: _Instruction | None = None
+        self.number = 0  # shared with values that are not needed at the same time
 
 
-@dataclass(eq=False, slots=True)
 class _Instruction:
-    kind: Kind
-    out: _Value | None
-    args: Sequence[_Value]
-    place: int
-    size: int
-    loop: Loop | None
+    __slots__ = ("args", "kind", "loop", "out", "place", "size")
+
+    def __init__(
+        self,
+        kind: Kind,
+        out: _Value | None,
+        args: Sequence[_Value],
+        place: int,
+        size: int,
+        loop: Loop | None,
+    ) -> None:
+        self.kind, self.out, self.args = kind, out, args
+        self.place, self.size, self.loop = place, size, loop
 
 
 class _RefusedError(Exception):

@@ -1,12 +1,14 @@
 """Running a compiler at low priority, in such a way that it cannot outlive this process."""
 
 import os
-import selectors
-import subprocess
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:  # a process that finds its kernels on disk is spared these imports
+    import subprocess
 
 NICENESS = 10  # about a tenth of a core that is wanted for anything else
 TIME_LIMIT = 120.0  # seconds
@@ -41,6 +43,9 @@ class Supervisor:
 
     def run(self, command: Sequence[str], folder: str) -> tuple[int, bytes]:
         """The status and the log of a command that keeps its files in `folder`."""
+        import selectors
+        import subprocess
+
         with self._lock:
             if self.cancelled:
                 raise CancelledError
@@ -88,6 +93,8 @@ this_thread = _Thread()
 
 def run(command: Sequence[str], folder: str) -> tuple[int, bytes]:
     """A compiler's status and log. A thread that has no supervisor runs it at full priority."""
+    import subprocess
+
     if this_thread.supervisor:
         return this_thread.supervisor.run(command, folder)
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)

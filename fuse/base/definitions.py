@@ -4,6 +4,7 @@ import re
 import textwrap
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from fuse.base.errors import CompileError, MissingCompilerError
 from fuse.base.ops import Op
@@ -54,6 +55,11 @@ class DefinedOp(Op):
     title: str = ""  # the user's name for it
     body: str = ""
     line: str = ""  # where it was defined
+
+    any_exists: ClassVar[bool] = False
+
+    def __post_init__(self) -> None:
+        DefinedOp.any_exists = True
 
 
 def check_name(name: object, what: str) -> None:

@@ -13,6 +13,7 @@ cdef extern from *:
     } FuseArrayFields;
     """
     ctypedef struct FuseArrayFields:
+        char *data
         int nd
         Py_ssize_t *dimensions
         PyObject *base
@@ -35,3 +36,16 @@ cdef inline dtype_of(host):
 cdef inline base_of(host):
     cdef PyObject *base = (<FuseArrayFields *><PyObject *>host).base
     return None if base == NULL else <object>base
+
+
+cdef inline int rank_of(host) noexcept:
+    return (<FuseArrayFields *><PyObject *>host).nd
+
+
+cdef inline Py_ssize_t extent_of(host, int axis) noexcept:
+    cdef FuseArrayFields *fields = <FuseArrayFields *><PyObject *>host
+    return fields.dimensions[axis] if axis < fields.nd else 1
+
+
+cdef inline address_of(host):
+    return <size_t>(<FuseArrayFields *><PyObject *>host).data

@@ -88,15 +88,18 @@ def permute(view: View, axes: Sequence[int]) -> View:
 
 
 def is_contiguous(view: View) -> bool:
-    expected = whole(view.shape).strides
-    return view.strides == expected or all(
-        extent == 1 or a == b for extent, a, b in zip(view.shape, view.strides, expected)
-    )
+    shape, strides, expected = view[0], view[1], 1
+    for axis in range(len(shape) - 1, -1, -1):
+        if shape[axis] != 1:
+            if strides[axis] != expected:
+                return False
+            expected *= shape[axis] or 1
+    return True
 
 
 def covers(view: View, size: int) -> bool:
     """Whether `view` is every element of a source of `size`, in order."""
-    return prod(view.shape) == size and is_contiguous(view)
+    return is_contiguous(view) and prod(view[0]) == size
 
 
 def distinct(view: View) -> int:
@@ -117,9 +120,9 @@ def span(view: View) -> tuple[int, int]:
 
 def compose(outer: View, inner: View) -> View | None:
     """`outer`, a view of `inner`, as a view of `inner`'s source; None if no strides express it."""
-    if 0 in outer.shape:
+    if 0 in outer[0]:
         return whole(outer.shape)
-    if inner is whole(inner.shape) and prod(inner.shape) > 1:
+    if not inner[2] and is_contiguous(inner) and prod(inner[0]) > 1:
         return outer
     extents: list[int] = []
     strides: list[int] = []
@@ -173,7 +176,7 @@ def is_basic(item: Any) -> bool:
 
 def index(view: View, key: tuple[Any, ...]) -> View:
     """Apply integers, slices, `None` and `...`."""
-    extents, steps, offset = view
+    extents, steps, offset = view[0], view[1], view[2]
     ellipses = indexed = 0
     for item in key:
         ellipses += item is ...
@@ -190,11 +193,13 @@ def index(view: View, key: tuple[Any, ...]) -> View:
     axis = 0
     for item in key:
         if type(item) is slice:
-            start, stop, step = item.indices(extents[axis])
+            bounds = item.indices(extents[axis])
+            start, stop, step = bounds
             length = max(stop - start, 0) if step == 1 else len(range(start, stop, step))
             shape.append(length)
-            strides.append(steps[axis] * (step if length > 1 else 1))
-            offset += start * steps[axis]
+            strides.append(steps[axis] * step if length > 1 and step != 1 else steps[axis])
+            if start:
+                offset += start * steps[axis]
             axis += 1
         elif item is None:
             shape.append(1)
@@ -212,7 +217,7 @@ def index(view: View, key: tuple[Any, ...]) -> View:
                 )
             offset += position % extent * steps[axis]
             axis += 1
-    return _new(View, ((*shape, *extents[axis:]), (*strides, *steps[axis:]), offset))
+    return _new(View, (tuple(shape) + extents[axis:], tuple(strides) + steps[axis:], offset))
 
 
 def surround(box: View, shape: Shape) -> list[View] | None:

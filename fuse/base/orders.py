@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """The memory order of results, which decides whether a later `ravel` or `reshape` is a view.
 
 NumPy's rules differ from one function to the next. So fuse asks NumPy: it runs the function on

@@ -50,7 +50,6 @@ SEARCH = Primitive("search", 2 * MATH)  # (sorted table, values, low, high, righ
 REDUCE = Primitive("reduce", MATH)  # (source); Along. Reduced axes stay, with extent 1
 SCAN = Primitive("scan", MATH)  # (source); Along
 PRODUCT = Primitive("product", 4 * MATH)  # (left, right); Contraction
-UPDATE = Primitive("update")  # (old, value); the View that is written. See `engine.writes`
 
 # These say what the user wrote. The compiler's passes decide how they run.
 ROLL = Primitive("roll", SLOW)  # (source); the shift of each axis, from 0 to its extent
@@ -58,6 +57,7 @@ PAD = Primitive("pad", SLOW)  # (source, two fills for each axis if constant); P
 CONCATENATE = Primitive("concatenate", SLOW)  # (pieces); the axis
 SELECT = Primitive("select", SLOW)  # (values, mask): those where the mask is true, in a line
 PLACE = Primitive("place", SLOW)  # (old, mask, values): `old`, with a line of values at the mask
+UPDATE = Primitive("update", CHEAP)  # (old, value): `old`, with the value in a part; that View
 JOINS = (ROLL, PAD, CONCATENATE)
 LOOK_UPS = (GATHER, SEARCH)  # these read their first argument by position
 

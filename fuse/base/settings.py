@@ -1,7 +1,9 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Options: the process's defaults, and overrides for one thread or task."""
 
 import operator
 import os
+import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -67,7 +69,7 @@ _defaults: dict[str, Any] = {
     "fusion": True,
     "fast_math": False,
     "threads": 0,
-    "min_kernel_size": 100_000,
+    "min_kernel_size": 16384,
     "wait_for_compiler": False,
     "profiled": False,
 } | _from_environment()
@@ -90,7 +92,7 @@ class Scope:
         self.device: str | None = values["device"]
         self.flags: int = UNFUSED * (not values["fusion"]) | FAST_MATH * values["fast_math"]
         self.threads: int = values["threads"]
-        self.min_kernel_size: int = values["min_kernel_size"]
+        self.min_kernel_size: int = min(values["min_kernel_size"], sys.maxsize)
         self.wait_for_compiler: bool = values["wait_for_compiler"] or not self.min_kernel_size
         # Operands with fewer elements go to NumPy at once...
         self.at_once: int = 0 if self.lazy else self.min_kernel_size

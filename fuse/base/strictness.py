@@ -9,6 +9,7 @@ import numpy as np
 
 # NumPy makes a new object here for each `errstate`. Asking `geterr` would cost a microsecond.
 _state = np._core._ufunc_config._extobj_contextvar.get  # type: ignore[attr-defined]
+_warnings = vars(warnings)
 
 _NUMPYS_WORDS = re.compile(r"(?i)divide|flow|invalid|encountered|nan|empty|freedom|^\.[*+]$")
 
@@ -18,7 +19,7 @@ _known: tuple[Any, Any, bool] = (None, None, False)
 def errors_are_watched() -> bool:
     """True if an overflow or the like would raise or call back, under `errstate` or a filter."""
     global _known
-    state, filters = _state(), warnings.filters
+    state, filters = _state(), _warnings["filters"]
     known_state, known_filters, answer = _known
     if state is not known_state or filters != known_filters:
         modes = set(np.geterr().values())

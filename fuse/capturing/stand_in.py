@@ -107,7 +107,7 @@ class Tape:
         ends = [first for _, first in self.programs[1:]] + [len(self.launches)]
         for (program, first), end in zip(self.programs, ends):
             steps = program.schedule(self.device).steps
-            codes = [step.unit.code for step in steps for _ in step.pieces]
+            codes = [piece.unit.code for step in steps for piece in step.pieces]
             noted = [launch.kernel[0] for launch in self.launches[first:end]]
             # Otherwise it failed halfway, or ran on a real device to free some memory.
             for step in steps if noted[: len(codes)] == codes else ():

@@ -1,14 +1,13 @@
+# cython: annotation_typing=False, auto_pickle=False
 """The values of one kernel's body: terms with their views resolved, each computed once."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from fuse.base.contraction import located, overhang
 from fuse.base.divisor import divisor_size
 from fuse.base.elements import INT64, DType
 from fuse.base.layout import View, compose, whole
-from fuse.base.ops import OPS
 from fuse.base.primitives import (
     CHECK,
     CONSTANT,
@@ -30,67 +29,82 @@ from fuse.ir.terms import Slot, Term
 class Sight(NamedTuple):
     """How a kernel gets a term under one view, and the views of the arguments that takes."""
 
-    kind: Literal["load", "apply", "unroll", "reduce", "scan", "product"]
+    # Of an update, the view shows only what is "kept" or only what is "written".
+    kind: Literal["load", "apply", "unroll", "reduce", "scan", "product", "kept", "written"]
     args: tuple[tuple[Term, View] | None, ...] = ()  # None for a scalar or a table
     position: View | None = None  # of an element in its row, for the arg reducers
     # A product's `args` are its factors as views of stored terms. These place them in the space.
     coordinates: tuple[tuple[View, ...], ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
 class Access:
     """A strided operand. An index has no term."""
 
-    role: Literal["in", "out", "index"]
-    term: Term | None
-    view: View
-    dtype: DType
-    # For each axis that a factor overhangs: the coordinate, the extent and the stride.
-    windows: tuple[tuple[View, int, int], ...] = ()
+    __slots__ = ("dtype", "role", "term", "view", "windows")
+
+    def __init__(
+        self,
+        role: Literal["in", "out", "index"],
+        term: Term | None,
+        view: View,
+        dtype: DType,
+        windows: tuple[tuple[View, int, int], ...] = (),
+    ) -> None:
+        """`windows` has the coordinate, extent and stride of each axis that a factor overhangs."""
+        self.role, self.term, self.view, self.dtype, self.windows = role, term, view, dtype, windows
 
 
-@dataclass(frozen=True, eq=False)
 class Table:
     """The memory of a gather or scatter, or the flag of a check."""
 
-    term: Term
+    __slots__ = ("term",)
+
+    def __init__(self, term: Term) -> None:
+        self.term = term
 
 
-@dataclass(frozen=True, eq=False)
 class Scalar:
     """A by-value argument: the trace's scalar at `slot`, or else `constant`."""
 
-    dtype: DType
-    slot: int | None = None
-    constant: Any = None
-    divisor: bool = False
+    __slots__ = ("constant", "divisor", "dtype", "size", "slot")
 
-    @property
-    def size(self) -> int:
-        return divisor_size(self.dtype) if self.divisor else self.dtype.itemsize
+    def __init__(
+        self, dtype: DType, slot: int | None = None, constant: Any = None, divisor: bool = False
+    ) -> None:
+        self.dtype, self.slot, self.constant, self.divisor = dtype, slot, constant, divisor
+        self.size = divisor_size(dtype) if divisor else dtype.itemsize
 
 
-@dataclass(frozen=True, eq=False)
 class Value:
     """One line of the body. Its `phase` is the number of passes that must come before it."""
 
-    op: AnyOp | Reducer
-    args: "tuple[Value | Access | Table | Scalar, ...]"
-    dtype: DType
-    per_element: bool
-    phase: int
+    __slots__ = ("args", "dtype", "op", "per_element", "phase")
+
+    def __init__(
+        self,
+        op: AnyOp | Reducer,
+        args: "tuple[Value | Access | Table | Scalar, ...]",
+        dtype: DType,
+        per_element: bool,
+        phase: int,
+    ) -> None:
+        self.op, self.args, self.dtype = op, args, dtype
+        self.per_element, self.phase = per_element, phase
 
 
 def _divides(term: Term, place: int) -> bool:
-    dividing = term.op in (OPS["floor_divide"], OPS["remainder"])
-    return dividing and place == 1 and term.dtype.kind in "iu"
+    return place == 1 and term.op.name in ("floor_divide", "remainder") and term.dtype.kind in "iu"
 
 
 def scalar_bytes(term: Term) -> int:
     """The argument space that computing `term` takes."""
-    slots = [(place, arg) for place, arg in enumerate(term.args) if isinstance(arg, Slot)]
-    own = sum(Scalar(arg.dtype, divisor=_divides(term, place)).size for place, arg in slots)
-    return own + sum(source.dtype.itemsize for source in term.sources if source.op is CONSTANT)
+    total = 0
+    for place, arg in enumerate(term.args):
+        if not isinstance(arg, Term):
+            total += divisor_size(arg.dtype) if _divides(term, place) else arg.dtype.itemsize
+        elif arg.op is CONSTANT:
+            total += arg.dtype.itemsize
+    return total
 
 
 class Tape:
@@ -157,6 +171,10 @@ class Tape:
             return self.product
         if sight.kind == "unroll":
             return self.unrolled(term, [self.values[seen] for seen in sight.args if seen])
+        if sight.kind in ("kept", "written"):
+            side = int(sight.kind == "written")
+            shown: Value | Scalar = self.argument(term, side, sight.args[side])
+            return shown
         args = [self.argument(term, place, seen) for place, seen in enumerate(sight.args)]
         if term.op in (COPY, VIEW):
             alias: Value | Scalar = args[0]
@@ -179,13 +197,14 @@ class Tape:
         """In a join that is written out, whether this copy of the body is within a piece."""
         if not self.space.unrolled or self.space.reduced or isinstance(condition, Scalar):
             return None
-        match condition.op.name, condition.args:
-            case "less", (
-                Value(args=(Access("index", _, place),)),
-                Scalar(slot=None, constant=end),
-            ):
-                return None if any(place.strides) else bool(place.offset < end)
-        return None
+        if condition.op.name != "less":
+            return None
+        place, end = condition.args
+        index = place.args[0] if isinstance(place, Value) and place.op is LOAD else None
+        if not (isinstance(index, Access) and index.role == "index") or any(index.view.strides):
+            return None
+        is_fixed = isinstance(end, Scalar) and end.slot is None
+        return bool(index.view.offset < end.constant) if is_fixed else None  # type: ignore[union-attr]
 
     def unrolled(self, term: Term, items: list[Value | Scalar]) -> Value | Scalar:
         """Join a short row in the order that NumPy's pairwise sum would."""
@@ -209,9 +228,9 @@ class Tape:
 
 
 def _phase(args: list[Any]) -> int:
-    return max((arg.phase for arg in args if isinstance(arg, Value)), default=0)
+    return max([arg.phase for arg in args if isinstance(arg, Value)], default=0)
 
 
 def _apply(op: AnyOp, args: list[Any], dtype: DType) -> Value:
-    per_element = any(arg.per_element for arg in args if isinstance(arg, Value))
+    per_element = any([arg.per_element for arg in args if isinstance(arg, Value)])
     return Value(op, tuple(args), dtype, per_element, _phase(args))

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Writing a kernel's values out as a translation unit. docs/kernels.md shows the forms."""
 
 import hashlib
@@ -46,6 +47,8 @@ class Unit(NamedTuple):
     accesses: list[Access]
     tables: list[Table]
     scalars: list[Scalar]
+    # If it only copies: for each output, the position in `accesses` of the input that it gets.
+    copied: tuple[int, ...] = ()
 
 
 def generate(
@@ -110,7 +113,9 @@ def generate(
         statements=tuple(writer.statements),
         combine=into and combining.describe(into.term),
     )
-    return Unit(code, accesses, tables, scalars)
+    inputs = [value.args[0] for _, value in results if getattr(value, "op", None) is LOAD]  # type: ignore[union-attr]
+    copied = tuple(map(accesses.index, inputs)) if len(inputs) == len(results) else ()
+    return Unit(code, accesses, tables, scalars, copied)
 
 
 @lru_cache(maxsize=128)

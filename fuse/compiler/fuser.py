@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Deciding what one kernel computes, and what must be stored before it.
 
 The fuser pushes the kernel's index space down from its results towards the loads. Each term ends
@@ -6,8 +7,8 @@ impossible or wasteful the term is cut: an earlier kernel stores it, and this on
 """
 
 from collections.abc import Container, Sequence
-from dataclasses import dataclass, field
 from math import prod
+from operator import attrgetter
 
 from fuse.base.backend import (
     GRID_BYTES,
@@ -16,10 +17,11 @@ from fuse.base.backend import (
     MAX_OPERANDS,
     MAX_WINDOWS,
 )
+from fuse.base.boxes import Box
 from fuse.base.contraction import seen_through
 from fuse.base.elements import BOOL, INT64
 from fuse.base.layout import Shape, View, broadcast, compose, covers, distinct, is_contiguous, whole
-from fuse.base.ops import COSTLY
+from fuse.base.ops import COSTLY, Op
 from fuse.base.primitives import (
     CHECK,
     CONSTANT,
@@ -32,12 +34,14 @@ from fuse.base.primitives import (
     REDUCE,
     SCAN,
     SCATTER,
+    UPDATE,
     VIEW,
 )
 from fuse.base.traversal import post_order
 from fuse.compiler.body import Sight, scalar_bytes
 from fuse.compiler.pieces import tables_of
 from fuse.compiler.space import Space, offsets, splits, squeeze
+from fuse.compiler.updates import Border, side_of
 from fuse.ir.terms import Term, after_gathers
 
 MAX_COST = 1600
@@ -55,6 +59,7 @@ LONG_ROWS = (
     "its rows must be finished before they are used, and are too few or long to stay in cache"
 )
 SCATTERED = "it is written by position"
+WRITTEN = "it is written in parts, and the kernel that uses it cannot run part by part"
 CHECKED = "all of it must be checked for errors, though only part is used"
 GATHERED = "it is read by position"
 FACTOR = "it is a factor of a product, which reads each element many times"
@@ -62,17 +67,74 @@ NOT_EPILOGUE = "a product fuses only with elementwise work on each of its elemen
 SECOND_PRODUCT = "a kernel computes one product at most"
 
 
-@dataclass
 class Fusion:
-    """One kernel: the terms that it computes or loads, consumers first."""
+    """One kernel: the terms that it computes or loads, consumers first.
 
-    roots: Sequence[Term]
-    space: Space
-    sights: dict[Term, dict[View, Sight]] = field(default_factory=dict)
-    cuts: dict[Term, str] = field(default_factory=dict)  # newly in need of storing, and why
-    loads: set[Term] = field(default_factory=set)
-    product: Term | None = None
-    joins: list[Term] = field(default_factory=list)  # read in pieces, from their tables
+    With a `box`, it computes only that part of each root, counted without axes of extent 1.
+    """
+
+    def __init__(self, roots: Sequence[Term], space: Space, box: Box | None) -> None:
+        self.roots, self.space, self.box = roots, space, box
+        self.sights: dict[Term, dict[View, Sight]] = {}
+        self.cuts: dict[Term, str] = {}  # newly in need of storing, and why
+        self.loads: set[Term] = set()
+        self.product: Term | None = None
+        self.joins: list[Term] = []  # read in pieces, from their tables
+
+    def views_of(self, root: Term) -> list[View]:
+        """How the space covers a root; empty if it does not."""
+        if self.box is None:
+            return self.space.place(root.domain)
+        part = self.box.view(squeeze(root.shape))
+        views = [compose(view, part) for view in self.space.place(part.shape)]
+        return [view for view in views if view] if all(views) else []
+
+
+class Region:
+    """The terms behind some roots, as far back as what is stored."""
+
+    def __init__(self, roots: Sequence[Term], *stored: Container[Term]) -> None:
+        self.roots = roots
+        self.opaque: set[Term] = set()
+
+        def behind(term: Term) -> list[Term]:
+            if term.op is LOAD or (any([term in each for each in stored]) and term not in roots):
+                self.opaque.add(term)
+                return []
+            return [] if term.op in JOINS else term.sources
+
+        self.terms = sorted(post_order(roots, behind), key=attrgetter("order"))
+        self.gathered = after_gathers([term for term in self.terms if term not in self.opaque])
+
+        # What it takes to compute each term from memory, and the nearest reductions behind it.
+        self.work: dict[Term, int] = {}
+        self.reductions: dict[Term, frozenset[Term]] = {}
+        indices: dict[Term, int] = {}
+        for term in self.terms:
+            work, nearest, op = 0, _NO_TERMS, term.op
+            if term not in self.opaque and op not in JOINS:
+                work, depth = op.cost, 0
+                for source in dict.fromkeys(term.sources):
+                    work += self.work[source]
+                    depth = max(depth, indices.get(source, INDEX_DEPTH))
+                    if op is not PRODUCT and self.reductions[source]:
+                        nearest = nearest | self.reductions[source]
+                is_index = term.dtype in (INT64, BOOL) and op not in (REDUCE, SCAN, PRODUCT)
+                if depth < INDEX_DEPTH and is_index:
+                    indices[term], work = depth + 1, 0
+            self.work[term] = min(work, MAX_COST)
+            is_reduced = op is REDUCE and term not in self.opaque
+            self.reductions[term] = frozenset([term]) if is_reduced else nearest
+
+
+_NO_TERMS: frozenset[Term] = frozenset()
+
+
+class Straddles(Exception):
+    """The kernel's box lies on both sides of the border of what `update` writes."""
+
+    def __init__(self, update: Term, border: Border) -> None:
+        self.update, self.border = update, border
 
 
 class _Retry(Exception):
@@ -86,37 +148,38 @@ class _TooBig(Exception):
     pass
 
 
-def fuse_one(root: Term, stored: Container[Term]) -> Fusion:
-    """Choose a space for `root`, and cut what does not fit."""
+def fuse_freely(region: Region, box: Box | None) -> Fusion:
+    """Choose a space for a region's one root, and cut what does not fit."""
     for unroll in (True, False):
         try:
-            return _settle(root, stored, unroll, trim=False)
+            return _settle(region, box, unroll, trim=False)
         except _TooBig:
             continue
-    return _settle(root, stored, unroll=False, trim=True)
+    return _settle(region, box, unroll=False, trim=True)
 
 
-def _settle(root: Term, stored: Container[Term], unroll: bool, trim: bool) -> Fusion:
-    plain = space = Space(squeeze(root.domain))
+def _settle(region: Region, box: Box | None, unroll: bool, trim: bool) -> Fusion:
+    (root,) = region.roots
+    plain = space = Space(squeeze(root.domain if box is None else box.extents))
     while True:
         try:
             free = root.op is not SCATTER and not space.split
-            fuser = _Fuser([root], stored, space, unroll, trim, free)
+            fuser = _Fuser(region, space, box, unroll, trim, free)
             fuser.may_split = root.op is not SCATTER
             fusion = fuser.run()
         except _Retry as retry:
             space = retry.space
             continue
         if space.reduced and not fuser.accumulators:  # the reduction was cut for another reason
-            return _Fuser([root], stored, plain, unroll, trim, free=False).run()
+            return _Fuser(region, plain, box, unroll, trim, free=False).run()
         return fusion
 
 
-def fuse_together(roots: Sequence[Term], stored: Container[Term], space: Space) -> Fusion | None:
-    """One kernel for all of `roots`, if `space` allows it with no further cut."""
-    if not all(space.place(root.shape) for root in roots):
+def fuse_in(region: Region, space: Space, box: Box | None) -> Fusion | None:
+    """One kernel for all of a region's roots, if `space` allows it with no further cut."""
+    fuser = _Fuser(region, space, box, unroll=True, trim=False, free=False)
+    if not all([fuser.fusion.views_of(root) for root in region.roots]):
         return None
-    fuser = _Fuser(roots, stored, space, unroll=True, trim=False, free=False)
     try:
         fusion = fuser.run()
     except _TooBig:
@@ -140,16 +203,10 @@ def rows_stay_in_cache(term: Term) -> bool:
 
 class _Fuser:
     def __init__(
-        self,
-        roots: Sequence[Term],
-        stored: Container[Term],
-        space: Space,
-        unroll: bool,
-        trim: bool,
-        free: bool,
+        self, region: Region, space: Space, box: Box | None, unroll: bool, trim: bool, free: bool
     ) -> None:
         """`trim` cuts where the kernel is full instead of failing; `free` may change the space."""
-        self.fusion = Fusion(roots, space)
+        self.fusion = Fusion(region.roots, space, box)
         self.space, self.unroll, self.trim, self.free = space, unroll, trim, free
         self.may_split = False  # even a space that is split already
         self.views: dict[Term, dict[View, None]] = {}
@@ -158,43 +215,19 @@ class _Fuser:
         self.cost = self.scalar_bytes = self.accumulators = self.operands = self.waiting = 0
         self.rank = max(len(space.shape), 1)
         self.bypassed: list[Term] = []  # views that a product reads through
-
-        self.opaque: set[Term] = set()
-
-        def behind(term: Term) -> list[Term]:
-            if term.op is LOAD or (term in stored and term not in roots):
-                self.opaque.add(term)
-            return [] if term in self.opaque or term.op in JOINS else term.sources
-
-        self.terms = sorted(post_order(roots, behind), key=lambda term: term.order)
-        self.gathered = after_gathers(term for term in self.terms if term not in self.opaque)
-
-        # What it takes to compute each term from memory, and the nearest reductions behind it.
-        loaded = [term for term in self.terms if term in self.opaque or term.op in JOINS]
-        self.work = dict.fromkeys(loaded, 0)
-        self.reductions: dict[Term, frozenset[Term]] = dict.fromkeys(loaded, frozenset())
-        indices: dict[Term, int] = {}
-        for term in self.terms:
-            if term not in self.work:
-                earlier = sum(self.work[source] for source in set(term.sources))
-                self.work[term] = min(term.op.cost + earlier, MAX_COST)
-                if term.dtype in (INT64, BOOL) and term.op not in (REDUCE, SCAN, PRODUCT):
-                    steps = [indices.get(source, INDEX_DEPTH) for source in term.sources]
-                    if (depth := max(steps, default=0) + 1) <= INDEX_DEPTH:
-                        indices[term], self.work[term] = depth, 0
-                fused = () if term.op is PRODUCT else term.sources
-                nearest = frozenset().union(*(self.reductions[source] for source in fused))
-                self.reductions[term] = frozenset([term]) if term.op is REDUCE else nearest
+        self.terms, self.opaque, self.gathered = region.terms, set(region.opaque), region.gathered
+        self.work, self.reductions = region.work, region.reductions
 
     def run(self) -> Fusion:
         for root in self.fusion.roots:
-            for view in self.space.place(root.domain):
+            for view in self.fusion.views_of(root):
                 self.operands += 1
                 self.see(root, view)
                 if self.space.along_row(view):
                     self.in_pass.add(root)
         for term in reversed(self.terms):
-            if views := list(self.views.get(term, ())):
+            if term in self.views:
+                views = list(self.views[term])
                 self.waiting -= len(views)
                 self.visit(term, views)
                 if not self.trim and self.overflows(self.operands, self.cost, self.scalar_bytes):
@@ -218,21 +251,44 @@ class _Fuser:
     def visit(self, term: Term, views: list[View]) -> None:
         reason = None
         if term not in self.opaque:
+            if len(views) == 1 and type(term.op) is Op and self.apply_plainly(term, views[0]):
+                return
             if term.op in JOINS:
                 return self.load_in_pieces(term, views)
             if term.op is PRODUCT:
                 reason = self.multiply(term, views)
+            elif term.op is UPDATE:
+                reason = self.reason_to_cut_update(term, views) or self.compute(term, views)
             else:
                 reason = self.reason_to_cut(term, views) or self.compute(term, views)
             if reason is None:
                 return
-        elif term.op is LOAD and not all(compose(view, term.data) for view in views):
+        elif term.op is LOAD and not all([compose(view, term.data) for view in views]):
             reason = LAYOUT
         if reason:
             self.fusion.cuts[term] = reason
         self.fusion.loads.add(term)
         self.fusion.sights[term] = {view: Sight("load") for view in views}
         self.operands += len(views)
+
+    def apply_plainly(self, term: Term, view: View) -> bool:
+        """A short cut past `reason_to_cut` and `compute`, for most of the terms of any graph."""
+        if self.trim or (self.work[term] >= COSTLY and self.space.visits(view) > term.size):
+            return False
+        for source in term.sources:
+            if source.shape != term.shape:
+                return False
+        args = [(arg, view) if isinstance(arg, Term) else None for arg in term.args]
+        self.fusion.sights[term] = {view: Sight("apply", tuple(args))}
+        self.cost += term.op.cost
+        self.scalar_bytes += scalar_bytes(term)
+        for source in term.sources:
+            self.see(source, view)
+        if term in self.in_pass:
+            self.in_pass.update(term.sources)
+        if term in self.no_scan:
+            self.no_scan.update(term.sources)
+        return True
 
     def is_short(self, term: Term) -> bool:
         short = prod(row_of(term)) <= UNROLL and term.sources[0].size >= LARGE
@@ -244,11 +300,13 @@ class _Fuser:
         space = self.space
         if term.op is CHECK and sum(map(distinct, views)) != term.size:
             return CHECKED
+        if term.op is VIEW:
+            return None
         repeats = space.repeats(views[0])
         times = sum(map(space.visits, views)) / term.size
-        if times > 3.5 and len(views) > 3 and term in self.gathered and term.op is not VIEW:
+        if times > 3.5 and len(views) > 3 and term in self.gathered:
             return SHIFTED  # a stencil on a padded array
-        if times > 1.5 and self.work[term] >= COSTLY and term.op is not VIEW:
+        if times > 1.5 and self.work[term] >= COSTLY:
             if repeats:
                 self.try_sharing(term, repeats)
             if len(views) > 1 and not repeats:
@@ -268,6 +326,24 @@ class _Fuser:
         if term in self.in_pass and not rows_stay_in_cache(term):
             return LONG_ROWS
         return TOO_BIG if self.accumulators + len(views) > MAX_ACCUMULATORS else None
+
+    def reason_to_cut_update(self, term: Term, views: list[View]) -> str | None:
+        """Where all views keep to one side of its border, an update is as free as a view."""
+        sides = [side_of(term, view) for view in views]
+        borders = [side for side in sides if isinstance(side, Border)]
+        if not borders:
+            return None
+        fusion = self.fusion
+        root = fusion.roots[0]
+        plain = Space(squeeze(root.domain if fusion.box is None else fusion.box.extents))
+        if self.space != plain or root.op is SCATTER:
+            return WRITTEN
+        costly = self.work[term] >= COSTLY
+        if term not in fusion.roots and costly and self.space.repeats(views[0]):
+            return REPEATED
+        if len(borders) > 2 or (costly and len(borders) > 1):
+            return SHIFTED
+        raise Straddles(term, borders[0])
 
     def try_sharing(self, term: Term, repeats: tuple[int, ...]) -> None:
         """Look for a space in which one computation of `term` serves all of its broadcast."""
@@ -432,6 +508,9 @@ def sight_of(term: Term, view: View, space: Space, short: bool) -> Sight | None:
     """Push `view` to the arguments of `term`. A `short` reduction is written out."""
     if term.op is REDUCE:
         return _sight_of_reduction(term, view, space, short)
+    if term.op is UPDATE:
+        side = side_of(term, view)
+        return side if isinstance(side, Sight) else None
     args: list[tuple[Term, View] | None] = []
     for place, arg in enumerate(term.args):
         if not isinstance(arg, Term) or (place == 0 and term.op in LOOK_UPS):

@@ -14,8 +14,10 @@ from collections.abc import Container, Sequence
 from math import prod
 from typing import NamedTuple, TypeAlias
 
-from fuse.base.layout import Shape, View, broadcast, compose, dot, unravel, whole
+from fuse.base.boxes import Box, course_of
+from fuse.base.layout import Shape, View, broadcast, compose, dot, whole
 from fuse.base.primitives import COPY, JOINS, LOAD, VIEW
+from fuse.base.segments import Segment
 from fuse.compiler.passes.joins import segments_of
 from fuse.ir.terms import Slot, Term
 
@@ -64,22 +66,20 @@ def boxes(
 
     `joins` says which places are joins, and `strided` which loads are read in their own layout.
     """
+    segments = {join: segments_of(join) for join in {places[n][0] for n in joins}}  # type: ignore[arg-type]
     found: list[list[Place]] = []
-    waiting = [((0,) * len(shape), shape)]
+    waiting = [Box((0,) * len(shape), shape)]
     while waiting and len(found) + len(waiting) <= MAX_BOXES:
-        start, extents = waiting.pop()
+        start, extents = part = waiting.pop()
         box = [(t, View(extents, v.strides, v.offset + dot(start, v.strides))) for t, v in places]
         for number in joins:
             join, view = box[number]
             assert isinstance(join, Term)
-            result = _resolved(join, view, strided)
+            result = _resolved(join, segments[join], view, strided)
             if result is None:
                 raise CannotSplit([join])
             if isinstance(result, _Cut):
-                axis, length = result
-                rest = _replaced(extents, axis, extents[axis] - length)
-                waiting.append((_replaced(start, axis, start[axis] + length), rest))
-                waiting.append((start, _replaced(extents, axis, length)))
+                waiting += part.cut(result.axis, [result.length])[::-1]
                 break
             box[number] = result
         else:
@@ -89,27 +89,19 @@ def boxes(
     return sorted(found, key=lambda box: -prod(box[0][1].shape))
 
 
-def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
-
-
-def _resolved(join: Term, view: View, strided: Container[Term]) -> Place | _Cut | None:
+def _resolved(
+    join: Term, segments: list[list[Segment]], view: View, strided: Container[Term]
+) -> Place | _Cut | None:
     """`view` of a join as a place; or where to cut the box first; or None if it cannot be one."""
-    corner = unravel(view.offset, join.shape)
-    steps = [
-        [b - a for a, b in zip(corner, unravel(view.offset + stride * (extent > 1), join.shape))]
-        for extent, stride in zip(view.shape, view.strides)
-    ]
+    if (course := course_of(view, join.shape)) is None:
+        return None
+    corner, steps = course.corner, course.steps
     chosen = []
-    for axis, (at, own) in enumerate(zip(corner, segments_of(join))):
-        moves = [step[axis] * (extent - 1) for step, extent in zip(steps, view.shape)]
-        low = at + sum([move for move in moves if move < 0])
-        high = at + sum([move for move in moves if move > 0])
-        if low < 0 or high >= join.shape[axis]:
-            return None  # the view runs on from one row of the join into the next
+    for axis, own in enumerate(segments):
+        at, low, high = corner[axis], course.lows[axis], course.highs[axis]
         segment = next(each for each in own if at < each.end)
         if low < segment.start or high >= segment.end:
-            along = max(range(len(moves)), key=lambda k: abs(steps[k][axis]))
+            along = max(range(len(steps)), key=lambda k: abs(steps[k][axis]))
             step = steps[along][axis]
             room = segment.end - 1 - at if step > 0 else at - segment.start
             return _Cut(along, max(min(room // abs(step) + 1, view.shape[along] - 1), 1))

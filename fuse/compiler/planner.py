@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Container, Hashable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from heapq import heappop, heappush
 from operator import attrgetter
 from typing import NamedTuple
@@ -15,11 +13,12 @@ from fuse.base.primitives import CHECK, COPY, JOINS, LOAD, SCATTER, VIEW
 from fuse.base.settings import FAST_MATH, UNFUSED
 from fuse.compiler.body import Access, Tape
 from fuse.compiler.codegen import Result, Unit, generate
-from fuse.compiler.fuser import Fusion, fuse_one, fuse_together
+from fuse.compiler.fuser import Fusion
 from fuse.compiler.passes import lowered
 from fuse.compiler.pieces import CannotSplit, Place, boxes, tables_of
 from fuse.compiler.resizing import refitted, structure
 from fuse.compiler.space import Space, arrange, squeeze
+from fuse.compiler.sweeps import Sweep, fuse_one, fuse_together
 from fuse.ir.terms import Term, in_order
 
 ASKED = "it was asked for"
@@ -34,42 +33,39 @@ JOINED = "it is rolled, padded or joined, and so read from memory"
 class Piece(NamedTuple):
     """One call of a kernel: its space, and where each operand starts."""
 
+    unit: Unit
     problem: Problem
     places: Sequence[Place]
 
 
-@dataclass(frozen=True, eq=False)
 class Step:
-    """One kernel of a plan. It has several pieces if it reads a join."""
+    """One launch of a plan. It has several pieces, largest first, if it reads joins or updates."""
 
-    unit: Unit
-    pieces: Sequence[Piece]
-    outputs: Sequence[Term]
-    computes: Sequence[Term]  # in order, the outputs included
-    loads: Sequence[Term]
-    # How it was made, for `resizing`.
-    fusion: Fusion
-    tape: Tape
+    def __init__(
+        self,
+        pieces: Sequence[Piece],
+        outputs: Sequence[Term],
+        computes: Sequence[Term],
+        loads: Sequence[Term],
+        made_by: Sequence[tuple[Fusion, Tape, Unit]],
+    ) -> None:
+        self.pieces = pieces
+        self.unit, self.problem = pieces[0].unit, pieces[0].problem
+        self.outputs = outputs
+        self.computes = computes  # in order, the outputs included
+        self.loads = loads
+        self.made_by = made_by  # for `resizing`
 
-    @property
-    def problem(self) -> Problem:
-        return self.pieces[0].problem
 
-
-@dataclass(frozen=True, eq=False)
 class Schedule:
-    terms: list[Term]  # after the passes
-    roots: list[Term]
-    steps: list[Step]
-    reasons: dict[Term, str]  # why each output of a step is stored
-
-    @cached_property
-    def loads(self) -> list[Term]:
-        return [term for term in self.terms if term.op is LOAD]
-
-    @cached_property
-    def checks(self) -> list[Term]:
-        return [term for term in self.terms if term.op is CHECK]
+    def __init__(
+        self, terms: list[Term], roots: list[Term], steps: list[Step], reasons: dict[Term, str]
+    ) -> None:
+        self.terms = terms  # after the passes
+        self.roots, self.steps = roots, steps
+        self.reasons = reasons  # why each output of a step is stored
+        self.loads = [term for term in terms if term.op is LOAD]
+        self.checks = [term for term in terms if term.op is CHECK]
 
 
 MAX_REMEMBERED_TERMS = 4000
@@ -111,13 +107,16 @@ def _resized(
     new, steps = dict(zip(plan.terms, terms)), []
     for step in plan.steps:
         written = target if step is plan.steps[-1] else None
-        if (found := refitted(step.fusion, step.tape, step.unit, new, written)) is None:
-            return None
-        fusion, unit = found
-        strided = [new[term] for term in step.tape.in_memory]
-        pieces = _pieces(fusion, unit, strided, written is not None)
-        computes, loads = ([new[term] for term in each] for each in (step.computes, step.loads))
-        steps.append(Step(unit, pieces, fusion.roots, computes, loads, fusion, step.tape))
+        pieces = []
+        for fusion, tape, unit in step.made_by:
+            if (found := refitted(fusion, tape, unit, new, written)) is None:
+                return None
+            strided = [new[term] for term in tape.in_memory]
+            pieces += _pieces(*found, strided, written is not None)
+        outputs, computes, loads = (
+            [new[term] for term in each] for each in (step.outputs, step.computes, step.loads)
+        )
+        steps.append(Step(pieces, outputs, computes, loads, ()))
     return Schedule(terms, roots, steps, {new[term]: why for term, why in plan.reasons.items()})
 
 
@@ -131,19 +130,21 @@ def _new_schedule(terms: list[Term], roots: list[Term], target: View | None) -> 
     if written and written.op is COPY and written.sources and written.sources[0] not in needed:
         reasons.pop(written.sources[0], None)  # unfused too, an operation writes its own `out`
 
+    known: dict[Term, Sweep] = {}
     while True:
-        singles = _cut([root for root in roots if root.op is not LOAD], reasons)
+        singles = _cut([root for root in roots if root.op is not LOAD], reasons, known)
         groups = _group([f for term, f in singles.items() if term is not written], reasons)
         repeated = _repeated(terms, groups + ([singles[written]] if written else []), reasons)
         if not repeated:
             break
         reasons |= dict.fromkeys(repeated, REPEATED)
     kernels = groups + ([singles[written]] if written else [])
-    unsplit = [f for f in kernels if f.space.reduced or f.product or _combines(f)]
+    fusions = [fusion for kernel in kernels for fusion in kernel.fusions]
+    unsplit = [f for f in fusions if f.space.reduced or f.product or _combines(f)]
     if stuck := [join for fusion in unsplit for join in fusion.joins]:
         raise CannotSplit(stuck)
     repacked = [term for term in singles if term.op is LOAD]
-    steps = [_step(fusion, repacked, None) for fusion in groups]
+    steps = [_step(sweep, repacked, None) for sweep in groups]
     if written:
         steps.append(_step(singles[written], repacked, target))
     return Schedule(terms, roots, steps, {term: reasons[term] for term in singles})
@@ -153,15 +154,24 @@ def _combines(fusion: Fusion) -> bool:
     return fusion.roots[0].op is SCATTER and fusion.roots[0].data is not None
 
 
-def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
-    """Find every term that must be stored, and a kernel for each by itself, in order."""
+def _cut(
+    roots: Sequence[Term], reasons: dict[Term, str], known: dict[Term, Sweep]
+) -> dict[Term, Sweep]:
+    """Find every term that must be stored, and a launch for each by itself, in order."""
+
+    def is_stale(sweep: Sweep) -> bool:
+        """A new cut may be something that a kernel fused before it should load, not compute."""
+        return not (sweep.computes & reasons.keys()).issubset(sweep.roots)
+
     while True:
-        singles: dict[Term, Fusion] = {}
+        singles: dict[Term, Sweep] = {}
         queue = sorted((-root.order, root) for root in set(roots))
         queued = set(roots)
         while queue:
             _, term = heappop(queue)
-            fusion = singles[term] = fuse_one(term, reasons)
+            if term not in known or is_stale(known[term]):
+                known[term] = fuse_one(term, reasons)
+            fusion = singles[term] = known[term]
             for cut, reason in fusion.cuts.items():
                 reasons.setdefault(cut, reason)
             for source in (fusion.loads & reasons.keys()) - queued:
@@ -169,20 +179,18 @@ def _cut(roots: Sequence[Term], reasons: dict[Term, str]) -> dict[Term, Fusion]:
                 heappush(queue, (-source.order, source))
         products = Counter(fusion.product for fusion in singles.values())
         reasons |= {t: SHARED for t, n in products.items() if t and n > 1 and t not in reasons}
-        # A new cut may be something that a kernel fused before it should load, not compute.
-        computed = (t for f in singles.values() for t in f.sights.keys() - f.loads - {*f.roots})
-        if not any(term in reasons for term in computed):
+        if not any(map(is_stale, singles.values())):
             return dict(reversed(singles.items()))
 
 
 def _repeated(
-    terms: Sequence[Term], kernels: Sequence[Fusion], stored: Container[Term]
+    terms: Sequence[Term], kernels: Sequence[Sweep], stored: Container[Term]
 ) -> list[Term]:
     """The terms at which kernels part ways, if storing them is cheaper than the work they share.
 
     Without this, each step of a loop with reductions would compute all the steps before it again.
     """
-    count = Counter(term for kernel in kernels for term in kernel.sights.keys() - kernel.loads)
+    count = Counter([term for kernel in kernels for term in kernel.computes])
     users: dict[Term, int] = {}
     for term in terms:
         for source in term.sources:
@@ -207,9 +215,9 @@ def _repeated(
     return found
 
 
-def _group(singles: Sequence[Fusion], reasons: dict[Term, str]) -> list[Fusion]:
+def _group(singles: Sequence[Sweep], reasons: dict[Term, str]) -> list[Sweep]:
     """Let each kernel join an earlier one, so that they share their loads and their work."""
-    groups: list[Fusion] = []
+    groups: list[Sweep] = []
     home: dict[Term, int] = {}
     for single in singles:
         (term,) = single.roots
@@ -226,7 +234,7 @@ def _group(singles: Sequence[Fusion], reasons: dict[Term, str]) -> list[Fusion]:
     return groups
 
 
-def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | None:
+def _join(group: Sweep, single: Sweep, reasons: dict[Term, str]) -> Sweep | None:
     roots = [*group.roots, *single.roots]
     flags = {root.flags for root in roots if root.op not in (COPY, VIEW)}
     if len(flags) > 1 or any(root.flags & UNFUSED or root.op in (LOAD, SCATTER) for root in roots):
@@ -234,42 +242,41 @@ def _join(group: Fusion, single: Fusion, reasons: dict[Term, str]) -> Fusion | N
     # A product takes on only the work that uses it. Other work is faster in a kernel of its own.
     if single.product or (group.product and (single.joins or single.loads.isdisjoint(group.roots))):
         return None
-    for space in dict.fromkeys((group.space, single.space)):
-        if joined := fuse_together(roots, reasons, space):
-            return joined
-    return None
+    return fuse_together(group, single, reasons)
 
 
-def _step(fusion: Fusion, repacked: Sequence[Term], target: View | None) -> Step:
+def _step(sweep: Sweep, repacked: Sequence[Term], target: View | None) -> Step:
     """`repacked` are the loads that their own step copies into C order for the later ones."""
-    space = fusion.space
-    strided = [t for t in fusion.loads if t.op is LOAD and (t not in repacked or t in fusion.roots)]
-    tape = Tape(space, fusion.sights, {term: term.data for term in strided})
-    results: list[Result] = []
-    for root in fusion.roots:
-        for view in space.place(root.domain):
-            placed = root.op is not SCATTER and compose(view, target or whole(root.shape))
-            access = Access("out", root, placed, root.dtype) if placed else None
-            results.append((access, tape.values[root, view]))
-
-    computes = [term for term in reversed(fusion.sights) if term not in fusion.loads]
+    computes, loads = (
+        sorted(each, key=attrgetter("order")) for each in (sweep.computes, sweep.loads)
+    )
+    strided = [t for t in loads if t.op is LOAD and (t not in repacked or t in sweep.roots)]
+    layouts = {term: term.data for term in strided}
     # Strict arithmetic is always allowed, so one strict operation makes its kernel strict.
     modes = {term.flags & FAST_MATH for term in computes if term.op.cost and term.args}
-    unit = generate(space, results, modes == {FAST_MATH}, tape.product)
-
-    loads = sorted(fusion.loads, key=lambda term: term.order)
-    pieces = _pieces(fusion, unit, strided, target is not None)
-    return Step(unit, pieces, fusion.roots, computes, loads, fusion, tape)
+    pieces, made_by = [], []
+    for fusion in sweep.fusions:
+        tape = Tape(fusion.space, fusion.sights, layouts)
+        results: list[Result] = []
+        for root in fusion.roots:
+            for view in fusion.views_of(root):
+                placed = root.op is not SCATTER and compose(view, target or whole(root.shape))
+                access = Access("out", root, placed, root.dtype) if placed else None
+                results.append((access, tape.values[root, view]))
+        unit = generate(fusion.space, results, modes == {FAST_MATH}, tape.product)
+        pieces += _pieces(fusion, unit, strided, target is not None)
+        made_by.append((fusion, tape, unit))
+    return Step(pieces, sweep.roots, computes, loads, made_by)
 
 
 def _pieces(fusion: Fusion, unit: Unit, strided: list[Term], in_place: bool) -> list[Piece]:
     space, accesses = fusion.space, unit.accesses
     places: list[Place] = [(access.term, access.view) for access in accesses]
     if fusion.product:
-        return [Piece(_product_problem(space, accesses, in_place), places)]
+        return [Piece(unit, _product_problem(space, accesses, in_place), places)]
     if _combines(fusion):  # in C order, in which NumPy takes the updates
         problem = arrange(space, [view for _, view in places], [], in_place)
-        return [Piece(problem._replace(table=fusion.roots[0].size), places)]
+        return [Piece(unit, problem._replace(table=fusion.roots[0].size), places)]
 
     def arranged(space: Space, views: list[View]) -> Problem:
         # Walk in the order of the largest operand, preferring an output.
@@ -282,13 +289,13 @@ def _pieces(fusion: Fusion, unit: Unit, strided: list[Term], in_place: bool) -> 
 
     joins = [n for n, a in enumerate(accesses) if a.role == "in" and a.term in fusion.joins]
     if not joins:
-        return [Piece(arranged(space, [view for _, view in places]), places)]
+        return [Piece(unit, arranged(space, [view for _, view in places]), places)]
     pieces = []
     for box in boxes(space.extents(space.kept), places, joins, strided):
         extents = box[0][1].shape
         moving = [tuple([s for s, n in zip(view.strides, extents) if n > 1]) for _, view in box]
         shape = squeeze(extents)
-        pieces.append(Piece(arranged(Space(shape), [View(shape, s) for s in moving]), box))
+        pieces.append(Piece(unit, arranged(Space(shape), [View(shape, s) for s in moving]), box))
     return pieces
 
 

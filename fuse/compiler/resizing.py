@@ -7,14 +7,16 @@ splits in two, or no strides express it, the plan does not fit and a new one is 
 """
 
 from collections.abc import Hashable, Sequence
-from dataclasses import replace
 from typing import Any
 
+from fuse.base.boxes import with_edges
 from fuse.base.layout import View, compose, distinct, is_contiguous, whole
-from fuse.base.primitives import CHECK, CONSTANT, IOTA, LOAD, PAD, REDUCE, ROLL, SCAN, VIEW
+from fuse.base.primitives import CHECK, CONSTANT, IOTA, LOAD, PAD, REDUCE, ROLL, SCAN, UPDATE, VIEW
 from fuse.compiler.body import Access, Scalar, Sight, Table, Tape
 from fuse.compiler.codegen import Unit
 from fuse.compiler.fuser import LARGE, UNROLL, Fusion, rows_stay_in_cache, sight_of
+from fuse.compiler.space import squeeze
+from fuse.compiler.updates import written_part
 from fuse.ir.terms import Term
 
 
@@ -37,6 +39,8 @@ def _detail(term: Term) -> Hashable:
         return _still(data), (4 * distinct(data) // max(term.sources[0].size, 1)).bit_length()
     if op is CONSTANT:
         return data if abs(data) <= UNROLL else None
+    if op is UPDATE:
+        return written_part(term)[0].edges(term.shape)
     if op is REDUCE:
         return data, rows_stay_in_cache(term)
     return None if op in (ROLL, PAD, CHECK) else data
@@ -52,9 +56,16 @@ def refitted(
     """One kernel for the `new` terms; None if it does not fit them."""
     extents = {a: b for term in fusion.sights for a, b in zip(term.shape, new[term].shape)}
     extents |= {a: b for root in fusion.roots for a, b in zip(root.domain, new[root].domain)}
+    roots, box = [new[root] for root in fusion.roots], fusion.box
+    if fusion.box:
+        box = with_edges(fusion.box.edges(squeeze(fusion.roots[0].shape)), squeeze(roots[0].shape))
+        if any([min(a, 2) != min(b, 2) for a, b in zip(fusion.box.extents, box.extents)]):
+            return None
+        extents |= dict(zip(fusion.box.extents, box.extents))
     if fusion.product or not extents.keys() >= set(fusion.space.shape):
         return None
     space = fusion.space._replace(shape=tuple([extents[n] for n in fusion.space.shape]))
+    result = Fusion(roots, space, box)
     views: dict[tuple[Term, View], View] = {}
     fields: dict[Any, Any] = {}
     outputs: dict[Term, list[View | None]] = {}
@@ -63,7 +74,7 @@ def refitted(
         return _still(old) == _still(view) and views.setdefault((term, old), view) == view
 
     for root in fusion.roots:
-        before, after = fusion.space.place(root.domain), space.place(new[root].domain)
+        before, after = fusion.views_of(root), result.views_of(new[root])
         if len(before) != len(after) or not all([see(root, *pair) for pair in zip(before, after)]):
             return None
         outputs[root] = [compose(view, target or whole(new[root].shape)) for view in after]
@@ -81,7 +92,9 @@ def refitted(
             if term.op is CONSTANT:
                 fields[value] = new[term].data
             fresh: Sight | None = sight_of(new[term], view, space, sight.kind == "unroll")
-            if fresh is None or (term.op is SCAN and [view] != space.place(new[term].shape)):
+            if fresh is None or fresh.kind != sight.kind:
+                return None
+            if term.op is SCAN and [view] != space.place(new[term].shape):
                 return None
             if not all([not a or (b and see(*a, b[1])) for a, b in zip(sight.args, fresh.args)]):
                 return None
@@ -99,10 +112,10 @@ def refitted(
             return None
         accesses.append(Access(access.role, access.term and new[access.term], seen, access.dtype))
     scalars: list[Scalar] = [
-        replace(s, constant=fields[s]) if s in fields else s for s in unit.scalars
+        Scalar(s.dtype, s.slot, fields[s], s.divisor) if s in fields else s for s in unit.scalars
     ]
     tables = [Table(new[table.term]) for table in unit.tables]
     if any([t.term.op is LOAD and not is_contiguous(t.term.data) for t in tables]):
         return None
-    roots, joins = [new[root] for root in fusion.roots], [new[join] for join in fusion.joins]
-    return Fusion(roots, space, joins=joins), Unit(unit.code, accesses, tables, scalars)
+    result.joins = [new[join] for join in fusion.joins]
+    return result, Unit(unit.code, accesses, tables, scalars, unit.copied)

@@ -1,6 +1,8 @@
+# cython: annotation_typing=False, auto_pickle=False
 """The index space of one kernel, and the order in which a launch walks it."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from itertools import accumulate, product
 from math import prod
 from operator import mul
@@ -11,7 +13,7 @@ from fuse.base.layout import Shape, View, dot, whole
 
 
 def squeeze(shape: Sequence[int]) -> Shape:
-    return tuple(extent for extent in shape if extent != 1)
+    return tuple([extent for extent in shape if extent != 1])
 
 
 def splits(fine: Shape, coarse: Shape) -> bool:
@@ -31,15 +33,14 @@ class Space(NamedTuple):
 
     @property
     def kept(self) -> tuple[int, ...]:
-        others = self.reduced + self.unrolled
-        return tuple(axis for axis in range(len(self.shape)) if axis not in others)
+        return _other_axes(len(self.shape), self.reduced + self.unrolled)
 
     @property
     def row(self) -> Shape:
         return self.extents(self.reduced)
 
     def extents(self, axes: Sequence[int]) -> Shape:
-        return tuple(self.shape[axis] for axis in axes)
+        return tuple([self.shape[axis] for axis in axes])
 
     def place(self, shape: Shape) -> list[View]:
         """How the space covers a result with a value for each element or each row, if it does.
@@ -54,14 +55,12 @@ class Space(NamedTuple):
                 return []
         strides = dict(zip(axes, whole(shape).strides))
         order = self.kept + self.reduced
-        view = View(self.extents(order), tuple(strides.get(axis, 0) for axis in order))
+        view = View(self.extents(order), tuple([strides.get(axis, 0) for axis in order]))
         steps = [strides[axis] for axis in self.unrolled]
-        return [
-            view._replace(offset=offset) for offset in offsets(self.extents(self.unrolled), steps)
-        ]
+        return [View(*view[:2], offset) for offset in offsets(self.extents(self.unrolled), steps)]
 
     def along_row(self, view: View) -> bool:
-        return any(view.strides[len(view.strides) - len(self.reduced) :])
+        return bool(self.reduced) and any(view.strides[-len(self.reduced) :])
 
     def visits(self, view: View) -> int:
         """How many times the kernel computes a value that it sees through `view`."""
@@ -70,7 +69,12 @@ class Space(NamedTuple):
 
     def repeats(self, view: View) -> tuple[int, ...]:
         """The kept axes along which `view` is a broadcast."""
-        return tuple(axis for axis, stride in zip(self.kept, view.strides) if stride == 0)
+        return tuple([axis for axis, stride in zip(self.kept, view.strides) if stride == 0])
+
+
+@lru_cache(maxsize=256)
+def _other_axes(rank: int, axes: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple([axis for axis in range(rank) if axis not in axes])
 
 
 def offsets(extents: Shape, strides: Sequence[int]) -> list[int]:

@@ -1,6 +1,6 @@
-"""The cost model: four facts about a machine, and the limits that follow from them.
+"""The cost model: five facts about a machine, and the limits that follow from them.
 
-Work is counted in additions of one element; `base.ops` gives each operation's. The fifth fact is
+Work is counted in additions of one element; `base.ops` gives each operation's. The sixth fact is
 the option `min_kernel_size`: the elements that NumPy gets through while fuse starts a kernel.
 docs/architecture.md explains each.
 """
@@ -13,9 +13,13 @@ STORE = COSTLY
 CACHE_BYTES = 2 << 20
 # The work for each element past which a kernel gains nothing by growing, and compiles slowly.
 KERNEL_WORK = 448
-# The memory that waiting may cost, beyond what NumPy would hold.
+# NumPy gets through this much work while a graph is planned for a new size.
+PLAN_WORK = 1 << 21
+# The memory that one array may cost beyond what NumPy would hold, to save time.
 SPARE_BYTES = 64 << 20
 
+# Inputs that only pending work keeps alive have left the shared cache once they pass this.
+HOARD_BYTES = 4 * CACHE_BYTES
 # A graph with no period waits this long for one to show, which takes two steps of the loop.
 MOST_WORK = 5 * KERNEL_WORK
 # A copy of fewer elements is not worth splitting into the slabs around a write.

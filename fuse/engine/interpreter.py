@@ -1,22 +1,30 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Running a graph through NumPy, for arrays too small to be worth a compiler."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
+from fuse.base.backend import CpuBackend, load_backend
 from fuse.base.contraction import through_numpy
-from fuse.base.elements import Host
-from fuse.base.ops import Op
+from fuse.base.definitions import DefinedOp
+from fuse.base.elements import NARROW, DType, Host
+from fuse.base.layout import View
+from fuse.base.ops import MATH, Op
 from fuse.base.primitives import (
     ARGMAX,
+    BITCAST,
+    CAST,
+    CLIP,
     CONCATENATE,
     CONSTANT,
     COPY,
     GATHER,
     IOTA,
+    JOINS,
     LOAD,
     PAD,
     PLACE,
@@ -26,7 +34,9 @@ from fuse.base.primitives import (
     SCAN,
     SCATTER,
     SELECT,
+    UPDATE,
     VIEW,
+    WHERE,
     Primitive,
 )
 from fuse.base.segments import Padding
@@ -34,26 +44,38 @@ from fuse.ir.storage import strided
 from fuse.ir.terms import Term
 from fuse.ir.tracing import Trace
 
+_MOVES = frozenset([LOAD, COPY, VIEW, IOTA, CONSTANT, GATHER, SELECT, PLACE, UPDATE, *JOINS])
+_REMAINDERS = ("floor_divide", "remainder", "fmod")  # costly, but exact
+_loops: dict[tuple[str, DType], Any] = {}
+
 
 class Interpreter:
     """A list of NumPy calls on numbered values: the trace's scalars, then the terms."""
 
-    def __init__(self, terms: Sequence[Term], roots: Sequence[Term], scalars: int) -> None:
+    def __init__(
+        self, terms: Sequence[Term], roots: Sequence[Term], scalars: int, own: dict[Term, Any]
+    ) -> None:
+        """`own` has functions to use for some terms in place of NumPy's."""
         self.scalars = scalars
         self.blank = [None] * len(terms)
-        self.loads = [(scalars + t.order, t.positions[0]) for t in terms if t.op is LOAD]
-        kept = set(roots)
-        last_use = {source: term for term in terms for source in term.sources}
-        self.calls = [
-            (
-                _function(term),
-                [scalars + a.order if isinstance(a, Term) else a.position for a in term.args],
-                scalars + term.order,
-                [scalars + s.order for s in term.sources if last_use[s] is term and s not in kept],
-            )
-            for term in terms
-            if term.op is not LOAD
-        ]
+        self.loads: list[tuple[int, int]] = []
+        self.calls: list[tuple[Any, list[int], int, list[int]]] = []
+        needed = set(roots)
+        for term in reversed(terms):
+            if term.op is LOAD:
+                self.loads.append((scalars + term.order, term.positions[0]))
+                continue
+            args, dead = [], []
+            for arg in term.args:
+                if not isinstance(arg, Term):
+                    args.append(arg.position)
+                    continue
+                args.append(scalars + arg.order)
+                if arg not in needed:
+                    needed.add(arg)
+                    dead.append(args[-1])
+            self.calls.append((own.get(term) or _function(term), args, scalars + term.order, dead))
+        self.calls.reverse()
 
     @np.errstate(all="ignore")
     def run(self, walk: Trace) -> list[Any]:
@@ -72,11 +94,44 @@ class Interpreter:
         return values[self.scalars :]
 
 
+def with_kernel_bits(terms: Sequence[Term]) -> dict[Term, Any] | None:
+    """What an interpreter needs in order to give the bits that kernels would; None if it cannot."""
+    own = {}
+    for term in terms:
+        op, kind = term.op, term.dtype.kind
+        if op in _MOVES:
+            continue
+        kinds = {kind, *[arg.dtype.kind for arg in term.args]}
+        if term.flags or isinstance(op, DefinedOp) or not kinds <= set("biuf"):
+            return None
+        if op in (REDUCE, SCAN):  # the order counts, even for the sign of a zero maximum
+            is_exact = kind != "f"
+        elif op is CAST:  # a float may be out of range
+            is_exact = "f" not in kinds or kind in "bf"
+        elif type(op) is Op and "f" in kinds and op.cost >= MATH and op.name not in _REMAINDERS:
+            # A power by a scalar has a way of its own.
+            own[term] = "power" not in op.name and _loop(op.name, term.dtype, len(term.args))
+            is_exact = bool(own[term])
+        else:
+            is_exact = type(op) is Op or op in (WHERE, CLIP, BITCAST)
+        if not is_exact or any([each.dtype in NARROW for each in (term, *term.sources)]):
+            return None
+    return own
+
+
+def _loop(name: str, dtype: DType, arity: int) -> Any:
+    if (name, dtype) not in _loops:
+        function = cast(CpuBackend, load_backend("cpu")).loop_function(name, dtype, arity)
+        if function is None:
+            return None
+        _loops[name, dtype] = function
+    return _loops[name, dtype]
+
+
 def _function(term: Term) -> Callable[..., Any]:
     op, shape, dtype, data = term.op, term.shape, term.dtype, term.data
-    if op.reference is not None:
-        typed = isinstance(op, Primitive) and op.typed
-        return partial(op.reference, dtype=dtype) if typed else op.reference
+    if (reference := op.reference) is not None:
+        return partial(reference, dtype=dtype) if type(op) is Primitive and op.typed else reference
     if op is COPY:
         return lambda x: x if x.shape == shape else np.full(shape, x, dtype)
     if op is VIEW:
@@ -96,6 +151,8 @@ def _function(term: Term) -> Callable[..., Any]:
         return select
     if op is PLACE:
         return _place
+    if op is UPDATE:
+        return partial(_update, data)
     if op is GATHER:
         return np.take
     if op is PRODUCT:
@@ -143,6 +200,12 @@ def combine_at(table: Host, op: Op, positions: Host, values: Any, mask: Any) -> 
     wanted = [positions.ravel(), values.ravel()] if mask.all() else [positions[mask], values[mask]]
     with np.errstate(all="ignore"):
         op.ufunc.at(table, *wanted[: op.arity])
+
+
+def _update(view: View, old: Host, value: Any) -> Host:
+    result = np.array(old, order="C")
+    strided(result, view, result.dtype)[...] = value
+    return result
 
 
 def _place(old: Host, mask: Host, values: Host) -> Host:

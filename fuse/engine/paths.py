@@ -1,17 +1,30 @@
-"""Which path a piece of work takes. No choice here depends on timing or on what a cache holds.
+# cython: annotation_typing=False, auto_pickle=False
+"""Which path a piece of work takes. No result depends on timing or on what a cache holds.
 
 at once     NumPy's own call, when the user makes it: `runs_at_once`
 replayed    a recorded graph, one NumPy call for each node: `why_replayed`
 kernels     the rest. The CPU backend runs them plain or compiled, with the same bits
 """
 
+from functools import lru_cache
+from math import prod
+
 from fuse.base.backend import Device
-from fuse.base.settings import current
-from fuse.engine.costs import CACHE_BYTES, STORE
+from fuse.base.boxes import as_box
+from fuse.base.layout import Shape, View
+from fuse.base.primitives import COPY, LOAD, UPDATE
+from fuse.base.settings import UNFUSED, Scope, current
+from fuse.engine.costs import CACHE_BYTES, PLAN_WORK, STORE
 from fuse.engine.program import Program
+from fuse.ir.graph import Node, behind_views
+
+PATIENCE = 8  # sizes of one expression that are planned at once
+MARGIN = 16  # the widest boundary, in elements
+CHANNELS = 12  # the longest last axis that counts as channels
 
 SMALL = "every step is below min_kernel_size"
 MOVES = "it only selects, or moves data that fits in the cache"
+FLEETING = "its sizes keep changing, and NumPy is done before a plan would be"
 
 
 def runs_at_once(size: int, cost: int, copied: int) -> bool:
@@ -34,9 +47,57 @@ def is_small(size: int, device: Device) -> bool:
 
 
 def why_replayed(program: Program, device: Device) -> str | None:
-    if is_small(program.size, device):
+    if device.name != "cpu":
+        return None
+    scope: Scope = current()
+    least = scope.min_kernel_size
+    if program.size < least:
         return SMALL
-    only_moves = is_small(program.computed, device) and program.moved < CACHE_BYTES
-    if only_moves or (program.is_selection and numpy_may_help(device)):
+    if (program.computed < least and program.moved < CACHE_BYTES) or (
+        least and program.is_selection
+    ):
         return MOVES
-    return None
+    # Only this depends on what ran before, so it is replayed with a kernel's bits.
+    if program.siblings < PATIENCE or program.launches or scope.wait_for_compiler:
+        return None
+    is_cheap = program.replayed_work + program.work < PLAN_WORK
+    return FLEETING if is_cheap and program.interpreter(exact=True) else None
+
+
+def write_may_wait(old: Node | None, view: View, shape: Shape, device: Device) -> bool:
+    """Whether a write to part of an array waits, to fuse with what reads it, or runs now.
+
+    Those that wait are an interior and its boundaries. A part that is far from the edges tends to
+    move at each step, which would need a new plan each time. `old` is None if it is in memory.
+    """
+    size, part = prod(shape), prod(view.shape)
+    if is_small(size, device) or current().flags & UNFUSED:
+        return False
+    if not _is_near_the_edges(view, shape):
+        return False
+    if 2 * part >= size:
+        return True
+    # Less of it is worth a pass over the rest only if that is still to come.
+    base = None if old is None else behind_views(old)
+    if base is None or base.op is LOAD:
+        return False
+    if base.op is COPY:
+        return 4 * part >= size
+    for _ in range(2 * len(shape)):  # one for each side
+        if base.op is not UPDATE or 2 * prod(base.data.shape) >= size:
+            return True
+        base = base.args[0]
+    return False
+
+
+@lru_cache(maxsize=1024)
+def _is_near_the_edges(view: View, shape: Shape) -> bool:
+    if (found := as_box(view, shape)) is None:
+        return False
+    box = found[0]
+    # A kernel is slow on some of the channels of an image, and each would touch all of its memory.
+    if len(shape) > 1 and box.extents[-1] < shape[-1] <= CHANNELS and prod(shape) > MARGIN**3:
+        return False
+    return all(
+        [-MARGIN <= edge + (edge < 0) <= MARGIN for ends in box.edges(shape) for edge in ends]
+    )

@@ -28,19 +28,20 @@ from operator import attrgetter
 
 from fuse.base.primitives import COPY, LOAD, VIEW
 from fuse.base.traversal import post_order
-from fuse.engine.costs import KERNEL_WORK, MOST_WORK, SPARE_BYTES, STORE
-from fuse.engine.periods import find_loop
-from fuse.ir.graph import SEEN, Node, behind_views, is_named, is_wanted, reachable, sources
-from fuse.ir.storage import Buffer, large_buffers, made_bytes
-from fuse.ir.tracing import Trace
+from fuse.engine.costs import HOARD_BYTES, KERNEL_WORK, MOST_WORK, SPARE_BYTES, STORE
+from fuse.engine.periods import Loop, find_loop
+from fuse.ir.graph import SEEN, Node, behind_views, is_named, is_orphan, reachable, sources
+from fuse.ir.storage import LARGE_BYTES, large_buffers, made_bytes
+from fuse.ir.tracing import PAST, WANTED, Trace, is_in
 
 PATIENCE = 3  # lengths of one loop that get a kernel of their own
 MAX_LOOPS = 256
 
+_TIME = attrgetter("time")
 _suspended = ContextVar("fuse.unbounded", default=False)
 # For each kind of step, the programs whose results it has gone on from.
 _starts: OrderedDict[Hashable, set[int]] = OrderedDict()
-_audited_bytes = 0
+_next_audit = 0
 
 
 @contextmanager
@@ -53,84 +54,97 @@ def unbounded() -> Iterator[None]:
         _suspended.reset(token)
 
 
-def overdue(node: Node) -> list[Node]:
-    """What to evaluate now, if `node` may have more than KERNEL_WORK pending behind it."""
+def overdue(node: Node) -> list[list[Node]]:
+    """The groups to evaluate now, if `node` may have more than KERNEL_WORK pending behind it."""
     if _suspended.get() or node.op is LOAD:
         return []
     graph = _connected(node)
-    work, end = _work(graph), -1
+    work, ends = _work(graph), [-1]
     if work > KERNEL_WORK and (loop := find_loop(graph)):
-        end = loop.ends[min(max(KERNEL_WORK // loop.work, 1), len(loop.ends) - 1)]
-    roots = _handed_on(graph, end)
-    if work > MOST_WORK and not roots:
-        end = graph[-1].time
-        roots = _handed_on(graph, end) or [node]
+        steps = len(loop.ends) - 1
+        if loop.is_stepwise:  # the last step's own names are still bound, and would be stored
+            ends = loop.ends[: max(steps, 2)]
+        else:
+            ends = [loop.ends[min(max(KERNEL_WORK // loop.work, 1), steps)]]
+    groups = _handed_on(graph, ends)
+    if work > MOST_WORK and not groups:
+        ends = [graph[-1].time]
+        groups = _handed_on(graph, ends) or [[node]]
 
     # Look again when what is left has grown to the limit, but not too soon.
-    rest = [each for each in graph if each.time > end or not roots]
+    end = ends[-1] if groups else -1
+    rest = []
+    for each in graph:
+        if each.time > end:
+            rest.append(each)
     oldest = node.time - min(_work(rest), KERNEL_WORK * 3 // 4)
     for each in rest:
         each.oldest = oldest
-    return roots
+    return groups
+
+
+def audit_is_due() -> bool:
+    return made_bytes[0] >= _next_audit and not _suspended.get()
 
 
 def hoarded() -> list[list[Node]]:
     """Groups of nodes to evaluate, if pending work keeps too much memory alive."""
-    global _audited_bytes
-    if made_bytes[0] - _audited_bytes < SPARE_BYTES // 4 or _suspended.get():
-        return []
-    _audited_bytes = made_bytes[0]
+    global _next_audit
+    # An audit takes time for each buffer.
+    _next_audit = made_bytes[0] + max(HOARD_BYTES // 2, len(large_buffers) * LARGE_BYTES)
     buffers = [buffer for each in list(large_buffers) if (buffer := each())]
-    orphans = [buffer for buffer in buffers if not buffer.pinned and _is_orphan(buffer)]
+    orphans = [buffer for buffer in buffers if not buffer.pinned and is_orphan(buffer)]
     kept = sum([buffer.nbytes for buffer in orphans])
-    if kept <= SPARE_BYTES:
+    if kept <= HOARD_BYTES:
         return []
     loads = [node for buffer in orphans for node in buffer.live_readers()]
     waiting = [node for node in post_order(loads, _pending_users) if node.args and is_named(node)]
     waiting = [node for node in waiting if not is_inflated(node)]
-    if kept <= SPARE_BYTES + sum([node.nbytes for node in waiting]):  # NumPy would hold those
+    if kept <= HOARD_BYTES + sum([node.nbytes for node in waiting]):  # NumPy would hold those
         return []
     groups: list[list[Node]] = []
     met: set[Node] = set()
-    for node in sorted(waiting, key=attrgetter("time")):
+    for node in sorted(waiting, key=_TIME):
         if node not in met:
             graph = _connected(node)
             met.update(graph)
-            groups += [*_in_stages(graph), _handed_on(graph, graph[-1].time)]
+            groups += _handed_on(graph, [*_stage_ends(find_loop(graph)), graph[-1].time])
     return groups
 
 
 def stages(walk: Trace) -> list[list[Node]]:
     """Groups to evaluate before the roots of a new graph, if it is a loop of yet another length."""
-    graph = sorted([node for node in walk.nodes if node.op is not LOAD], key=attrgetter("time"))
+    graph = sorted([node for node in walk.nodes if node.op is not LOAD], key=_TIME)
     loop = find_loop(graph)
-    if loop is None or len(loop.ends) < 4:
+    if loop is not None and loop.is_stepwise:
+        return _handed_on(graph, loop.ends)
+    if loop is None or len(loop.ends) < 4 or not walk.continues:
         return []
     starts = _starts.setdefault(loop.step, set())
     if len(_starts) > MAX_LOOPS:
         _starts.popitem(last=False)
     if len(starts) >= PATIENCE:
-        return _in_stages(graph)
+        return _handed_on(graph, _stage_ends(loop))
     # A sweep over chain lengths starts from the same inputs each time; a loop does not.
     starts.add(hash(frozenset([id(node.data.origin) for node in walk.nodes if node.op is LOAD])))
     return []
 
 
-def worth_storing(walk: Trace) -> list[Node]:
-    """The values to store beside the roots, because they will be wanted again."""
-    if not (walk.seen or walk.continues):
-        return []
+def worth_storing(walk: Trace) -> list[int]:
+    """The positions of what to store beside the roots, because it will be wanted again.
+
+    This is remembered, so it must follow from the trace's key and state alone.
+    """
     nodes: list[Node] = walk.nodes
-    graph, roots = set(nodes), nodes[: walk.key[0]]
-    wanted = {node for node in nodes[len(roots) :] if node.args and is_wanted(node, graph)}
+    graph, roots = set(nodes), nodes[: walk.roots]
+    wanted = {node for node, state in zip(nodes, walk.state) if state & WANTED}
     if not wanted:
         return []
     found: set[Node] = set()
     past: list[Node] = []
-    for node in nodes:
-        if node.op is LOAD:
-            if node.data.origin is not None and _is_orphan(node.data.buffer):
-                past.append(node)
+    for node, state in zip(nodes, walk.state):
+        if state & PAST:
+            past.append(node)
         elif node.flags & SEEN and _has_new_user(node, graph):
             # A wanted value is stored if it is costly and is being computed again...
             if node not in wanted:
@@ -143,8 +157,10 @@ def worth_storing(walk: Trace) -> list[Node]:
         return [] if node in wanted else [user for user in _pending_users(node) if user in graph]
 
     found |= wanted.intersection(post_order(past, onwards))
-    stored = dict.fromkeys([behind_views(node) for node in nodes if node in found])
-    return [n for n in stored if n.op is not LOAD and n not in roots and not is_inflated(n)]
+    stored = {behind_views(node) for node in found}.difference(roots)
+    return [
+        k for k, n in enumerate(nodes) if n in stored and n.op is not LOAD and not is_inflated(n)
+    ]
 
 
 def _has_new_user(node: Node, graph: set[Node]) -> bool:
@@ -163,53 +179,74 @@ def _work(nodes: list[Node]) -> int:
     work = 0
     for node in nodes:
         if node.op is not LOAD:
-            work += node.op.cost or 1
+            cost: int = node.op.cost
+            work += cost or 1
     return work
-
-
-def _is_orphan(buffer: Buffer) -> bool:
-    """Whether only pending work keeps `buffer` alive."""
-    return not (buffer.kept_by() or any(map(is_named, buffer.live_readers())))
 
 
 def _pending_users(node: Node) -> list[Node]:
     return [user for each in node.users if type(user := each()) is Node and user.args]
 
 
-def _connected(node: Node) -> list[Node]:
-    """The pending nodes that share work with `node`, oldest first."""
-    return sorted(post_order([node], _neighbours), key=attrgetter("time"))
-
-
-def _neighbours(node: Node) -> list[Node]:
-    found = _pending_users(node)
-    for arg in node.args:
-        if type(arg) is Node:
-            source = arg
-            if source.op is not LOAD:
-                found.append(source)
+def _connected(start: Node) -> list[Node]:
+    """The pending nodes that share work with `start`, oldest first. Loops come here often."""
+    found = [start]
+    start.place = 0
+    for node in found:
+        for each in node.users:
+            _add_pending(each(), found)
+        for arg in node.args:
+            _add_pending(arg, found)
+    found.sort(key=_TIME)
     return found
 
 
-def _handed_on(graph: list[Node], end: int, start: int = -1) -> list[Node]:
-    """What to store, so that nothing of `graph` from after `start` until `end` stays pending."""
-    found: dict[Node, None] = {}
-    early = {node for node in graph if node.time <= end}
-    for node in graph:
-        if start < node.time <= end and is_wanted(node, early) and sources(node):
-            # For a view, its source, which other views may share.
-            source = node.args[0]
-            is_view = node.op in (VIEW, COPY) and source.op not in (LOAD, VIEW, COPY)
-            found[source if is_view else node] = None
-    return [node for node in found if not is_inflated(node)]
+def _add_pending(item: object, found: list[Node]) -> None:
+    if type(item) is Node:
+        node: Node = item
+        if node.op is not LOAD and not is_in(node, found):
+            node.place = len(found)
+            found.append(node)
 
 
-def _in_stages(graph: list[Node]) -> list[list[Node]]:
+def _handed_on(graph: list[Node], ends: list[int]) -> list[list[Node]]:
+    """For each of `ends` in turn, what to store so that nothing of `graph` till then is pending."""
+    for place, node in enumerate(graph):
+        node.place = place
+    groups, place = [], 0
+    for end in ends:
+        found: dict[Node, None] = {}
+        while place < len(graph):
+            node = graph[place]
+            if node.time > end:
+                break
+            place += 1
+            if _is_used_after(node, end, graph) and sources(node):
+                # For a view, its source, which other views may share.
+                source = node.args[0]
+                is_view = node.op in (VIEW, COPY) and source.op not in (LOAD, VIEW, COPY)
+                found[source if is_view else node] = None
+        if group := [each for each in found if not is_inflated(each)]:
+            groups.append(group)
+    return groups
+
+
+def _is_used_after(node: Node, end: int, graph: list[Node]) -> bool:
+    for user in node.live_users():
+        if type(user) is not Node:
+            return True
+        later: Node = user
+        if later.time > end or not is_in(later, graph):
+            return True
+    return False
+
+
+def _stage_ends(loop: Loop | None) -> list[int]:
     """Cuts after 1, 4, 16, ... steps, so that a handful of kernels serve for every length."""
-    if (loop := find_loop(graph)) is None:
-        return []
+    if loop is None or loop.is_stepwise:
+        return loop.ends if loop else []
     ends, left = [loop.ends[0]], len(loop.ends) - 1
     while left:
         left -= 1 << ((left.bit_length() - 1) & ~1)
         ends.append(loop.ends[-1 - left])
-    return [_handed_on(graph, end, start) for start, end in zip([-1, *ends], ends)]
+    return ends

@@ -1,23 +1,19 @@
 # cython: annotation_typing=False, auto_pickle=False
 """All that is worked out once for graphs of one structure, and running it on one of them."""
 
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Sequence
-from functools import cached_property, partial
-from itertools import count
 from math import prod
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
-from fuse.base.backend import Device, Launcher
+from fuse.base.backend import Device
 from fuse.base.contraction import BLAS_TYPES
 from fuse.base.counters import counters
-from fuse.base.divisor import pack_divisor
-from fuse.base.layout import View
+from fuse.base.layout import View, whole
 from fuse.base.ops import Op
 from fuse.base.primitives import (
-    CHECK,
     COPY,
     JOINS,
     LOAD,
@@ -26,32 +22,33 @@ from fuse.base.primitives import (
     REDUCE,
     SCATTER,
     SELECT,
+    UPDATE,
     VIEW,
 )
-from fuse.engine.interpreter import Interpreter
+from fuse.engine import policy
+from fuse.engine.costs import SPARE_BYTES
+from fuse.engine.donation import is_offered, obstacles
+from fuse.engine.flights import is_main_thread, unlocked
+from fuse.engine.interpreter import Interpreter, with_kernel_bits
+from fuse.engine.launches import Launch, Watcher
 from fuse.ir.flags import Flag, joined, new_flag, tidy
 from fuse.ir.graph import SEEN, Node
-from fuse.ir.storage import Stored, adopt, allocate
-from fuse.ir.terms import Slot, Term, build_terms, in_order
-from fuse.ir.tracing import Trace
+from fuse.ir.storage import Stored, adopt, allocate, upload
+from fuse.ir.terms import Term, build_terms, in_order
+from fuse.ir.tracing import Trace, is_used_outside
 
 if TYPE_CHECKING:
-    from fuse.compiler.body import Scalar
-    from fuse.compiler.planner import Schedule, Step
+    from fuse.compiler.planner import Schedule
 
 # The cache is bounded by the nodes that it describes, since that is what its memory follows.
 MAX_CACHED_NODES = 50_000
 _NODES_PER_ENTRY = 40
-_MOVES = (COPY, VIEW, *JOINS)
+_MAX_STATES = 64
+_recent: deque[int] = deque(maxlen=128)  # the operations of the latest programs, hashed
+_MOVES = (COPY, VIEW, UPDATE, *JOINS)
 
 
-class Profiler(Protocol):
-    """Stands in for the three things that take time, and does them."""
-
-    def prepare(self, step: "Step", device: Device) -> list[Launcher]: ...
-
-    def launcher(self, step: "Step", device: Device, plain: Launcher) -> Launcher: ...
-
+class Profiler(Watcher, Protocol):
     def interpret(self, interpreter: Interpreter, walk: Trace) -> list[Any]: ...
 
 
@@ -61,23 +58,37 @@ profiler: Profiler | None = None  # set while a `fuse.profile()` is open
 class Program:
     """Holds no buffer and no scalar, so an array can remember it for inspection."""
 
-    def __init__(self, walk: Trace, target: View | None) -> None:
-        self.terms, self.roots = build_terms(walk)
+    def __init__(self, walk: Trace, roots: Sequence[int], target: View | None) -> None:
+        self.terms, self.roots = build_terms(walk, roots)
         self.target = target
         self.scalars = len(walk.scalars)
         self.weight = len(walk.nodes) + _NODES_PER_ENTRY
-        pending = [term for term in self.terms if term.op is not LOAD]
-        self.placed = [term for term in pending if term.line]
-        self.size = max(map(_size, pending))
-        # The most elements that a step computes, and the most bytes that one only moves.
-        self.computed = max([_size(term) for term in pending if term.op not in _MOVES], default=0)
-        self.moved = max([term.nbytes for term in pending if term.op in _MOVES], default=0)
-        self.selections = _selections(self.terms, self.roots)
-        self.is_selection = len(pending) == 1 and bool(self.selections)
+        self.placed: list[Term] = []
+        # The most elements that a step goes over, or computes; the most bytes that one only moves.
+        self.size = self.computed = self.moved = 0
+        self.work = self.replayed_work = 0  # of one run through NumPy, and of those so far
+        ops = []
+        for term in self.terms:
+            if term.op is LOAD:
+                continue
+            ops.append(term.op)
+            size = _size(term)
+            self.size = max(self.size, size)
+            if term.op in _MOVES:
+                self.moved = max(self.moved, term.nbytes)
+            else:
+                self.computed = max(self.computed, size)
+            self.work += size * term.op.cost
+            if term.line:
+                self.placed.append(term)
+        self.siblings = _count_siblings(tuple(ops))  # recent programs of the same operations
+        self.selections = _selections(self.terms, self.roots) if SELECT in ops else []
+        self.is_selection = len(ops) == 1 and bool(self.selections)
         if self.is_selection:
             self.selections = []
-        self.launches: dict[Device, list[_Launch]] = {}
+        self.launches: dict[Device, list[Launch]] = {}
         self._schedules: dict[bool, Schedule] = {}
+        self._interpreters: dict[bool, Interpreter | None] = {}
 
     def schedule(self, device: Device) -> "Schedule":
         from fuse.compiler.planner import schedule  # a fifth of the time of importing fuse
@@ -87,104 +98,187 @@ class Program:
             self._schedules[on_cpu] = schedule(self.roots, self.target, in_pieces=on_cpu)
         return self._schedules[on_cpu]
 
-    @cached_property
-    def interpreter(self) -> Interpreter:
-        return Interpreter(self.terms, self.roots, self.scalars)
+    def interpreter(self, exact: bool) -> Interpreter | None:
+        """One that is `exact` gives the bits of kernels. Not every program has one."""
+        if exact not in self._interpreters:
+            own = with_kernel_bits(self.terms) if exact else {}
+            made = None if own is None else Interpreter(self.terms, self.roots, self.scalars, own)
+            self._interpreters[exact] = made
+        return self._interpreters[exact]
 
-    def interpret(self, walk: Trace) -> None:
+    def interpret(self, walk: Trace, exact: bool = False) -> None:
         """Evaluate the roots through NumPy."""
-        interpreter, watching = self.interpreter, profiler
+        interpreter, watching = self.interpreter(exact), profiler
+        assert interpreter is not None
+        self.replayed_work += self.work
         values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
         nodes = walk.nodes
         for root in dict.fromkeys(self.roots):
             host = values[root.order]
-            fresh = isinstance(root.op, Op) or root.op in (PRODUCT, SELECT, *JOINS)
+            fresh = isinstance(root.op, Op) or root.op in (PRODUCT, SELECT, UPDATE, *JOINS)
             if not (fresh and root.shape and host.flags.c_contiguous):
                 host = np.array(host, order="C")
-            self.settle(root, adopt(nodes[0].device, host), nodes, {})
+            _settle(self, root, adopt(nodes[0].device, host), nodes, {})
         _mark_seen(nodes)
 
     def launch(self, walk: Trace, threads: int, target: Stored | None = None) -> None:
         """Evaluate the roots with kernels. If one fails, the finished ones keep their results."""
-        nodes: list[Any] = walk.nodes
-        device = nodes[0].device
-        launches = self.launches.get(device)
-        if launches is None:
-            launches = self.launches[device] = self.prepare(device)
-        plan = self._schedules[device.name.startswith("cpu")]
-        data = {}
-        for term in plan.loads:
-            data[term] = nodes[term.positions[0]].data
-        own, words = {}, {}
-        for check in plan.checks:
-            own[check], words[check] = new_flag(device, check.data)
-        flags = _spread_flags(plan, nodes, own)
-        written = plan.roots[0]
-        if flags and target:
-            target.buffer.add_flags(flags[written])
-        watching = profiler
-        _mark_seen(nodes)
-        # Plain loops: before Python 3.12, a comprehension costs as much as a call.
-        for launch in launches:
-            bases: list[Any] = [0]
-            outputs, pointers, fills = [], [], []
-            for term in launch.loads:
-                bases.append(data[term].pointer)
-            for term in launch.outputs:
-                stored = target if term is written else None
-                stored = stored or allocate(device, term.shape, term.dtype)
-                outputs.append((term, stored))
-                bases.append(stored.pointer)
-            for check in launch.checks:
-                bases.append(words[check])
-            for slot in launch.fills:
-                fills.append(np.array(walk.scalars[slot.position]))
-                bases.append(fills[-1].ctypes.data)
-            for base, offset in launch.addresses:
-                pointers.append(bases[base] + offset)
-            run = launch.launcher
-            if watching:
-                run = watching.launcher(launch.step, device, run)
-            if target and launch is launches[-1] and device.name == "cpu":
-                target.origin = self  # from here the write is sure to happen
-            run(pointers, launch.pack(walk.scalars), threads)
-            for term, stored in outputs:
-                data[term] = stored
-                if stored is not target and term.op is not LOAD:
-                    self.settle(term, stored, nodes, flags)
-            for term in launch.finished:  # so that long plans do not hold every intermediate
-                data.pop(term, None)
-                for position in term.positions:
-                    nodes[position] = None
-        if flags:
-            tidy(device)
+        _launch(self, walk, threads, target)
 
-    def prepare(self, device: Device) -> "list[_Launch]":
+    def prepare(self, device: Device) -> list[Launch]:
         steps = self.schedule(device).steps
-        kernels = [(step.unit.code, step.problem) for step in steps]
+        kernels = [(piece.unit.code, piece.problem) for step in steps for piece in step.pieces]
         # A profile times each compile by itself.
         loaded = device.compile_ahead(kernels) if len(steps) > 1 and not profiler else None
-        launches = [_Launch(step, device) for step in steps]
+        launches = [Launch(step, device, step.pieces, profiler) for step in steps]
         del loaded
-        last = {
-            term: launch
-            for step, launch in zip(steps, launches)
-            for term in (*step.computes, *step.loads)
-        }
+        last = {term: each for each in launches for term in (*each.step.computes, *each.loads)}
         for term, launch in last.items():
-            if launch is not launches[-1]:
-                launch.finished.append(term)
+            launch.finished.append(term)
+        # A capture counts on each piece being launched, and sees to writes itself.
+        for launch in launches if not hasattr(device, "real") else ():
+            if not (self.target and launch is launches[-1]):
+                launch.find_donors(launch.finished)
+        launches[-1].finished.clear()
         return launches
 
-    def settle(
-        self, term: Term, stored: Stored, nodes: Sequence[Node], flags: dict[Term, tuple[Flag, ...]]
-    ) -> None:
-        stored.origin = self
-        if flags:
-            stored.buffer.flags = flags[term]
-        for position in term.positions:
-            node: Node = nodes[position]
+
+def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) -> None:
+    nodes = walk.nodes
+    node: Node = nodes[0]
+    device = node.device
+    launches = program.launches.get(device)
+    if launches is None:
+        launches = program.launches[device] = program.prepare(device)
+    plan = program._schedules[device.name.startswith("cpu")]
+    data: dict[Term, Stored] = {}
+    for term in plan.loads:
+        node = nodes[term.positions[0]]
+        data[term] = node.data
+    own, words = {}, {}
+    for check in plan.checks:
+        own[check], words[check] = new_flag(device, check.data)
+    flags = _spread_flags(plan, nodes, data, own)
+    if flags and target:
+        target.buffer.add_flags(flags[plan.roots[0]])
+    watcher = profiler
+    _mark_seen(nodes)
+    if not (is_main_thread() or target or watcher) and _may_unlock(launches, nodes):
+        return _launch_unlocked(program, launches, walk, data, threads)
+
+    launch: Launch
+    for launch in launches:
+        taken = _donations(launch, data, nodes) if launch.donors else None
+        outputs = []
+        for term in launch.outputs:
+            if taken and term in taken:
+                outputs.append(Stored(data[taken[term]].buffer, whole(term.shape), term.dtype))
+            elif target and term is plan.roots[0]:
+                outputs.append(target)
+            else:
+                outputs.append(allocate(device, term.shape, term.dtype))
+        chosen: Launch = launch.in_place(taken, watcher) if taken else launch
+        if target and launch is launches[-1] and device.name == "cpu":
+            target.origin = program  # from here the write is sure to happen
+        before = counters.launches
+        try:
+            chosen.run(data, outputs, words, walk.scalars, threads, watcher)
+            _settle_all(program, launch, outputs, target, nodes, flags)
+        except BaseException:
+            if taken and counters.launches != before:  # Ctrl-C, once the inputs were overwritten
+                _settle_all(program, launch, outputs, target, nodes, flags)
+            raise
+        if launch is not launches[-1]:
+            data.update(zip(launch.outputs, outputs))
+        for term in launch.finished:  # so that long plans do not hold every intermediate
+            data.pop(term, None)
+            for position in term.positions:
+                nodes[position] = None
+    if flags:
+        tidy(device)
+    return None
+
+
+def _donations(launch: Launch, data: dict[Term, Stored], nodes: list[Any]) -> dict[Term, Term]:
+    """For each output that may take an input's memory, that input."""
+    taken: dict[Term, Term] = {}
+    results: list[Node] = []
+    for output, donor in launch.donors:
+        if output in taken or not is_offered(donor, nodes) or donor in taken.values():
+            continue
+        if not results:
+            for term in launch.outputs:
+                for position in term.positions:
+                    node: Node = nodes[position]
+                    if node.marks:  # a gradient will want its inputs
+                        return taken
+                    results.append(node)
+        if (others := obstacles(donor, data, results)) is not None:
+            for node in others:
+                node.become(upload(node.device, node.data.host, node.dtype))
+            taken[output] = donor
+    return taken
+
+
+def _may_unlock(launches: list[Launch], nodes: list[Any]) -> bool:
+    """Not if that would forgo a donation that saves much memory."""
+    donors = [term for launch in launches for _, term in launch.donors if term.nbytes > SPARE_BYTES]
+    return nodes[0].device.name == "cpu" and not any([is_offered(t, nodes) for t in donors])
+
+
+def _launch_unlocked(
+    program: Program, launches: list[Launch], walk: Trace, data: dict[Term, Stored], threads: int
+) -> None:
+    nodes, device = walk.nodes, walk.nodes[0].device
+    kept = dict.fromkeys(program.schedule(device).roots)
+    for term in [term for launch in launches for term in launch.outputs if term.op is not LOAD]:
+        if any([is_used_outside(nodes[position], nodes) for position in term.positions]):
+            kept[term] = None
+    with unlocked({stored.buffer for stored in data.values()}):
+        for launch in launches:
+            outputs = [allocate(device, term.shape, term.dtype) for term in launch.outputs]
+            launch.run(data, outputs, {}, walk.scalars, threads, None)
+            data.update(zip(launch.outputs, outputs))
+            for term in launch.finished:
+                if term not in kept:
+                    data.pop(term, None)
+    for term in kept:
+        if term.op is not LOAD:
+            _settle(program, term, data[term], nodes, {})
+
+
+def _settle_all(
+    program: Program,
+    launch: Launch,
+    outputs: list[Stored],
+    target: Stored | None,
+    nodes: list[Any],
+    flags: dict[Term, tuple[Flag, ...]],
+) -> None:
+    for number, term in enumerate(launch.outputs):
+        if outputs[number] is not target and term.op is not LOAD:
+            _settle(program, term, outputs[number], nodes, flags)
+
+
+def _settle(
+    program: Program,
+    term: Term,
+    stored: Stored,
+    nodes: list[Any],
+    flags: dict[Term, tuple[Flag, ...]],
+) -> None:
+    stored.origin = program
+    if flags:
+        stored.buffer.flags = flags[term]
+    for position in term.positions:
+        node: Node = nodes[position]
+        if node.op is not LOAD:  # as it is if another thread was quicker
             node.become(stored)
+
+
+def _count_siblings(ops: tuple[Any, ...]) -> int:
+    _recent.append(kind := hash(ops))
+    return _recent.count(kind) - 1
 
 
 def _selections(terms: list[Term], roots: list[Term]) -> list[int]:
@@ -197,12 +291,12 @@ def _selections(terms: list[Term], roots: list[Term]) -> list[int]:
 
 
 def _spread_flags(
-    plan: "Schedule", nodes: Sequence[Node], own: dict[Term, Flag]
+    plan: "Schedule", nodes: list[Any], data: dict[Term, Stored], own: dict[Term, Flag]
 ) -> dict[Term, tuple[Flag, ...]]:
     """The checks that each term depends on; empty if there are none at all."""
     if not own:
-        for term in plan.loads:
-            if nodes[term.positions[0]].data.buffer.flags:
+        for stored in data.values():
+            if stored.buffer.flags:
                 break
         else:
             return {}
@@ -210,7 +304,7 @@ def _spread_flags(
     flags: dict[Term, tuple[Flag, ...]] = {}
     for term in plan.terms:
         if term.op is LOAD:
-            flags[term] = nodes[term.positions[0]].data.buffer.flags
+            flags[term] = data[term].buffer.flags
         else:
             found = [flag for source in term.sources for flag in flags[source]]
             flags[term] = joined(device, [*found, own[term]] if term in own else found)
@@ -231,84 +325,52 @@ def _mark_seen(nodes: list[Node]) -> None:
             node.flags |= SEEN
 
 
-class _Launch:
-    """A step on one device, with its arguments as far as structure decides them."""
+class _Family:
+    """The programs for graphs of one key. They differ in what they store beside the roots."""
 
-    def __init__(self, step: "Step", device: Device) -> None:
-        unit, watching = step.unit, profiler
-        self.step = step
-        launchers = watching.prepare(step, device) if watching else prepare_pieces(step, device)
-        self.launcher = launchers[0] if len(launchers) == 1 else partial(_in_turn, launchers)
-        self.loads = step.loads
-        self.outputs = step.outputs
-        self.checks = [table.term for table in unit.tables if table.term.op is CHECK]
-        places = [source for piece in step.pieces for source, _ in piece.places]
-        self.fills = list(dict.fromkeys([each for each in places if isinstance(each, Slot)]))
-        self.finished: list[Term] = []
+    __slots__ = ("by_roots", "by_state")
 
-        # Each address is an offset from one of: zero, the loads, the outputs, the flags, the fills.
-        bases = count(1)
-        groups: tuple[Sequence[Any], ...] = (self.loads, self.outputs, self.checks, self.fills)
-        read, other, flag, fill = (dict(zip(group, bases)) for group in groups)
-        read |= fill
-        tables = [
-            ((read | other | flag)[t], t.data.offset * t.dtype.itemsize if t.op is LOAD else 0)
-            for t in (table.term for table in unit.tables)
-        ]
-        self.addresses: list[tuple[int, int]] = []
-        for piece in step.pieces:
-            for access, (source, view) in zip(unit.accesses, piece.places):
-                base = 0 if source is None else (other if access.role == "out" else read)[source]
-                self.addresses.append((base, view.offset * (access.dtype.itemsize if base else 1)))
-            self.addresses += tables
-
-        self.scalars = unit.scalars
-        self.padding = bytes(unit.code.scalar_bytes - sum(s.size for s in unit.scalars))
-        plain = all(s.slot is not None and not s.divisor for s in unit.scalars)
-        self.slots = [s.slot for s in unit.scalars if s.slot is not None] if plain else None
-
-    def pack(self, values: list[Any]) -> bytes:
-        if self.slots is not None:
-            return b"".join(map(values.__getitem__, self.slots)) + self.padding
-        return b"".join([_packed(scalar, values) for scalar in self.scalars]) + self.padding
-
-
-def prepare_pieces(step: "Step", device: Device) -> list[Launcher]:
-    return [device.prepare(step.unit.code, piece.problem) for piece in step.pieces]
-
-
-def _in_turn(
-    launchers: list[Launcher], addresses: Sequence[int], scalars: bytes, threads: int
-) -> None:
-    """Run a kernel on each of its pieces, which together count as one launch."""
-    each = len(addresses) // len(launchers)
-    for number, launcher in enumerate(launchers):
-        launcher(addresses[number * each : (number + 1) * each], scalars, threads)
-    counters.launches -= len(launchers) - 1
-
-
-def _packed(scalar: "Scalar", values: list[Any]) -> Any:
-    value = scalar.dtype.type(scalar.constant) if scalar.slot is None else values[scalar.slot]
-    return pack_divisor(value) if scalar.divisor else value
-
-
-class _Cache:
     def __init__(self) -> None:
-        self.programs: OrderedDict[Any, Program] = OrderedDict()
-        self.weight = 0
-
-    def get(self, walk: Trace, target: View | None = None) -> Program:
-        key = (walk.key, target)
-        program = self.programs.get(key)
-        if program is None:
-            program = self.programs[key] = Program(walk, target)
-            self.weight += program.weight
-            while self.weight > MAX_CACHED_NODES and len(self.programs) > 1:
-                self.weight -= self.programs.popitem(last=False)[1].weight
-        for term in program.placed:  # the same structure may come from another line this time
-            term.line = walk.nodes[term.positions[0]].line
-        return program
+        self.by_roots: dict[tuple[int, ...], Program] = {}
+        self.by_state: dict[bytes, Program] = {}
 
 
 # Oldest out first: refreshing an entry on a hit would hash its long key a second time.
-program_for = _Cache().get
+_families: OrderedDict[Any, _Family] = OrderedDict()
+_weight = 0
+
+
+def known_program(walk: Trace, target: View | None = None) -> Program | None:
+    """The program for a graph, if one of its key has been met before."""
+    family: _Family | None = _families.get(walk.key if target is None else (walk.key, target))
+    return None if family is None else _member(family, walk, target)
+
+
+def program_for(walk: Trace, target: View | None = None) -> Program:
+    key = walk.key if target is None else (walk.key, target)
+    family = _families.get(key)
+    if family is None:
+        family = _families[key] = _Family()
+    return _member(family, walk, target)
+
+
+def _member(family: _Family, walk: Trace, target: View | None) -> Program:
+    program = family.by_state.get(walk.state)
+    if program is None:
+        roots = (*range(walk.roots), *policy.worth_storing(walk))
+        if roots not in family.by_roots:
+            family.by_roots[roots] = Program(walk, roots, target)
+            _make_room(family.by_roots[roots].weight, family)
+        if len(family.by_state) == _MAX_STATES:
+            family.by_state.clear()
+        program = family.by_state[walk.state] = family.by_roots[roots]
+    for term in program.placed:  # the same structure may come from another line this time
+        term.line = walk.nodes[term.positions[0]].line
+    return program
+
+
+def _make_room(weight: int, family: _Family) -> None:
+    global _weight
+    _weight += weight
+    while _weight > MAX_CACHED_NODES and next(iter(_families.values())) is not family:
+        _weight -= sum([each.weight for each in _families.popitem(last=False)[1].by_roots.values()])

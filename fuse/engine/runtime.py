@@ -4,6 +4,7 @@
 import warnings
 from collections.abc import Sequence
 from functools import cache
+from typing import Any
 
 import numpy as np
 
@@ -15,11 +16,11 @@ from fuse.base.errors import CompileError, MissingCompilerError
 from fuse.base.layout import View, distinct, is_contiguous, permute, span, whole
 from fuse.base.orders import inverse, order_of
 from fuse.base.primitives import COPY, LOAD
-from fuse.base.settings import current
+from fuse.base.settings import Scope, current
 from fuse.engine import policy
 from fuse.engine.costs import CACHE_BYTES
-from fuse.engine.paths import is_small, numpy_may_help, why_replayed
-from fuse.engine.program import Program, program_for
+from fuse.engine.paths import FLEETING, is_small, numpy_may_help, why_replayed
+from fuse.engine.program import Program, known_program, program_for
 from fuse.ir.flags import seal
 from fuse.ir.graph import LOCK, Node, copy_of, load
 from fuse.ir.storage import Stored, adopt, allocate, download, upload
@@ -29,34 +30,43 @@ from fuse.ir.tracing import Trace, trace
 def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
     """Turn each of `nodes`, all on one device, into a load."""
     with LOCK:
-        roots = []
-        for node in nodes if len(nodes) == 1 else dict.fromkeys(nodes):
-            if node.op is LOAD:
-                continue
-            if 0 in node.shape:
-                node.become(allocate(node.device, node.shape, node.dtype))
-            elif node.op is COPY and _is_large_zeros(node):
-                # The system's own, which take no memory until they are touched.
-                node.become(adopt(node.device, np.zeros(node.shape, node.dtype)))
-            else:
-                roots.append(node)
-        if not roots:
-            return
-        walk = trace_with_reuse(roots)
+        groups, in_stages = _compute_or_divide(nodes, in_stages)
+    if groups:
+        _compute_groups(groups, in_stages)
+
+
+def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, bool]:
+    """Compute `nodes`, or else give the groups to compute in turn, and whether in stages."""
+    roots = []
+    for node in nodes if len(nodes) == 1 else dict.fromkeys(nodes):
+        if node.op is LOAD:
+            continue
+        if 0 in node.shape:
+            node.become(allocate(node.device, node.shape, node.dtype))
+        elif node.op is COPY and _is_large_zeros(node):
+            # The system's own, which take no memory until they are touched.
+            node.become(adopt(node.device, np.zeros(node.shape, node.dtype)))
+        else:
+            roots.append(node)
+    if not roots:
+        return None, False
+    walk, device = trace(roots), roots[0].device
+    program = known_program(walk)
+    if program is None:
+        if in_stages and (groups := policy.stages(walk)):
+            return [*groups, roots], False
         program = program_for(walk)
-        if why_replayed(program, roots[0].device):
-            try:
-                return program.interpret(walk)
-            except NoReferenceError:
-                pass
-        groups = selections(program, walk)
-        if not groups and in_stages and walk.continues and not program.launches:
-            groups, in_stages = policy.stages(walk), False
-        if groups:
-            del walk  # it would keep every group's results alive
-            _compute_groups([*groups, roots], in_stages)
-        elif not try_kernels(program, walk):
-            program.interpret(walk)
+    if why := why_replayed(program, device):
+        try:
+            program.interpret(walk, why is FLEETING)
+            return None, False
+        except NoReferenceError:
+            pass
+    if program.selections and (groups := selections(program, walk)):
+        return [*groups, roots], in_stages
+    if not try_kernels(program, walk):
+        program.interpret(walk)
+    return None, False
 
 
 def _is_large_zeros(node: Node) -> bool:
@@ -81,30 +91,27 @@ def selections(program: Program, walk: Trace) -> list[list[Node]]:
     ]
 
 
-def trace_with_reuse(roots: list[Node]) -> Trace:
-    walk = trace(roots)
-    extra = policy.worth_storing(walk)
-    return trace(roots + extra) if extra else walk
-
-
 def bound_work(node: Node) -> None:
     """Evaluate the start of a new node's graph, if that has grown too long."""
     with LOCK:
-        roots = policy.overdue(node)
-        compute(roots, in_stages=False)
-        for root in roots:
-            root.data.cut_at = user_line()
+        groups = policy.overdue(node)
+    last = groups[-1] if groups else []
+    _compute_groups(groups, in_stages=False)
+    for root in last:
+        root.data.cut_at = user_line()
 
 
 def bound_memory() -> None:
     """Evaluate the work that keeps memory alive, if that has piled up."""
-    with LOCK:
-        _compute_groups(policy.hoarded(), in_stages=False)
+    if policy.audit_is_due():
+        with LOCK:
+            groups = policy.hoarded()
+        _compute_groups(groups, in_stages=False)
 
 
 def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> bool:
     """Run a program's kernels, unless the CPU has no compiler."""
-    scope = current()
+    scope: Scope = current()
     if scope.capture is not None:
         scope.capture.running(program)
     try:

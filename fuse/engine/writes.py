@@ -3,30 +3,31 @@
 
 Each buffer knows the loads that read it. Before a write, those that overlap it get a copy of their
 own, or the array moves to a new buffer, whichever copies less. A value that reads only what it
-replaces, such as that of `a[1:] += 1`, needs neither: see `is_donatable`.
+replaces, such as that of `a[1:] += 1`, needs neither: see `engine.donation`.
 """
 
-from collections.abc import Sequence
 from contextlib import suppress
 from functools import lru_cache
 from math import prod
 from typing import Any
 
-from fuse.base.layout import View, distinct, span, surround, whole
+from fuse.base.layout import View, span, surround, whole
 from fuse.base.primitives import COPY, LOAD, PRODUCT, REDUCE
 from fuse.engine.costs import CACHE_BYTES, SLAB_SIZE, STORE, UNINTERRUPTED_WORK
-from fuse.engine.paths import is_small, numpy_may_help
+from fuse.engine.donation import bytes_to_copy, is_donatable
+from fuse.engine.flights import is_being_read, wait_for_readers
+from fuse.engine.paths import FLEETING, is_small, numpy_may_help, why_replayed
 from fuse.engine.program import program_for
 from fuse.engine.runtime import (
     compute,
     selections,
     snapshot,
     stored_copy,
-    trace_with_reuse,
     try_kernels,
 )
 from fuse.ir.graph import Node, copy_of, is_wanted, load, reachable, sources
 from fuse.ir.storage import Stored, allocate
+from fuse.ir.tracing import trace
 
 # Past this many live readers they all get copies, so that a write never has many to look through.
 MAX_READERS = 32
@@ -48,12 +49,12 @@ def run_update(update: Node, may_reuse: bool) -> None:
     endangered = _endangered(target, old) if may_reuse else []
     inside = set(graph)
     read = [node for node in endangered if node in inside]
-    in_place = bool(read) and is_donatable(read, graph, target)
+    in_place = bool(read) and _may_overwrite(read, graph, target)
     others = [node for node in endangered if node not in inside or is_wanted(node, inside)]
 
     moves = not may_reuse
     if not home.buffer.fixed:
-        moves |= _bytes_to_copy(others) >= home.nbytes
+        moves |= bytes_to_copy(others) >= home.nbytes
         large = prod(view.shape) >= SLAB_SIZE and 2 * target.nbytes > home.nbytes
         moves |= large and bool(read) and not in_place and bool(surround(view, home.view.shape))
     if moves:
@@ -78,13 +79,12 @@ def run_update(update: Node, may_reuse: bool) -> None:
     update.become(home.part(home.view))
 
 
-def is_donatable(loads: Sequence[Node], graph: Sequence[Node], target: Stored) -> bool:
+def _may_overwrite(loads: list[Node], graph: list[Node], target: Stored) -> bool:
     """Whether the root of `graph` may overwrite `loads`, which it reads and `target` overlaps.
 
-    Each element must be read only to compute the one that replaces it. Apart from the root, nothing
-    computed from the loads may be wanted again, since it could no longer be computed.
+    Each element must be read only to compute the one that replaces it.
     """
-    root, inside, tainted = graph[-1], set(graph), set(loads)
+    root, tainted = graph[-1], set(loads)
     if root.op is LOAD or not all([_same_place(node.data, target) for node in loads]):
         return False
     for node in graph:
@@ -93,9 +93,9 @@ def is_donatable(loads: Sequence[Node], graph: Sequence[Node], target: Stored) -
             elementwise = node.op is COPY or node.op.reference is not None
             if not elementwise or node.shape != target.view.shape:
                 return False
-            if node is not root and is_wanted(node, inside):
-                return False
-    return True
+    # The loads themselves get copies if they are wanted.
+    computed = list(tainted - {root, *loads})
+    return is_donatable(computed, [root]) and not is_being_read(target.buffer)
 
 
 def _should_store_first(graph: list[Node], target: Stored) -> bool:
@@ -112,10 +112,6 @@ def _work(node: Node) -> int:
         return node.size * prod(node.data.summed) // 8
     size: int = node.args[0].size if node.op is REDUCE else node.size * node.op.cost
     return size
-
-
-def _bytes_to_copy(readers: list[Node]) -> int:
-    return sum([distinct(node.data.view) * node.dtype.itemsize for node in readers])
 
 
 def _endangered(target: Stored, own: Node | None) -> list[Node]:
@@ -157,7 +153,7 @@ def _same_place(a: Stored, b: Stored) -> bool:
 def claim(home: Stored) -> Stored:
     """Memory with the contents of `home` that no load reads: itself, if that copies less."""
     readers = home.buffer.live_readers()
-    if readers and not home.buffer.fixed and _bytes_to_copy(readers) >= home.nbytes:
+    if readers and not home.buffer.fixed and bytes_to_copy(readers) >= home.nbytes:
         moved = stored_copy(load(home)).part(home.view)
         moved.origin = home.origin
         return moved
@@ -177,13 +173,15 @@ def write_at(target: Stored, scatter: Node) -> None:
         positions, values, _ = (arg.data.host if type(arg) is Node else arg for arg in scatter.args)
         target.host.reshape(-1)[positions] = values
     else:
-        walk = trace_with_reuse([scatter])
+        walk = trace([scatter])
         try_kernels(program_for(walk, whole(scatter.shape)), walk, target)
 
 
 def detach(readers: list[Node]) -> None:
     """Give each load a copy of its own. Loads of the same elements share one."""
     copies: dict[View, Stored] = {}
+    if readers:
+        wait_for_readers(readers[0].data.buffer)
     for node in readers:
         view = node.data.view
         if view not in copies:
@@ -233,13 +231,13 @@ def store(target: Stored, value: Any) -> None:
         root = copy_of(value, shape) if type(value) is Node else None
         root = root or Node(COPY, (value,), shape, target.dtype, device)
         while True:
-            walk = trace_with_reuse([root])
+            walk = trace([root])
             program = program_for(walk, View(shape, target.view.strides))
             if not (first := selections(program, walk)):
                 break
             for group in first:
                 compute(group)
-        if try_kernels(program, walk, target):
+        if why_replayed(program, device) is not FLEETING and try_kernels(program, walk, target):
             return
     if type(value) is Node:
         compute([value])

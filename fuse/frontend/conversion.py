@@ -236,6 +236,9 @@ def array(
     **options: Any,
 ) -> Any:
     """Like `asarray`, but copies by default."""
+    is_usual = type(object) is list and copy and not (options or ndmin or device)
+    if is_usual and (made := _from_small_lists(object, dtype, order)) is not None:
+        return made
     is_subclass = subok and isinstance(object, np.ndarray)
     if options or (is_subclass and type(object) not in (np.ndarray, Array)):
         host = np.array(object, dtype, copy=copy, order=order, subok=subok, ndmin=ndmin, **options)

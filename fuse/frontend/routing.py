@@ -1,4 +1,4 @@
-# cython: annotation_typing=False
+# cython: annotation_typing=False, auto_pickle=False
 """The door that every public function is called through. It decides who answers:
 
 - NumPy, as a fallback, if an argument is one that kernels cannot hold, such as a Series or text,
@@ -11,7 +11,7 @@ What was recorded then gets NumPy's memory order, and on the CPU its scalars are
 
 import inspect
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import partial, update_wrapper
 from math import prod
 from typing import Any
 
@@ -23,7 +23,7 @@ from fuse.base.layout import MAX_RANK
 from fuse.base.nesting import found, mapped
 from fuse.base.ops import CHEAP
 from fuse.base.orders import Order, is_like_c, miniature, order_of
-from fuse.base.settings import current, enter, leave
+from fuse.base.settings import Scope, current, enter, leave
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
 from fuse.engine.paths import runs_at_once
@@ -31,7 +31,7 @@ from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
 from fuse.frontend.fallback import Call, fallback
 from fuse.recording.at_once import INERT, REFUSED, Function, attempt, call, journalled
-from fuse.recording.evaluation import as_scalar, evaluate
+from fuse.recording.evaluation import as_scalar, evaluate, store_for_numpy
 
 _NO_OUT = 1 << 20
 
@@ -46,6 +46,7 @@ class Route(Function):
         *,
         size: Callable[..., int] | None = None,
         prefers_numpy: Callable[..., bool] | None = None,
+        stores_first: Callable[..., bool] | None = None,
         rehearsal: Callable[..., Any] | None = None,
         cost: int = CHEAP,
         views: bool = False,
@@ -54,10 +55,11 @@ class Route(Function):
         ordered: bool = False,
         settles: bool = False,
     ) -> None:
-        """`size`, `prefers_numpy` and `rehearsal` take the call's arguments and keyword arguments.
+        """The first four options take the call's arguments and keyword arguments.
 
         size: the elements that NumPy would go over, if that is not the largest operand's
         prefers_numpy: whether NumPy is the quicker at any size, on operands that are in memory
+        stores_first: whether it is even if pending operands must be computed for it
         rehearsal: a result in NumPy's memory order, if that is not always C's for operands in C's
         views: the result may be a view of the first argument
         reads: the values of the arguments matter, not only their shapes
@@ -73,6 +75,7 @@ class Route(Function):
             rehearsal,
             cost,
         )
+        self.stores_first = stores_first
         self.views, self.writes, self.reads = views, writes or ours is None, reads
         self.ordered, self.settles = ordered or views, settles
         self.out = getattr(theirs, "nin", None) or _position_of_out(ours)
@@ -83,7 +86,8 @@ class Route(Function):
     def route(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if self.ours is None:
             return fallback(self.theirs, *args, **kwargs)
-        scope, given = current(), _Arguments(args, kwargs)
+        scope: Scope = current()
+        given: _Arguments = _Arguments(args, kwargs)
         if given.has_flat:
             return self.route(*mapped(Flat.ravel, (args, kwargs), Flat))
         if self.theirs is not None:
@@ -91,7 +95,7 @@ class Route(Function):
             if given.foreign or watched:
                 return fallback(self.theirs, *args, **kwargs)
             writes = self.writes or len(args) > self.out or kwargs.get("out") is not None
-            if self._is_at_once(given, args, kwargs, writes):
+            if _is_at_once(self, given, args, kwargs, writes):
                 named = {name: value for name, value in kwargs.items() if name != "device"}
                 if (result := attempt(self, args, named, True)) is not REFUSED:
                     return result
@@ -114,52 +118,10 @@ class Route(Function):
         if result is NotImplemented:  # NumPy has the answer, or its own error
             return fallback(self.theirs, *args, **kwargs)
         if type(result) is Array:
-            return self._finished(result, given, args, kwargs)
-        return mapped(lambda each: self._finished(each, given, args, kwargs), result, Array)
+            return _finished(self, given, args, kwargs, result)
+        return mapped(partial(_finished, self, given, args, kwargs), result, Array)
 
-    def _is_at_once(self, given: "_Arguments", args: Any, kwargs: Any, writes: bool) -> bool:
-        arrays, limit = given.arrays, current().at_once
-        if self.views:
-            # Only NumPy can make a view of memory that fuse does not own.
-            return bool(arrays or given.hosts) and all([a._cell is None for a in arrays])
-        if given.on_gpu or (kwargs and _names_a_gpu(kwargs)):
-            return False
-        if not arrays and current().target(kwargs.get("device")).name != "cpu":
-            return False
-        if writes and "where" in kwargs and not current().lazy:
-            # Recorded, this would rewrite the other elements too, under another library's feet.
-            targets = (args[0] if self.writes else None, *args[self.out :], kwargs.get("out"))
-            if any([isinstance(t, Array) and t._is_fixed() for t in targets]):
-                return True
-        if not limit:
-            return False
-        size = self.size(args, kwargs) if self.size else given.largest
-        if runs_at_once(size, self.cost, given.shared if self.reads else 0) or (
-            self.prefers_numpy and self.prefers_numpy(args, kwargs)
-        ):
-            return all([array._memory() is not None for array in arrays])
-        return False
-
-    def _finished(self, result: Array, given: "_Arguments", args: Any, kwargs: Any) -> Any:
-        scope, cell = current(), result._cell
-        for array in given.arrays:
-            if cell is array._cell:
-                return result
-        if cell is None:
-            return result
-        on_cpu = cell.device.name == "cpu" and not scope.lazy and not result._is_traced
-        if result._is_value:
-            return as_scalar(result) if on_cpu else result
-        usual = given.in_c_order and self.rehearsal is None and "order" not in kwargs
-        if not (self.ordered or (usual and result._is_whole())) and result.ndim > 1:
-            order = None if usual or not self.theirs else self._order(args, kwargs, result.ndim)
-            if order != result._order():
-                result = Array._array(result._read(), order)
-        if self.settles and on_cpu and result.size < scope.at_once:
-            evaluate(result)
-        return result
-
-    def _order(self, args: Any, kwargs: Any, ndim: int) -> Order:
+    def order(self, args: Any, kwargs: Any, ndim: int) -> Order:
         if current().capture:
             args, kwargs = mapped(lambda number: number.example, (args, kwargs), Varying)
         try:
@@ -200,11 +162,22 @@ class _Arguments:
         if kwargs:
             self.add(tuple(kwargs.values()))
 
-    def count(self, operand: Any, is_shared: bool) -> None:
-        size = operand.size
+    def add_array(self, array: Array) -> None:
+        self.arrays.append(array)
+        cell, size = array._cell, array.size
         self.largest = max(self.largest, size)
-        self.shared += size if is_shared else 0
-        self.in_c_order = self.in_c_order and _is_in_c_order(operand)
+        if array._is_shared():
+            self.shared += size
+        if self.in_c_order and not array._is_whole():
+            self.in_c_order = is_like_c(array.shape, array._strides())
+        self.on_gpu = self.on_gpu or (cell is not None and cell.device.name != "cpu")
+
+    def add_host(self, host: Any) -> None:
+        self.hosts.append(host)
+        self.largest = max(self.largest, host.size)
+        self.shared += host.size
+        self.in_c_order = self.in_c_order and is_like_c(host.shape, host.strides)
+        self.foreign = self.foreign or not supported(host.dtype)
 
     def add(self, values: Any, depth: int = 0) -> None:
         if depth > MAX_RANK + 1:  # as when a list contains itself
@@ -215,23 +188,67 @@ class _Arguments:
         for value in values:
             kind = type(value)
             if kind is Array:
-                self.arrays.append(value)
-                self.count(value, value._is_shared())
-                self.on_gpu |= value._cell is not None and value._cell.device.name != "cpu"
+                self.add_array(value)
             elif kind in INERT or kind is range:
                 continue
-            elif isinstance(value, list | tuple):
+            elif isinstance(value, (list, tuple)):
                 self.add(value, depth + 1)
             elif kind is np.ndarray or kind is np.memmap:
-                self.hosts.append(value)
-                self.count(value, True)
-                self.foreign |= not supported(value.dtype)
+                self.add_host(value)
             elif isinstance(value, Flat):
                 self.has_flat = True
             elif isinstance(value, np.generic):
                 self.foreign |= not supported(value.dtype)
             elif not isinstance(value, np.dtype | Varying):
                 self.foreign |= not _is_plain_tensor(kind)
+
+
+def _is_at_once(route: Route, given: _Arguments, args: Any, kwargs: Any, writes: bool) -> bool:
+    scope: Scope = current()
+    arrays, limit = given.arrays, scope.at_once
+    if route.views:
+        # Only NumPy can make a view of memory that fuse does not own.
+        return bool(arrays or given.hosts) and all([a._cell is None for a in arrays])
+    if given.on_gpu or (kwargs and _names_a_gpu(kwargs)):
+        return False
+    if not arrays and current().target(kwargs.get("device")).name != "cpu":
+        return False
+    if writes and "where" in kwargs and not current().lazy:
+        # Recorded, this would rewrite the other elements too, under another library's feet.
+        targets = (args[0] if route.writes else None, *args[route.out :], kwargs.get("out"))
+        if any([isinstance(t, Array) and t._is_fixed() for t in targets]):
+            return True
+    if not limit:
+        return False
+    size = route.size(args, kwargs) if route.size else given.largest
+    if runs_at_once(size, route.cost, given.shared if route.reads else 0) or (
+        route.prefers_numpy and route.prefers_numpy(args, kwargs)
+    ):
+        if route.stores_first and not writes and route.stores_first(args, kwargs):
+            store_for_numpy(arrays)
+        return all([array._memory() is not None for array in arrays])
+    return False
+
+
+def _finished(route: Route, given: _Arguments, args: Any, kwargs: Any, result: Array) -> Any:
+    scope: Scope = current()
+    cell = result._cell
+    for array in given.arrays:
+        if cell is array._cell:
+            return result
+    if cell is None:
+        return result
+    on_cpu = cell.device.name == "cpu" and not scope.lazy and not result._is_traced
+    if result._is_value:
+        return as_scalar(result) if on_cpu else result
+    usual = given.in_c_order and route.rehearsal is None and "order" not in kwargs
+    if not (route.ordered or (usual and result._is_whole())) and result.ndim > 1:
+        order = None if usual or not route.theirs else route.order(args, kwargs, result.ndim)
+        if order != result._order():
+            result = Array._array(result._read(), order)
+    if route.settles and on_cpu and result.size < scope.at_once:
+        evaluate(result)
+    return result
 
 
 def _written(result: Any) -> Any:
@@ -253,12 +270,6 @@ def _names_a_gpu(kwargs: dict[str, Any]) -> bool:
 
 def _is_numbers(value: Any) -> bool:
     return isinstance(value, list | range) and len(value) > 3 and not found(value, Array)
-
-
-def _is_in_c_order(array: Any) -> bool:
-    if isinstance(array, Array) and array._is_whole():
-        return True
-    return is_like_c(array.shape, array._strides() if isinstance(array, Array) else array.strides)
 
 
 def miniature_of(array: Any) -> Any:

@@ -79,6 +79,8 @@ def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any)
         return False
     at_hand = not isinstance(value, Array) or value._is_shared()
     if basic:
+        if _is_pending(array) and array._cell.may_wait(index(array._layout(), items)):  # type: ignore[union-attr]
+            return False
         size = prod(index(whole(array.shape), items).shape)
         copies = isinstance(value, np.ndarray | Array) and at_hand and size < array.size
         return size < limit or copies or (at_hand and array._is_shared())

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.lib.array_utils import normalize_axis_index, normalize_axis_tuple
 
+from fuse.base.boxes import replaced
 from fuse.base.elements import BOOL, INT64, checked
-from fuse.base.layout import Shape, as_shape, broadcast_shapes
+from fuse.base.layout import as_shape, broadcast_shapes
 from fuse.base.nesting import found
 from fuse.base.primitives import CONCATENATE, PAD, ROLL
 from fuse.base.segments import Padding, Widths
@@ -56,10 +57,6 @@ MAX_FUSED_PIECES = 6
 MAX_TURNS = 3  # times that a fused pad repeats the array on one side
 
 
-def _replaced(shape: Shape, axis: int, extent: int) -> Shape:
-    return (*shape[:axis], extent, *shape[axis + 1 :])
-
-
 def _slab(axis: int, start: Any, stop: Any) -> tuple[slice, ...]:
     return (slice(None),) * axis + (slice(start, stop),)
 
@@ -80,7 +77,7 @@ def concatenate(
         raise ValueError("zero-dimensional arrays cannot be concatenated")
     axis = normalize_axis_index(axis, first.ndim)
     for piece in pieces:
-        if piece.ndim != first.ndim or _replaced(piece.shape, axis, 0) != _replaced(
+        if piece.ndim != first.ndim or replaced(piece.shape, axis, 0) != replaced(
             first.shape, axis, 0
         ):
             raise ValueError(
@@ -95,7 +92,7 @@ def concatenate(
 
     pieces = [piece for piece in pieces if piece.size] or pieces
     ends = list(accumulate(piece.shape[axis] for piece in pieces))
-    shape = as_shape(_replaced(first.shape, axis, ends[-1]))
+    shape = as_shape(replaced(first.shape, axis, ends[-1]))
     if 0 in shape:
         node = recorder.full(dtype.type(0), shape, first._device)
     elif len(pieces) == 1:
@@ -184,7 +181,7 @@ def take_along_axis(arr: Any, indices: Any, axis: Any = -1) -> Array:
         raise IndexError("`indices` must be an integer array")
     if index.ndim != a.ndim:
         raise ValueError("`indices` and `arr` must have the same number of dimensions")
-    shape = broadcast_shapes(_replaced(a.shape, axis, 1), index.shape)
+    shape = broadcast_shapes(replaced(a.shape, axis, 1), index.shape)
     safe = advanced.in_range(index._read(), a.shape[axis], axis, a)
     return Array._new(gathers.take_along(a, {axis: safe}, shape))
 
@@ -284,7 +281,7 @@ def diff(a: Any, n: int = 1, axis: int = -1, prepend: Any = None, append: Any = 
     axis = normalize_axis_index(axis, a.ndim)
     pieces = together(piece for piece in (prepend, a, append) if piece is not None)
     if len(pieces) > 1:
-        edge = _replaced(a.shape, axis, 1)
+        edge = replaced(a.shape, axis, 1)
         a = concatenate([p if p.ndim else views.broadcast_to(p, edge) for p in pieces], axis)
     for _ in range(n):
         later, earlier = a[_slab(axis, 1, None)], a[_slab(axis, None, -1)]
@@ -309,7 +306,7 @@ def meshgrid(
     if indexing == "xy":
         axes[:2] = axes[1::-1] if len(axes) > 1 else axes
     grids: Sequence[Array] = [
-        x.reshape(_replaced((1,) * len(xi), axis, x.size)) for x, axis in zip(together(xi), axes)
+        x.reshape(replaced((1,) * len(xi), axis, x.size)) for x, axis in zip(together(xi), axes)
     ]
     grids = grids if sparse else views.broadcast_arrays(*grids)
     return tuple(grid.copy() if copy else grid for grid in grids)

@@ -30,7 +30,9 @@ from fuse.functions import (
 )
 from fuse.functions.sizes import (
     blas_has_it,
+    has_cached_factors,
     is_cached,
+    is_float_total,
     joins_in_cache,
     of_broadcast,
     of_outer,
@@ -77,9 +79,12 @@ _give("outer meshgrid", size=of_outer)
 _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
+_give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
 _give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
 _give("sum prod max min amax amin mean norm", prefers_numpy=is_cached)
+_give("sum prod max min amax amin mean norm", stores_first=is_float_total)
+_give("std var", prefers_numpy=is_float_total, stores_first=is_float_total)
 _give(
     "any all argmax argmin count_nonzero",
     prefers_numpy=stops_early,

@@ -14,9 +14,11 @@ from fuse.base.contraction import BLAS_TYPES
 from fuse.base.elements import BOOL
 from fuse.base.layout import broadcast_shapes
 from fuse.engine.costs import CACHE_BYTES
+from fuse.recording.handle import Handle
 from fuse.recording.operators import NUMBERS
 
 _BLAS_DTYPES = frozenset(map(np.dtype, BLAS_TYPES))
+_ARRAYS = (Handle, np.ndarray)
 _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
 
@@ -63,7 +65,10 @@ def of_range(args: Any, kwargs: Any) -> int:
 
 
 def of_broadcast(args: Any, kwargs: Any) -> int:
-    shapes = {_shape(value) for value in (*args, *kwargs.values()) if type(value) not in NUMBERS}
+    shapes = set()
+    for value in (*args, *kwargs.values()) if kwargs else args:
+        if type(value) not in NUMBERS:
+            shapes.add(value.shape if isinstance(value, _ARRAYS) else _shape(value))
     try:
         return prod(shapes.pop() if len(shapes) == 1 else broadcast_shapes((), *shapes))
     except ValueError:
@@ -119,3 +124,20 @@ def blas_has_it(args: Any, kwargs: Any) -> bool:
         return False
     summed = a.shape[-1] if a.ndim and b.ndim else 1
     return bool(a.nbytes * b.size < CACHE_BYTES // 2 * summed * summed)
+
+
+def is_float_total(args: Any, kwargs: Any) -> bool:
+    """Whether this reduces floats in the cache to one number. Fusing that would gain nothing.
+
+    It would also need a plan for each size, since the order of a sum decides its bits.
+    """
+    return len(args) == 1 and not kwargs and is_cached(args, kwargs) and args[0].dtype.kind == "f"
+
+
+def has_cached_factors(args: Any, kwargs: Any) -> bool:
+    """Likewise for a product, whose pending factors a kernel would mostly store too."""
+    for factor in args:
+        cell = factor._cell if isinstance(factor, Handle) else None
+        if cell is not None and cell.is_pending() and not is_cached((factor,), kwargs):
+            return False
+    return blas_has_it(args, kwargs)

@@ -1,5 +1,7 @@
 cimport cython
 
+from fuse.ir.storage cimport Buffer, Stored
+
 cdef long long _clock
 
 
@@ -9,6 +11,8 @@ cdef class Node:
     cdef public tuple args, shape
     cdef public list users
     cdef public int flags
+    cdef public bint is_given_up, is_shared
+    cdef public Py_ssize_t place
     cdef public long long time, oldest
 
     cdef _follow(self, Node source, me)
@@ -16,13 +20,25 @@ cdef class Node:
     @cython.locals(count=Py_ssize_t)
     cpdef add_user(self, user)
     cpdef list live_users(self)
+    cpdef become(self, Stored stored)
 
 
+@cython.locals(other=Node)
 cdef bint _uses(user, Node node) except -1
 
 cpdef bint is_wanted(Node node, graph) except -1
 
+cpdef bint is_named(Node node) except -1
+
 @cython.locals(node=Node)
+cpdef bint is_orphan(Buffer buffer) except -1
+
+@cython.locals(node=Node, buffer=Buffer)
+cpdef Node load(Stored stored)
+
+@cython.locals(node=Node, stored=Stored, part=Stored)
 cpdef Node view_of(Node source, view)
 
 cpdef list sources(Node node)
+
+cpdef Node behind_views(Node node)

@@ -17,7 +17,7 @@ from fuse.base.elements import DType, category
 from fuse.base.layout import Shape, View, compose, covers
 from fuse.base.primitives import COPY, LOAD, VIEW, AnyOp
 from fuse.base.traversal import post_order
-from fuse.ir.storage import Stored
+from fuse.ir.storage import Buffer, Stored
 
 try:
     import cython
@@ -58,10 +58,13 @@ class Node:
         "dtype",
         "extremes",
         "flags",
+        "is_given_up",
+        "is_shared",
         "line",
         "marks",
         "oldest",
         "op",
+        "place",
         "shape",
         "time",
         "users",
@@ -87,6 +90,9 @@ class Node:
         self.flags = flags
         self.line = ""  # the user's line, set only where a kernel is likely to be cut
         self.users: list[ref[Any]] = []
+        self.place = 0  # in the last trace that met it
+        self.is_given_up = False  # it was an array's value, until a write replaced it
+        self.is_shared = False  # another thread may be about to use it
         # What a node inherits from its arguments: MAY_FAIL, and the History of each gradient.
         self.marks: frozenset[Any] | None = None
         if op is LOAD:
@@ -94,7 +100,8 @@ class Node:
             return
         # All pending work behind the node dates from `oldest` on, so `time - oldest` bounds it.
         self.oldest = _clock
-        self.time = _clock = _clock + (op.cost or 1)
+        cost: int = op.cost
+        self.time = _clock = _clock + (cost or 1)
         me = ref(self)
         for arg in args:
             if type(arg) is Node:
@@ -152,7 +159,8 @@ class Node:
 def _uses(user: Any, node: Node) -> bool:
     """Whether something that once used `node` still does."""
     if type(user) is Node:
-        return bool(user.args)
+        other: Node = user
+        return len(other.args) > 0
     return user is not None and (type(user) is Derivation or user.node is node)
 
 
@@ -167,7 +175,22 @@ def is_wanted(node: Node, graph: Container[Node]) -> bool:
 
 def is_named(node: Node) -> bool:
     """Whether `node` is the value of an array."""
-    return any([type(user) not in (Node, Derivation) for user in node.live_users()])
+    for each in node.users:
+        user = each()
+        if type(user) is not Node and type(user) is not Derivation and _uses(user, node):
+            return True
+    return False
+
+
+def is_orphan(buffer: Buffer) -> bool:
+    """Whether only pending work keeps `buffer` alive."""
+    if buffer.kept_by() is not None:
+        return False
+    for each in buffer.readers:
+        node: Node | None = each()
+        if node is not None and node.data.buffer is buffer and is_named(node):
+            return False
+    return True
 
 
 class History:
@@ -209,7 +232,7 @@ def remember(node: Node, op: AnyOp, args: tuple[Any, ...], data: Any = None) -> 
 
 def load(stored: Stored) -> Node:
     buffer = stored.buffer
-    node = Node(LOAD, (), stored.view.shape, stored.dtype, buffer.device, stored)
+    node = Node(LOAD, (), stored.view[0], stored.dtype, buffer.device, stored)
     if buffer.flags:
         node.marks = frozenset([MAY_FAIL])
     buffer.add_reader(node)
@@ -218,20 +241,23 @@ def load(stored: Stored) -> Node:
 
 def view_of(source: Node, view: View) -> Node:
     with LOCK:
-        while not (view.shape == source.shape and covers(view, source.size)):
+        shape = view[0]
+        while not (shape == source.shape and covers(view, source.size)):
             if source.op is VIEW and (composed := compose(view, source.data)):
                 source, view = source.args[0], composed
             elif source.op is COPY and type(source.args[0]) is not Node:  # a view of a fill is one
                 return Node(COPY, source.args, view.shape, source.dtype, source.device)
             elif source.op is LOAD and (composed := compose(view, source.data.view)):
                 # A load of its own, so that only writes to this part of the buffer concern it.
-                node = load(source.data.part(composed))
-                node.data.origin = source.data.origin
+                stored: Stored = source.data
+                part: Stored = Stored(stored.buffer, composed, stored.dtype)
+                part.origin = stored.origin
+                node = load(part)
                 if source.marks:
                     remember(node, VIEW, (source,), view)
                 return node
             else:
-                return Node(VIEW, (source,), view.shape, source.dtype, source.device, view)
+                return Node(VIEW, (source,), shape, source.dtype, source.device, view)
     return source
 
 

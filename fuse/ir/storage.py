@@ -18,6 +18,9 @@ try:
 except ImportError:
     from fuse.base import uncompiled as cython
 
+if not cython.compiled:
+    from fuse.base.fields import address_of
+
 if TYPE_CHECKING:
     from fuse.ir.graph import Node
 
@@ -77,7 +80,7 @@ class Buffer:
     @property
     def pointer(self) -> int:
         if not self._pointer:
-            self._pointer = self.owner.ctypes.data
+            self._pointer = address_of(self.owner)
         return self._pointer
 
     @property
@@ -94,8 +97,9 @@ class Buffer:
 
     def kept_by(self) -> Any:
         """The cell whose home this is, if there is one."""
-        cell = self.keeper and self.keeper()
-        return cell if cell and cell.stored and cell.stored.buffer is self else None
+        cell = None if self.keeper is None else self.keeper()
+        home = None if cell is None else cell.stored
+        return cell if home is not None and home.buffer is self else None
 
     def host_memory(self) -> Host:
         if self._bytes is None:
@@ -174,10 +178,14 @@ class Stored:
         self.origin: Any = None  # the Program that computed it
         self.cut_at = ""  # the user's line, if it was computed because the graph had grown too long
 
+    def address(self) -> int:
+        buffer, offset = self.buffer, self.view[2]
+        start = buffer._pointer or buffer.pointer
+        return start + offset * self.dtype.itemsize if offset else start
+
     @property
     def pointer(self) -> int:
-        buffer = self.buffer
-        return (buffer._pointer or buffer.pointer) + self.view.offset * self.dtype.itemsize
+        return self.address()
 
     @property
     def nbytes(self) -> int:
@@ -196,7 +204,7 @@ class Stored:
     def is_whole(self) -> bool:
         """Whether this is all of its buffer, in C order."""
         view, size = self.view, self.buffer.nbytes // self.dtype.itemsize
-        return view.offset == 0 and covers(view, size)
+        return view[2] == 0 and covers(view, size)
 
 
 def strided(memory: Host, view: View, dtype: DType) -> Host:

@@ -1,17 +1,19 @@
+# cython: annotation_typing=False, auto_pickle=False
 """The structure of a graph, apart from its data: all that a plan may depend on."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
 from math import prod
 from operator import attrgetter
 from typing import Any, NamedTuple
 
 from fuse.base.elements import DType
 from fuse.base.layout import Shape, View
-from fuse.base.primitives import GATHER, LOAD, SCATTER, AnyOp
+from fuse.base.primitives import GATHER, LOAD, SCATTER, UPDATE, VIEW, AnyOp
 from fuse.base.traversal import post_order
 from fuse.ir.graph import SEEN, Node, reachable
 from fuse.ir.tracing import Trace
+
+_new = tuple.__new__  # a third of the time that Slot() takes
 
 
 class Slot(NamedTuple):
@@ -21,23 +23,51 @@ class Slot(NamedTuple):
     dtype: DType
 
 
-@dataclass(eq=False, slots=True)
 class Term:
     """Nodes that are bound to be equal. A load's `data` is its view, from its first element."""
 
-    op: AnyOp
-    args: "tuple[Term | Slot, ...]"
-    shape: Shape
-    dtype: DType
-    data: Any
-    flags: int
-    order: int  # a term comes after its arguments
-    line: str = ""
-    positions: list[int] = field(default_factory=list)  # in a trace's `nodes`
+    __slots__ = (
+        "args",
+        "data",
+        "dtype",
+        "flags",
+        "line",
+        "op",
+        "order",
+        "positions",
+        "shape",
+        "size",
+        "sources",
+    )
 
-    @property
-    def size(self) -> int:
-        return prod(self.shape)
+    def __init__(
+        self,
+        op: AnyOp,
+        args: "tuple[Term | Slot, ...]",
+        shape: Shape,
+        dtype: DType,
+        data: Any,
+        flags: int,
+        order: int,
+        line: str = "",
+    ) -> None:
+        self.op, self.shape, self.dtype, self.data = op, shape, dtype, data
+        self.size: int = prod(shape)
+        self.flags = flags
+        self.order = order  # a term comes after its arguments
+        self.line = line
+        self.positions: list[int] = []  # in a trace's `nodes`
+        self.take(args)
+
+    def take(self, args: "tuple[Term | Slot, ...]") -> None:
+        self.args = args
+        self.sources: list[Term] = [arg for arg in args if isinstance(arg, Term)]
+
+    def remade(self, op: AnyOp, args: "tuple[Term | Slot, ...]", data: Any) -> "Term":
+        """Another term for the same nodes."""
+        term = Term(op, args, self.shape, self.dtype, data, self.flags, self.order, self.line)
+        term.positions = self.positions
+        return term
 
     @property
     def domain(self) -> Shape:
@@ -47,10 +77,6 @@ class Term:
     @property
     def nbytes(self) -> int:
         return self.size * self.dtype.itemsize
-
-    @property
-    def sources(self) -> "list[Term]":
-        return [arg for arg in self.args if isinstance(arg, Term)]
 
 
 def after_gathers(terms: Iterable[Term]) -> set[Term]:
@@ -67,27 +93,33 @@ def in_order(roots: Iterable[Term]) -> list[Term]:
     return post_order(roots, attrgetter("sources"))
 
 
-def build_terms(walk: Trace) -> tuple[list[Term], list[Term]]:
-    """All terms in order, with common subexpressions merged, and the term of each root."""
-    nodes = walk.nodes
-    slots = iter(range(len(walk.scalars)))
-    args = {
-        node: [arg if type(arg) is Node else Slot(next(slots), arg.dtype) for arg in node.args]
-        for node in nodes
-    }
+def build_terms(walk: Trace, roots: Sequence[int]) -> tuple[list[Term], list[Term]]:
+    """All terms in order, with common subexpressions merged, and those at the positions `roots`."""
+    nodes, slot = walk.nodes, 0
+    args: dict[Node, list[Any]] = {}
+    # A load of just what an update replaces is a view of its array, and so may be overwritten.
+    replaced: dict[Any, Node] = {}
+    for node in nodes:
+        own = args[node] = []
+        for arg in node.args:
+            own.append(arg if type(arg) is Node else _new(Slot, (slot, arg.dtype)))
+            slot += type(arg) is not Node
+        if node.op is UPDATE and node.args[0].op is LOAD:
+            replaced[node.args[0].data.buffer, node.data] = node.args[0]
     unique: dict[Any, Term] = {}
-    term_of: dict[Node, Term] = {}
-    roots = nodes[: walk.key[0]]
-    for node in reachable(roots):
-        operands = tuple(term_of[arg] if isinstance(arg, Node) else arg for arg in args[node])
-        data = identity = node.data
-        if node.op is LOAD:
+    term_of: dict[Any, Term] = {}
+    for node in reachable([*replaced.values(), *[nodes[position] for position in roots]]):
+        operands = tuple([term_of[arg] if type(arg) is Node else arg for arg in args[node]])
+        op, data, identity = node.op, node.data, node.data
+        if op is LOAD:
             identity = (node.data.buffer, node.data.view)
             data = View(node.shape, node.data.view.strides)
-        fields = (node.op, operands, node.shape, node.dtype)
+            if identity in replaced:
+                op, operands, data = VIEW, (term_of[replaced[identity]],), node.data.view
         flags = node.flags & ~SEEN
-        fresh = Term(*fields, data, flags, len(unique), node.line)
-        term_of[node] = unique.setdefault((*fields, identity, flags), fresh)
+        key = op, operands, node.shape, node.dtype, identity, flags
+        term = Term(op, operands, node.shape, node.dtype, data, flags, len(unique), node.line)
+        term_of[node] = unique.setdefault(key, term)
     for position, node in enumerate(nodes):
         term_of[node].positions.append(position)
-    return list(unique.values()), [term_of[root] for root in roots]
+    return list(unique.values()), [term_of[nodes[position]] for position in roots]

@@ -1,16 +1,24 @@
 cimport cython
 
 from fuse.base.fields cimport base_of, dtype_of, size_of
+from fuse.base.layout cimport index
+from fuse.base.settings cimport Scope
 from fuse.recording.cell cimport Cell
 from fuse.recording.handle cimport Handle, make
-from fuse.recording.journal cimport Entry, applied, explained, unexplained
-from fuse.recording.operators cimport Operator, recorded, result_of
+from fuse.recording.journal cimport Entry, applied, explained, have_one_shape, unexplained
+from fuse.recording.operators cimport Operator, recorded, result_of, store
 
 cdef object ndarray, _REFUSED, _remember, _current
 cdef list _PRODUCT
 cdef dict _NO_KEYWORDS
 cdef frozenset _BASIC, _HELD, _INERT, _NUMBERS
 
+
+@cython.locals(scope=Scope)
+cdef Py_ssize_t _quick() except -1
+
+@cython.locals(scope=Scope)
+cdef bint _is_quick_on_cpu() except -1
 
 @cython.locals(entry=Entry)
 cdef Entry _entry_of(Handle array)
@@ -23,8 +31,10 @@ cdef _token(value)
 @cython.locals(array=Handle)
 cdef _partner(other)
 
-@cython.locals(limit=Py_ssize_t, ours=Entry, like=Entry, alike=bint)
+@cython.locals(limit=Py_ssize_t, ours=Entry)
 cpdef binary(Operator operator, Handle array, other, bint reflected)
+
+cdef bint _is_small(Entry a, Entry b, Py_ssize_t limit) except -1
 
 @cython.locals(ours=Entry)
 cpdef unary(Operator operator, Handle array)
@@ -32,11 +42,16 @@ cpdef unary(Operator operator, Handle array)
 @cython.locals(cell=Cell, ours=Entry)
 cpdef update(Operator operator, Handle array, other)
 
+@cython.locals(cell=Cell)
+cdef bint _is_lone_pass(Operator operator, Handle array, other) except -1
+
 @cython.locals(items=tuple)
 cdef bint _is_basic(key) except -1
 
 @cython.locals(array=Handle, items=list)
 cdef _small(value, Py_ssize_t limit, bint writes, int depth=*)
+
+cpdef hosts_of(nested)
 
 cpdef tokens(value)
 
@@ -48,10 +63,15 @@ cdef bint _is_explained(Handle array) except -1
 @cython.locals(view=Handle, limit=Py_ssize_t)
 cpdef getitem(Handle array, key)
 
+cdef _sliced(Handle array, key, Py_ssize_t limit)
+
 cdef _picked(Handle array, host, key, Py_ssize_t limit)
 
 @cython.locals(limit=Py_ssize_t, cell=Cell)
 cpdef setitem(Handle array, key, value)
+
+@cython.locals(source=Cell, target=Handle)
+cdef bint _wrote(Handle array, tuple key, Handle value, Py_ssize_t limit) except -1
 
 
 cdef class Function:
@@ -62,11 +82,13 @@ cdef class Function:
 
 cpdef call(Function function, tuple args, dict kwargs)
 
-@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, named=dict)
+@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, named=dict, scope=Scope, hosts=object)
 cpdef attempt(Function function, tuple args, dict kwargs, bint chosen)
 
 @cython.locals(first=Handle, view=Handle)
 cdef _as_view(Function function, tuple args, dict kwargs, hosts, result)
+
+cdef Entry _call_entry(result, Function function, tuple args, dict kwargs)
 
 cdef _product(a, b)
 

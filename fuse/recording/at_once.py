@@ -15,13 +15,13 @@ import numpy as np
 
 from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
-from fuse.base.layout import broadcast_shapes
-from fuse.base.settings import STRICT_ARRAY_API, current
+from fuse.base.layout import broadcast_shapes, index
+from fuse.base.settings import STRICT_ARRAY_API, Scope, current
 from fuse.engine.costs import CACHE_BYTES, STORE
 from fuse.ir.graph import LOCK
 from fuse.recording.evaluation import values_of
 from fuse.recording.handle import Handle, make
-from fuse.recording.journal import SCALARS, Entry, applied, explained, unexplained
+from fuse.recording.journal import SCALARS, Entry, applied, explained, have_one_shape, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
 
 try:
@@ -46,6 +46,16 @@ _HELD, _INERT, _NUMBERS, _current = HELD, INERT, NUMBERS, current
 REFUSED = _REFUSED = object()
 ANY_SIZE = 1 << 62
 LONGEST_LIST = 64  # of those that the journal keeps
+
+
+def _quick() -> int:
+    scope: Scope = _current()
+    return scope.quick
+
+
+def _is_quick_on_cpu() -> bool:
+    scope: Scope = _current()
+    return scope.quick > 0 and scope.on_cpu
 
 
 def _entry_of(array: Handle) -> Entry:
@@ -82,22 +92,15 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
     x = array._host
     y = None if x is None else _partner(other)
     if y is not None:
-        limit: int = _current().quick
+        limit = _quick()
         ours: Entry = _entry_of(array)
         theirs = _token(other)
-        alike = type(theirs) is not Entry or theirs.shape == ours.shape
-        if ours.size < limit and (
-            alike or ours.size * theirs.size < limit or _is_small(x, y, limit)
-        ):
+        if ours.size < limit and (type(theirs) is not Entry or _is_small(ours, theirs, limit)):
             result = operator.call(y, x) if reflected else operator.call(x, y)
             if type(result) is not ndarray:
                 return _scalar(array, result)
-            like = ours if alike else unexplained(result)
-            if reflected:
-                return _made(
-                    type(array), result, applied(like, result, operator.general, theirs, ours)
-                )
-            return _made(type(array), result, applied(like, result, operator.general, ours, theirs))
+            first, second = (theirs, ours) if reflected else (ours, theirs)
+            return _made(type(array), result, applied(result, operator.general, first, second))
     a, b = (other, array) if reflected else (array, other)
     node = recorded(operator, a, b, False)
     return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
@@ -108,19 +111,22 @@ def _scalar(array: Handle, result: Any) -> Any:
     return make(type(array), np.asarray(result), None, None) if STRICT_ARRAY_API else result
 
 
-def _is_small(x: Any, y: Any, limit: int) -> bool:
-    return bool(prod(broadcast_shapes(x.shape, y.shape)) < limit)
+def _is_small(a: Entry, b: Entry, limit: int) -> bool:
+    """Whether the two broadcast to fewer than `limit` elements, as `a` has."""
+    if have_one_shape(a, b) or float(a.size) * b.size < limit:
+        return True
+    return b.size < limit and prod(broadcast_shapes(a.shape, b.shape)) < limit
 
 
 def unary(operator: Operator, array: Handle) -> Any:
     x = array._host
     if x is not None:
         ours: Entry = _entry_of(array)
-        if ours.size < _current().quick:
+        if ours.size < _quick():
             result = operator.call(x)
             if type(result) is not ndarray:
                 return _scalar(array, result)
-            return _made(type(array), result, applied(ours, result, operator.general, ours, None))
+            return _made(type(array), result, applied(result, operator.general, ours, None))
     node = recorded(operator, array, None, True)
     return operator.general(array) if node is None else result_of(type(array), node, array, None)
 
@@ -130,11 +136,11 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
     if type(x) is ndarray and (cell is None or cell.alone):
         ours: Entry = _entry_of(array)
         y = _partner(other)
-        if y is not None and ours.size < _current().quick:
+        if y is not None and ours.size < _quick():
             theirs = _token(other)
             operator.update(x, y)
             array._note_write()
-            array._entry = applied(ours, x, operator.general, ours, theirs)
+            array._entry = applied(x, operator.general, ours, theirs)
             return array
     x = y = None  # or the array could not move
     if cell is not None and _is_lone_pass(operator, array, other):
@@ -156,15 +162,18 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
 def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
     """Whether this is `a[1:] += b[:-1]` in the cache, with no expression to fuse it with."""
     cell = array._cell
-    if cell is None or array._parent is None or operator.op.cost >= STORE or not _current().quick:
+    if cell is None or array._parent is None or operator.op.cost >= STORE or not _quick():
+        return False
+    if cell.is_pending() and cell.may_wait(array._layout()):
         return False
     if prod(cell.shape) * cell.dtype.itemsize >= CACHE_BYTES or not _is_plain(array):
         return False
     if not isinstance(other, Handle):
         return type(other) in _NUMBERS
+    # A pending operand is worth fusing if the write can wait. Otherwise the part may well move.
     source = other._cell
     is_kept = source is None or not source.is_pending() or other._parent is not None
-    return is_kept and _is_plain(other)
+    return _is_plain(other) and (is_kept or not cell.may_wait(array._layout()))
 
 
 def _is_plain(array: Handle) -> bool:
@@ -173,19 +182,16 @@ def _is_plain(array: Handle) -> bool:
 
 def _is_basic(key: Any) -> bool:
     if type(key) is not tuple:
-        return type(key) in _BASIC
+        return type(key) is int or type(key) in _BASIC
     items: tuple[Any, ...] = key
-    for item in items:  # noqa: SIM110, as a generator would take longer than the indexing
-        if type(item) not in _BASIC:
+    for item in items:
+        if type(item) is not int and type(item) is not slice and type(item) not in _BASIC:
             return False
     return True
 
 
 def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
     """An argument for NumPy, or _REFUSED. What NumPy `writes` to must have no cell to tell."""
-    kind = type(value)
-    if kind in _INERT:
-        return value
     if isinstance(value, Handle):
         array: Handle = value
         host = array._host
@@ -196,14 +202,20 @@ def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
         ):
             return _REFUSED
         return host
+    kind = type(value)
+    if kind in _INERT:
+        return value
     if kind is ndarray:
         return value if size_of(value) < limit and dtype_of(value) in _HELD else _REFUSED
     # A list may contain itself, and compiled code has no limit on recursion.
     if (kind is not tuple and kind is not list) or depth > 64:
         return _REFUSED
-    if kind is tuple and len(value) == 2:  # the usual arguments, with no list in between
-        first, second = _small(value[0], limit, writes), _small(value[1], limit, writes)
-        return _REFUSED if first is _REFUSED or second is _REFUSED else (first, second)
+    if kind is tuple and 0 < len(value) < 3:  # the usual arguments, with no list in between
+        first = _small(value[0], limit, writes)
+        if first is _REFUSED or len(value) == 1:
+            return first if first is _REFUSED else (first,)
+        second = _small(value[1], limit, writes)
+        return second if second is _REFUSED else (first, second)
     items = []
     for item in value:
         host = item if type(item) in _INERT else _small(item, limit, writes, depth + 1)
@@ -215,7 +227,7 @@ def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
 
 def hosts_of(nested: Any) -> Any:
     """Lists and tuples of small arrays and numbers, for NumPy; or REFUSED."""
-    return _small(nested, _current().quick, False)
+    return _small(nested, _quick(), False)
 
 
 def tokens(value: Any) -> Any:
@@ -242,20 +254,26 @@ def _is_explained(array: Handle) -> bool:
 
 def getitem(array: Handle, key: Any) -> Any:
     host = array._host
-    limit: int = _current().quick
+    limit = _quick()
     if type(host) is not ndarray or not limit:
-        return array._get(key)
+        return _sliced(array, key, limit) if limit and _is_basic(key) else array._get(key)
     if not _is_basic(key):
         return _picked(array, host, key, limit)
     result = host[key]
     if type(result) is not ndarray:
         return result
     if array._cell is not None and size_of(result) >= limit:
-        return array._get(key)  # it will be recorded, for which NumPy's view is no use
+        return _sliced(array, key, limit)  # it will be recorded, for which NumPy's view is no use
     view: Handle = view_in(array, result)
     if _is_explained(array):
-        view._entry = explained(result, py.getitem, (array._entry, key), None)
+        view._entry = applied(result, _getitem, array._entry, (key,))
     return view
+
+
+def _sliced(array: Handle, key: Any, limit: int) -> Any:
+    """A large view of a cell."""
+    view = index(array._layout(), key if type(key) is tuple else (key,))
+    return array._view(view) if prod(view[0]) >= max(limit, 2) else array._get(key)
 
 
 def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
@@ -271,22 +289,39 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
         return array._get(key)  # a view after all, by a 0-d integer array or such
     if size_of(result) >= limit:
         return array._adopted(result)
-    entry = explained(result, py.getitem, (_entry_of(array), tokens(key)), None)
+    entry = applied(result, _getitem, _entry_of(array), (tokens(key),))
     return _made(type(array), result, entry)
 
 
 def setitem(array: Handle, key: Any, value: Any) -> None:
     host, cell = array._host, array._cell
-    limit: int = _current().quick
+    limit = _quick()
     if host is not None and limit and (cell is None or cell.alone):
-        index = key if _is_basic(key) else _small(key, limit, False)
+        where = key if _is_basic(key) else _small(key, limit, False)
         plain = value if type(value) in _NUMBERS else _small(value, limit, False)
-        if index is not _REFUSED and plain is not _REFUSED:
+        if where is not _REFUSED and plain is not _REFUSED:
             array._note_write()
-            host[index] = plain
+            host[where] = plain
             return
     host = plain = None  # or the array could not move
-    array._set(key, value)
+    is_usual = cell is not None and limit and isinstance(value, Handle) and _is_basic(key)
+    if not (is_usual and _wrote(array, key if type(key) is tuple else (key,), value, limit)):
+        array._set(key, value)
+
+
+def _wrote(array: Handle, key: tuple[Any, ...], value: Handle, limit: int) -> bool:
+    """Record the usual write to a large part of a cell: of a value that needs no cast."""
+    source = value._cell
+    if source is None or value._is_shared() or value.dtype is not array.dtype:
+        return False
+    link = array._linked()
+    view = index(link[1], key)
+    if prod(view[0]) < max(limit, 2) or not array._is_whole():
+        return False
+    if value._link != (source, view, True, ()) or source is not array._cell:  # not `a[key] += b`
+        target: Handle = array._view(view)
+        target._write(value._read())
+    return True
 
 
 class Function:
@@ -318,7 +353,7 @@ def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> A
 
 def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], chosen: bool) -> Any:
     """NumPy's result, or REFUSED. `chosen` says that NumPy is to answer at any size."""
-    scope = _current()
+    scope: Scope = _current()
     limit: int = scope.quick
     if not (limit and (chosen or scope.on_cpu)):
         return _REFUSED
@@ -332,11 +367,13 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         if hosts is _REFUSED or not function.prefers_numpy(hosts, kwargs):
             return _REFUSED
         chosen = True
-    named = {} if kwargs else kwargs
-    for name, value in kwargs.items():
-        named[name] = host = _small(value, most, writes)
-        if host is _REFUSED or name == "device":
-            return _REFUSED
+    named = kwargs
+    if kwargs:
+        named = {}
+        for name, value in kwargs.items():
+            named[name] = host = _small(value, most, writes)
+            if host is _REFUSED or name == "device":
+                return _REFUSED
     if not chosen and function.size is not None and function.size(hosts, named) >= limit:
         return _REFUSED
     try:
@@ -349,7 +386,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if function.public is None:
         counters.fallbacks += 1
     kind = type(result)
-    if kind in _INERT:
+    if kind is not ndarray and kind in _INERT:
         if function.public is not None and kind in _NUMBERS:
             _remember((result, (function.public, tokens(args), _named(kwargs))))
         return result
@@ -365,20 +402,27 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         return made if function.public is None else journalled(made, function, args, kwargs)
     if function.public is None:
         return make(function.cls, result, None, None)
-    entry = explained(result, function.public, tokens(args), _named(kwargs))
-    return _made(function.cls, result, entry)
+    return _made(function.cls, result, _call_entry(result, function, args, kwargs))
+
+
+def _call_entry(result: Any, function: Function, args: Any, kwargs: Any) -> Entry:
+    if kwargs or not 0 < len(args) < 3 or args[-1] is None:
+        return explained(result, function.public, tokens(args), _named(kwargs))
+    second = tokens(args[1]) if len(args) == 2 else None
+    return applied(result, function.public, tokens(args[0]), second)
 
 
 def _as_view(function: Function, args: Any, kwargs: Any, hosts: Any, result: Any) -> Any:
     if function.views and args and isinstance(args[0], Handle):
         first: Handle = args[0]
         host = hosts[0]
-        if result.dtype is host.dtype and (result.base is host or result.base is host.base):
-            if first._cell is not None and size_of(result) >= _current().quick:
+        base = base_of(result)
+        if dtype_of(result) is dtype_of(host) and (base is host or base is base_of(host)):
+            if first._cell is not None and size_of(result) >= _quick():
                 return _REFUSED
             view: Handle = view_in(first, result)
             if _is_explained(first):
-                view._entry = explained(result, function.public, tokens(args), _named(kwargs))
+                view._entry = _call_entry(result, function, args, kwargs)
             return view
     return function.finish(result, args, kwargs)
 
@@ -399,6 +443,10 @@ def journalled_copy(result: Handle, source: Handle) -> Any:
     args = _entry_of(source), result.dtype
     result._entry = explained(result, _cast, args, None)
     return result
+
+
+def _getitem(array: Any, key: tuple[Any]) -> Any:
+    return array[key[0]]
 
 
 def _cast(array: Any, dtype: Any) -> Any:
@@ -434,10 +482,8 @@ class Ufunc:
                 )
             if isinstance(last, Handle):
                 return binary(operator, last, first, True)
-            if type(first) in _NUMBERS and type(last) in _NUMBERS:
-                scope = _current()
-                if scope.quick and scope.on_cpu:
-                    return operator.call(*args)
+            if type(first) in _NUMBERS and type(last) in _NUMBERS and _is_quick_on_cpu():
+                return operator.call(*args)
         return call(self._function, args, kwargs)
 
 
@@ -505,11 +551,11 @@ class Operators(Handle):
     @property
     def T(self) -> Any:
         host = self._host
-        if host is None or not _current().quick:
+        if host is None or not _quick():
             return self.transpose()  # type: ignore[attr-defined]
         view: Handle = view_in(self, host.T)
         if _is_explained(self):
-            view._entry = explained(view._host, _transposed, (self._entry,), None)
+            view._entry = applied(view._host, _transposed, self._entry, None)
         return view
 
     def __pow__(self, other: Any) -> Any:

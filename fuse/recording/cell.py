@@ -5,20 +5,36 @@ from math import prod
 from typing import Any
 from weakref import ref
 
+from fuse.base.definitions import DefinedOp
 from fuse.base.errors import GradientError
 from fuse.base.layout import View, covers, permute, whole
 from fuse.base.orders import order_of
 from fuse.base.primitives import COPY, LOAD, UPDATE
+from fuse.base.settings import current
 from fuse.engine.costs import KERNEL_WORK
+from fuse.engine.paths import write_may_wait
 from fuse.engine.runtime import bound_memory, bound_work, compute, snapshot, stored_copy
 from fuse.engine.writes import claim, claim_part, run_update
-from fuse.ir.graph import LOCK, MAY_FAIL, Node, copy_of, histories, load, may_fail, view_of
+from fuse.ir.graph import (
+    LOCK,
+    MAY_FAIL,
+    Node,
+    copy_of,
+    histories,
+    load,
+    may_fail,
+    reachable,
+    view_of,
+)
 from fuse.ir.storage import Stored
 
 try:
     import cython
 except ImportError:
     from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from _thread import get_ident
 
 MAX_VIEWS = 64
 WRITE_LOSES_GRADIENT = (
@@ -36,6 +52,13 @@ def check_now(values: list[Any]) -> None:
             node.marks = node.marks - {MAY_FAIL} or None
 
 
+def _may_raise(value: Any) -> bool:
+    """If a write of this waited, a failed check or a fault in the user's C would surface late."""
+    if may_fail(value) or not DefinedOp.any_exists or type(value) is not Node:
+        return may_fail(value)
+    return any([isinstance(node.op, DefinedOp) for node in reachable([value])])
+
+
 @cython.no_gc
 @cython.freelist(64)
 @cython.cclass
@@ -47,7 +70,17 @@ class Cell:
     All but `node` needs the lock.
     """
 
-    __slots__ = ("__weakref__", "alone", "device", "dtype", "node", "shape", "stored", "views")
+    __slots__ = (
+        "__weakref__",
+        "alone",
+        "device",
+        "dtype",
+        "node",
+        "shape",
+        "stored",
+        "thread",
+        "views",
+    )
 
     def __init__(self, node: Node) -> None:
         self.shape = node.shape
@@ -56,6 +89,7 @@ class Cell:
         self.stored: Stored | None = None
         self.alone = False  # no load reads the home, so that NumPy may write straight to it
         self.views: list[ref[Any]] | None = None  # the arrays whose `_host` is only a short cut
+        self.thread = get_ident()
         self.node: Node | None = None
         self.hold(node)
 
@@ -67,6 +101,13 @@ class Cell:
         if node.time - node.oldest > KERNEL_WORK:
             bound_work(node)
 
+    def value(self) -> Node | None:
+        """`node`, for a caller without the lock to record with."""
+        node = self.node
+        if node is not None and self.thread != get_ident():
+            node.is_shared = True
+        return node
+
     def read(self, view: View) -> Node:
         with LOCK:
             node, stored = self.node, self.stored
@@ -76,6 +117,7 @@ class Cell:
                     return load(snapshot(stored.part(view)))
                 self.alone = False
                 self.hold(node := load(stored))
+            node.is_shared = node.is_shared or self.thread != get_ident()
             return view_of(node, view)
 
     def is_fixed(self) -> bool:
@@ -102,6 +144,12 @@ class Cell:
                 check_now([value])
             elif prod(view.shape) == prod(self.shape) and self._replaced(view, value):
                 return
+            elif self.may_wait(view) and not _may_raise(value):
+                old, flags = self.read(whole(self.shape)), current().flags
+                self._take(
+                    Node(UPDATE, (old, value), self.shape, self.dtype, self.device, view, flags)
+                )
+                return
             self._update(view, value)
             bound_memory()
 
@@ -116,9 +164,21 @@ class Cell:
             value = view_of(value, whole(self.shape))
         else:
             value = Node(COPY, (value,), self.shape, self.dtype, self.device)
+        self._take(value)
+        return True
+
+    def may_wait(self, view: View) -> bool:
+        """Whether a write to this part is left pending, if nothing has the array's address."""
+        return write_may_wait(self.node, view, self.shape, self.device)
+
+    def _take(self, value: Node) -> None:
+        old = self.node
+        if old is not None and self.thread == get_ident():
+            old.is_given_up = True
+        elif old is not None:
+            old.is_shared = True
         self.alone, self.node, self.stored = False, value, None
         self.hold(value)
-        return True
 
     def _update(self, view: View, value: Any) -> None:
         traced = bool(histories(self.node) or histories(value))

@@ -1,7 +1,7 @@
 # cython: annotation_typing=False, auto_pickle=False
 """Asking for values."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -13,7 +13,7 @@ from fuse.engine.policy import is_inflated
 from fuse.engine.runtime import bound_memory, compute, to_host
 from fuse.ir.graph import LOCK, Node
 from fuse.recording.handle import Handle, placed
-from fuse.recording.journal import SCALARS
+from fuse.recording.journal import SCALARS, unexplained
 
 
 def flatten(arrays: Any, caller: str) -> Iterator[Any]:
@@ -40,12 +40,21 @@ def wanted_node(array: Any) -> Node | None:
     return array._read() if 4 * array.size < node.size and is_inflated(node) else node
 
 
+def compute_ahead(array: Handle) -> None:
+    """Compute a cell before the lock is taken for more, so that other threads can run meanwhile."""
+    node = wanted_node(array)
+    if node is not None and node is array._cell.node:  # type: ignore[union-attr]
+        compute([node])
+        bound_memory()
+
+
 def values_of(array: Handle) -> Host:
     """The elements on the host. On the CPU they are not copied: read them, and do not keep them."""
     cell, host = array._cell, array._host
     if host is not None or cell is None:
         result: Host = host
         return result
+    compute_ahead(array)
     with LOCK:
         node = wanted_node(array)
         if node is not None and node is not cell.node:
@@ -74,6 +83,18 @@ def evaluate(*arrays: Any) -> None:
     for group in by_device(nodes):
         compute(group)
         bound_memory()
+
+
+def store_for_numpy(arrays: Sequence[Handle]) -> None:
+    """Compute the pending ones. The journal keeps their plans, so that `explain` shows all."""
+    pending = [
+        a for a in arrays if a._cell is not None and a._cell.is_pending() and not a._is_traced
+    ]
+    nodes = [node for array in pending if (node := wanted_node(array))]
+    compute(nodes)
+    for array, node in zip(pending, nodes):
+        array._entry = unexplained(array)
+        array._entry.plan = node.data.origin
 
 
 def by_device(nodes: list[Node]) -> list[list[Node]]:

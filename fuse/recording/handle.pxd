@@ -1,7 +1,9 @@
 cimport cython
 
-from fuse.ir.graph cimport Node
+from fuse.ir.graph cimport Node, behind_views
 from fuse.recording.cell cimport Cell
+
+cdef object _new_tuple
 
 
 cdef class Handle:
@@ -15,12 +17,23 @@ cdef class Handle:
     @cython.locals(cell=Cell)
     cpdef _linked(self)
 
-    @cython.locals(cell=Cell)
+    cpdef _layout(self)
+    cpdef _order(self)
+
+    @cython.locals(handle=Handle)
+    cpdef _view(self, view, bint writeable=*, lens=*)
+
+    @cython.locals(cell=Cell, node=Node)
     cpdef Node _read(self)
 
     @cython.locals(parent=Handle)
     cpdef _note_write(self)
 
+    @cython.locals(cell=Cell, node=Node, source=Node)
+    cpdef _memory(self)
+
 
 @cython.locals(handle=Handle)
 cpdef make(type cls, host, Cell cell, parent)
+
+cdef bint _is_descending(tuple strides) except -1

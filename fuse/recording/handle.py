@@ -9,6 +9,7 @@ While that value is stored on the CPU, such an array may have a `_host` too, as 
 small views that NumPy makes of that keep the cell in its memory for as long as they live.
 """
 
+from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple, Self
 from weakref import ref
@@ -24,13 +25,15 @@ from fuse.base.orders import Order, inverse, order_of
 from fuse.base.placement import get_device
 from fuse.base.primitives import BITCAST, COPY, IMAG, LOAD, MAKE_COMPLEX, REAL, Primitive
 from fuse.engine.policy import is_inflated
-from fuse.engine.runtime import bound_memory, to_host
+from fuse.engine.runtime import bound_memory, compute, to_host
 from fuse.ir.graph import LOCK, SEEN, Node, behind_views, histories, load, view_of
 from fuse.ir.storage import LARGE_BYTES, strided
 from fuse.recording import recorder
 from fuse.recording.cell import Cell
 from fuse.recording.journal import unexplained
 from fuse.recording.transfer import from_host, layout_of, share_host
+
+_new_tuple = tuple.__new__  # a third of the time that Link() takes
 
 
 class Lens(NamedTuple):
@@ -122,7 +125,7 @@ class Handle:
         if host is not None or cell is None:
             shape: Shape = host.shape
             return shape
-        return cell.shape if self._link is None else self._link.view.shape
+        return cell.shape if self._link is None else self._link[1][0]
 
     @property
     def dtype(self) -> DType:
@@ -130,7 +133,7 @@ class Handle:
         if cell is None:
             dtype: DType = host.dtype
             return dtype
-        return link.lenses[-1].dtype if link is not None and link.lenses else cell.dtype
+        return link[3][-1].dtype if link is not None and link[3] else cell.dtype
 
     @property
     def ndim(self) -> int:
@@ -149,12 +152,13 @@ class Handle:
     @property
     def _is_value(self) -> bool:
         """Whether NumPy would have had a scalar here."""
-        return self._is_whole() and not self.shape
+        return self._is_whole() and not self._cell.shape  # type: ignore[union-attr]
 
     @property
     def _is_traced(self) -> bool:
         """Whether a gradient that is being taken depends on it."""
-        return self._cell is not None and bool(histories(self._cell.node))
+        node: Node | None = None if self._cell is None else self._cell.node
+        return node is not None and node.marks is not None and bool(histories(node))
 
     def _is_whole(self) -> bool:
         return self._link is None and self._parent is None and self._cell is not None
@@ -174,7 +178,7 @@ class Handle:
         if cell is None:
             return _link_to(self._host, self._device)
         if self._parent is None:
-            return tuple.__new__(Link, (cell, whole(cell.shape), True, ()))
+            return _new_tuple(Link, (cell, whole(cell.shape), True, ()))
         with LOCK:
             if self._link is None:
                 host = self._host
@@ -188,7 +192,7 @@ class Handle:
 
     def _layout(self) -> View:
         """This array as a view of its cell."""
-        return self._linked().view
+        return self._linked()[1]
 
     def _strides(self) -> Shape:
         """In any unit, for comparing them."""
@@ -196,16 +200,20 @@ class Handle:
         return self._layout().strides if host is None else host.strides
 
     def _order(self) -> Order:
-        return None if self._is_whole() else order_of(self.shape, self._strides())
+        link = self._link
+        if self._is_whole() or (link is not None and _is_descending(link[1][1])):
+            return None
+        return order_of(self.shape, self._strides())
 
     def _view(self, view: View, writeable: bool = True, lens: Lens | None = None) -> Self:
         """Another view of the same cell."""
-        if len(view.shape) > MAX_RANK:
+        if len(view[0]) > MAX_RANK:
             as_shape(view.shape)  # which refuses it
-        cell, _, allowed, lenses = self._linked()
+        link = self._linked()
+        cell, allowed, lenses = link[0], link[2], link[3]
         handle: Self = make(type(self), None, cell, self if self._parent is None else self._parent)
         fields = cell, view, writeable and allowed, (*lenses, lens) if lens else lenses
-        handle._link = tuple.__new__(Link, fields)  # a third of the time that Link() takes
+        handle._link = _new_tuple(Link, fields)
         return handle
 
     def _reshaped(self, shape: Shape) -> View | None:
@@ -216,12 +224,11 @@ class Handle:
         cell = self._cell
         if cell is None:
             return self._copy()
-        node = cell.node
-        if node is not None and self._link is None and self._parent is None:
+        if self._link is None and self._parent is None and (node := cell.value()) is not None:
             return node
-        _, view, _, lenses = self._linked()
-        node = cell.read(view)
-        for lens in lenses:
+        link = self._linked()
+        node = cell.read(link[1])
+        for lens in link[3]:
             node = recorder.inner(recorder.elementwise(lens.op, (node,), lens.dtype))
         return node
 
@@ -241,7 +248,8 @@ class Handle:
 
     def _write(self, value: Any) -> None:
         """Assign a node or NumPy scalar of this array's type."""
-        cell, view, writeable, lenses = self._linked()
+        link = self._linked()
+        cell, view, writeable, lenses = link[0], link[1], link[2], link[3]
         if not writeable:
             raise ValueError("assignment destination is read-only")
         if type(value) is Node:
@@ -296,6 +304,10 @@ class Handle:
             host: Host = self._host
             return host
         self._check_untraced()
+        if (node := cell.node) is not None and node.op is not LOAD:
+            with suppress(MemoryError):  # before the lock, so that other threads can run meanwhile
+                compute([node])
+        node = None
         with LOCK:
             try:
                 host = placed(cell.claim().buffer.expose(), self._linked())
@@ -323,6 +335,16 @@ def make(cls: Any, host: Any, cell: Cell | None, parent: Any) -> Any:
     handle._parent = parent
     handle._link = handle._entry = None
     return handle
+
+
+def _is_descending(strides: Shape) -> bool:
+    """A quick way to tell that most views are in C order."""
+    previous = 0
+    for stride in strides:
+        if stride < 0 or 0 < previous < stride:
+            return False
+        previous = stride or previous
+    return True
 
 
 def placed(memory: Host, link: Link) -> Host:

@@ -16,7 +16,7 @@ except ImportError:
     from fuse.base import uncompiled as cython
 
 if not cython.compiled:
-    from fuse.base.fields import dtype_of, size_of
+    from fuse.base.fields import dtype_of, extent_of, rank_of, size_of
 
 ndarray = np.ndarray
 _LENGTH = 256  # more would push the program's own data out of the cache
@@ -34,32 +34,62 @@ SCALARS: deque[tuple[Any, Any]] = deque(maxlen=64)
 class Entry:
     """A small array, and the call that made it. With no `function`, it counts as an input."""
 
-    __slots__ = ("copy", "dtype", "first", "function", "is_operator", "second", "shape", "size")
+    __slots__ = (
+        "columns",
+        "copy",
+        "dtype",
+        "first",
+        "function",
+        "is_spread",
+        "plan",
+        "rank",
+        "rows",
+        "second",
+        "size",
+        "whole_shape",
+    )
 
-    shape: Any
+    # Making a tuple of the shape would take a tenth as long as the call that is being noted.
+    rank: int
+    rows: int
+    columns: int
+    whole_shape: Any  # None, if those three tell it
     size: int
     dtype: Any
     function: Any
-    is_operator: bool  # `first` and `second` are operands, and not arguments and keyword arguments
+    is_spread: bool  # `first` and `second` are its one or two arguments, not all and the named ones
     first: Any
     second: Any
+    plan: Any  # of an input, if kernels computed it just for the call that NumPy made next
     copy: Any  # a weak reference to the node that last brought the array into a graph
 
+    @property
+    def shape(self) -> Any:
+        return self.whole_shape or (self.rows, self.columns)[: self.rank]
+
     def arguments(self) -> tuple[Any, Any]:
-        if not self.is_operator:
+        if not self.is_spread:
             return self.first or (), self.second or {}
         return (self.first,) if self.second is None else (self.first, self.second), {}
 
 
+def have_one_shape(a: Entry, b: Entry) -> bool:
+    if a.whole_shape is None and b.whole_shape is None:
+        return a.rank == b.rank and a.rows == b.rows and a.columns == b.columns
+    return bool(a.shape == b.shape)
+
+
 def unexplained(host: Any) -> Entry:
     entry: Entry = Entry.__new__(Entry)
-    entry.shape = host.shape
     if type(host) is ndarray:
-        entry.size, entry.dtype = size_of(host), dtype_of(host)
+        entry.size, entry.dtype, entry.rank = size_of(host), dtype_of(host), rank_of(host)
+        entry.rows, entry.columns = extent_of(host, 0), extent_of(host, 1)
+        entry.whole_shape = host.shape if entry.rank > 2 else None
     else:
-        entry.size, entry.dtype = host.size, host.dtype
-    entry.is_operator = False
-    entry.function = entry.first = entry.second = entry.copy = None
+        entry.size, entry.dtype, entry.whole_shape = host.size, host.dtype, host.shape
+        entry.rank = entry.rows = entry.columns = 0
+    entry.is_spread = False
+    entry.function = entry.first = entry.second = entry.copy = entry.plan = None
     return entry
 
 
@@ -68,14 +98,10 @@ def explained(host: Any, function: Any, args: Any, kwargs: Any) -> Entry:
     return _noted(unexplained(host), function, args, kwargs)
 
 
-def applied(like: Entry, host: Any, function: Any, first: Any, second: Any) -> Entry:
-    """The same, and quicker, for an operator whose result has the shape of `like`."""
-    entry: Entry = Entry.__new__(Entry)
-    entry.shape = like.shape
-    entry.size = like.size
-    entry.dtype = dtype_of(host)
-    entry.is_operator = True
-    entry.copy = None
+def applied(host: Any, function: Any, first: Any, second: Any) -> Entry:
+    """The same, and quicker, for `function(first, second)`, or `function(first)`."""
+    entry: Entry = unexplained(host)
+    entry.is_spread = True
     return _noted(entry, function, first, second)
 
 
@@ -89,7 +115,7 @@ def _noted(entry: Entry, function: Any, first: Any, second: Any) -> Entry:
     _entries[_count] = entry
     if oldest is not None:
         oldest.function = oldest.first = oldest.second = None
-        oldest.is_operator = False
+        oldest.is_spread = False
     return entry
 
 

@@ -2,17 +2,16 @@
 """Recording a ufunc or an operator, with a short route for the common case."""
 
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import numpy as np
 
 from fuse.base.elements import C_NAMES, NARROW, DType
-from fuse.base.layout import broadcast_shapes
+from fuse.base.layout import Shape, broadcast_shapes
 from fuse.base.nesting import found
 from fuse.base.ops import OPS
 from fuse.base.orders import elementwise_order
-from fuse.base.settings import current
+from fuse.base.settings import Scope, current
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
 from fuse.ir.graph import LOCK, Node
@@ -52,14 +51,13 @@ def _plain(value: Any, limit: int) -> Any:
         return (np.bool_(value) if kind is bool else value) if kind in NUMBERS else None
     array: Handle = value
     cell = array._cell
-    if cell is not None and cell.node is not None:
-        return cell.node if array._link is None and array._parent is None else array._read()
-    return None if array._is_shared() and array.size >= limit > 0 else array._read()
+    may_copy = (cell is None or cell.node is None) and array._is_shared()
+    return None if may_copy and array.size >= limit > 0 else array._read()
 
 
 def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     """The node for large or pending arrays and plain numbers; None for all other operands."""
-    scope = current()
+    scope: Scope = current()
     limit = scope.at_once
     x = _plain(a, limit)
     y = x if unary else _plain(b, limit)
@@ -70,7 +68,7 @@ def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     shape = first.shape
     if second.shape != shape:
         shape = broadcast_shapes(shape, second.shape)
-    if not shape or (limit and prod(shape) < limit and _is_at_hand(a) and _is_at_hand(b)):
+    if not shape or (_has_fewer(shape, limit) and _is_at_hand(a) and _is_at_hand(b)):
         return None
 
     op = operator.op
@@ -89,8 +87,18 @@ def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     return Node(op, args, shape, loop[0], first.device, None, scope.flags)
 
 
+def _has_fewer(shape: Shape, limit: int) -> bool:
+    size = 1
+    for extent in shape:
+        size *= extent  # no array has more than 2**62 elements, even apart from an extent of 0
+    return size < limit
+
+
 def _is_at_hand(value: Any) -> bool:
-    return not isinstance(value, Handle) or value._memory() is not None
+    if not isinstance(value, Handle):
+        return True
+    array: Handle = value
+    return array._memory() is not None
 
 
 def _recorded_slowly(operator: Operator, kinds: Any, args: tuple[Any, ...]) -> Node:
@@ -116,7 +124,7 @@ def _has_order(value: Any) -> bool:
     if not isinstance(value, Handle):
         return False
     array: Handle = value
-    return not array._is_whole() and array._order() is not None
+    return array._order() is not None
 
 
 def stacked(value: Any) -> Any:
@@ -155,6 +163,8 @@ def _operand(value: Any, device: Any) -> recorder.Operand:
 def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = None) -> None:
     """Write an operation's result to `out`, by the rules of a ufunc."""
     shape, dtype = out.shape, out.dtype
+    if mask is None and node.dtype is dtype and node.shape == shape:
+        return out._write(node)
     if node.dtype != dtype:
         if not np.can_cast(node.dtype, dtype, casting):
             raise TypeError(
@@ -171,3 +181,4 @@ def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = 
                 f"shape {broadcast_shapes(shape, node.shape)}"
             )
         out._write(node)
+    return None

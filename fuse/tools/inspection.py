@@ -15,13 +15,12 @@ from fuse.capturing.stand_in import stand_in_for
 from fuse.compiler.planner import ASKED, Step
 from fuse.engine.paths import why_replayed
 from fuse.engine.program import Program, program_for
-from fuse.engine.runtime import trace_with_reuse
 from fuse.frontend.arrays import Array
 from fuse.frontend.replay import Replay
 from fuse.ir.graph import LOCK, Node, load
 from fuse.ir.names import op_name, type_name
 from fuse.ir.storage import Stored
-from fuse.ir.tracing import Trace
+from fuse.ir.tracing import Trace, trace
 from fuse.recording.evaluation import by_device, flatten, wanted_node
 from fuse.tools.kernel_facts import bytes_moved, bytes_unfused, kernel_name, operations
 
@@ -130,6 +129,11 @@ class Kernel:
         return self.code.source
 
     @property
+    def sources(self) -> list[str]:
+        """That, and then those of the boundaries that the launch also computes."""
+        return list(dict.fromkeys([piece.unit.code.source for piece in self.step.pieces]))
+
+    @property
     def standalone(self) -> str:
         """The source with the prelude and a GPU blueprint inlined, for NVRTC or HIPRTC."""
         return cast(GpuBackend, load_backend("cuda")).standalone(self.code, self.problem)
@@ -229,7 +233,7 @@ def _programs(items: list[Any]) -> Iterator[tuple[Program, Device, Trace | None]
     done |= {item.origin: item.buffer.device for item in items if isinstance(item, Stored)}
     yield from ((program, device, None) for program, device in done.items() if program)
     for group in by_device([item for item in items if isinstance(item, Node) and item.size]):
-        walk = trace_with_reuse(group)
+        walk = trace(group)
         yield program_for(walk), group[0].device, walk
 
 
@@ -290,6 +294,7 @@ def _plan(arrays: tuple[Any, ...], caller: str) -> Plan:
     with LOCK:
         pairs = [(value, replay(value)) for value in flatten(arrays, caller)]
         ran = [new for old, new in pairs if new is not old and isinstance(new, Array)]
+        add_values(plan, [entry.plan for entry in replay.arrays if entry.plan])
         add_values(plan, ran, at_once_way())
         add_values(plan, [new for old, new in pairs if new is old or not isinstance(new, Array)])
     return plan
@@ -309,7 +314,9 @@ def explain(*arrays: Any, target: str | None = None) -> Plan:
 def source(*arrays: Any) -> str:
     """The generated source of the kernels that compute these arrays, or that `fn(*args)` runs."""
     texts = [
-        step.source if isinstance(step, Kernel) else f"// NumPy runs {step.name!r}: {step.why}.\n"
+        "\n".join(step.sources)
+        if isinstance(step, Kernel)
+        else f"// NumPy runs {step.name!r}: {step.why}.\n"
         for step in _plan(arrays, "source").steps
     ]
     return "\n".join(texts) or "// No kernel: there is nothing to compute.\n"

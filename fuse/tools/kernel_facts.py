@@ -43,6 +43,10 @@ def bytes_moved(step: Step, addresses: Sequence[int]) -> int:
                 start, touched = low, 0
             end, touched = max(end, high), touched + nbytes
         total += min(touched, end - start)
+    for unit, _, places in step.pieces:  # the boundaries, which have kernels of their own
+        if unit is not step.unit:
+            moved = [(a, view) for a, (_, view) in zip(unit.accesses, places) if a.role != "index"]
+            total += sum([distinct(view) * access.dtype.itemsize for access, view in moved])
     visits = prod(step.problem.shape)
     return total + sum(min(t.term.size, visits) * t.term.dtype.itemsize for t in step.unit.tables)
 

@@ -66,11 +66,11 @@ class _Timer:
             watcher.compiled(step, device, seconds, Stats(compiles=compiles, disk_hits=disk_hits))
         return bool(compiles or disk_hits)
 
-    def prepare(self, step: Step, device: Device) -> list[Launcher]:
+    def prepare(self, step: Step, device: Device, make: Callable[[], Launcher]) -> Launcher:
         before, start = stats(), perf_counter()
-        made = timed(COMPILING, kernel_name(step), program.prepare_pieces, step, device)
+        made = timed(COMPILING, kernel_name(step), make)
         self.note_compiles(step, device, before, perf_counter() - start)
-        return cast(list[Launcher], made)
+        return cast(Launcher, made)
 
     def launcher(self, step: Step, device: Device, plain: Launcher) -> Launcher:
         if isinstance(device, StandIn):  # nothing runs until the replay

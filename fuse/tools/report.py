@@ -87,6 +87,11 @@ def _path_facts(step: Kernel | NumpyCall) -> list[tuple[str, str]]:
     return [("path", f"{step.path}: {step.why}"), *where]
 
 
+def _boxes(kernel: Kernel) -> str:
+    count, kernels = len(kernel.step.pieces), plural(len(kernel.sources), "kernel")
+    return f"{count}, with {kernels}; the largest is shown"
+
+
 def _facts(plan: Plan, index: int) -> list[tuple[str, str]]:
     kernel = plan.kernels[index]
     step = kernel.step
@@ -95,6 +100,7 @@ def _facts(plan: Plan, index: int) -> list[tuple[str, str]]:
         ("reads", _counted(map(type_name, step.loads)) or "nothing"),
         ("computes", _counted(map(op_name, operations(step))) or "a copy"),
         ("writes", _counted(map(type_name, step.outputs))),
+        *([("boxes", _boxes(kernel))] if len(step.pieces) > 1 else []),
         ("moves", amount(kernel.bytes_moved)),
         *_on_target(kernel, plan.target),
         *(fact for cut in plan.cuts if cut.kernel == index for fact in _why(cut)),

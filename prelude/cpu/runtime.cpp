@@ -72,26 +72,71 @@ static void run_split(Launch& launch) {
 FUSE_EXPORT void fuse_configure(const Python* interpreter) {
   if (!python.cores) pthread_atfork([] { team.dismiss(); }, nullptr, [] { team.forget(); });
   python = *interpreter;
+  team.cores = python.cores;
 }
 
-// Called with the GIL, which short launches keep: getting it back could take far longer than they.
+// What the kernels of one call from Python share. Short ones keep the GIL, since getting it back
+// could take far longer than they do.
+struct Call {
+  int max_threads;
+  void* gil = nullptr;
+
+  Outcome run(const Plan& plan, const u64* args) {
+    Launch launch(plan, args);
+    launch.run = run_blocks;
+    launch.items = plan.lanes.blocks() * plan.lines.blocks();
+    launch.threads = min(plan.threads, python.cores);
+    if (max_threads > 0) launch.threads = min(launch.threads, max_threads);
+    if (plan.nanoseconds > 10000) {
+      launch.listens = plan.interruptible && pthread_equal(pthread_self(), python.main_thread);
+      if (!gil) gil = python.release_gil();
+    }
+    launch.gil = gil;
+    if (plan.stepped && plan.along().blocks() > 1) {
+      run_split(launch);
+    } else {
+      team.run(launch);
+    }
+    gil = launch.gil;
+    return launch.outcome.get();
+  }
+
+  ~Call() {
+    if (gil) python.acquire_gil(gil);
+  }
+};
+
+// Called with the GIL.
 FUSE_EXPORT Outcome fuse_launch(const Plan* plan, const u64* args, int max_threads) {
-  Launch launch(*plan, args);
-  launch.run = run_blocks;
-  launch.items = plan->lanes.blocks() * plan->lines.blocks();
-  launch.threads = min(plan->threads, python.cores);
-  if (max_threads > 0) launch.threads = min(launch.threads, max_threads);
-  if (plan->nanoseconds > 10000) {
-    launch.listens = plan->interruptible && pthread_equal(pthread_self(), python.main_thread);
-    launch.gil = python.release_gil();
+  return Call{max_threads}.run(*plan, args);
+}
+
+// As packed by backends/cpu/parts.py. Its places follow, and then its plan.
+struct Part {
+  i64 place_count, scalars_at, scalar_bytes, plan_bytes;
+};
+
+struct Place {
+  i64 base;  // which of the arguments to count from; if negative, from their own address
+  u64 offset;
+};
+
+// The same for several kernels, whose arguments follow from those of the launch.
+FUSE_EXPORT Outcome fuse_launch_parts(const i64* script, const u64* args, int max_threads) {
+  Call call{max_threads};
+  const Part* part = (const Part*)(script + 1);
+  for (i64 left = *script; left; --left) {
+    u64 own[512 + max_operands];
+    const Place* places = (const Place*)(part + 1);
+    for (i64 i = 0; i < part->place_count; ++i) {
+      own[i] = (places[i].base < 0 ? u64(args) : args[places[i].base]) + places[i].offset;
+    }
+    memcpy(own + part->place_count, (const char*)args + part->scalars_at, part->scalar_bytes);
+    const Plan* plan = (const Plan*)(places + part->place_count);
+    if (const Outcome outcome = call.run(*plan, own)) return outcome;
+    part = (const Part*)((const char*)plan + part->plan_bytes);
   }
-  if (plan->stepped && plan->along().blocks() > 1) {
-    run_split(launch);
-  } else {
-    team.run(launch);
-  }
-  if (launch.gil) python.acquire_gil(launch.gil);
-  return launch.outcome.get();
+  return success;
 }
 
 // The same for a kernel that walks memory itself.

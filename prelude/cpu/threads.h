@@ -1,4 +1,5 @@
-// The CPU runtime's worker threads. One launch has them at a time; any other runs alone meanwhile.
+// The CPU runtime's worker threads. One launch has them at a time. Any other runs alone meanwhile,
+// and a worker steps aside for it, so that no more threads run than there are cores.
 #pragma once
 
 #include <pthread.h>
@@ -54,6 +55,7 @@ struct Job {
 class Team {
  public:
   static constexpr int max_threads = 1024;
+  int cores;
 
   void run(Job& job) {
     if (job.threads > job.items) job.threads = job.items;
@@ -61,7 +63,10 @@ class Team {
     job.taken = 0;
     if (job.threads <= 1 || busy.swap(true)) {
       job.threads = 1;
-      return job.run(job, 0);
+      alone.add(1);
+      job.run(job, 0);
+      alone.add(-1);
+      return;
     }
     hire(job.threads - 1);
     for (int i = 0; i < job.threads; ++i) {
@@ -84,6 +89,7 @@ class Team {
   // order and its data in its cache from launch to launch, and then helps the others.
   i64 next(Job& job, int thread, int& finished_shares) {
     if (job.threads == 1) return job.taken < job.items ? job.taken++ : -1;
+    if (thread && thread + alone.get() >= cores) return -1;
     for (; finished_shares < job.threads; ++finished_shares) {
       Share& share = shares[(thread + finished_shares) % job.threads];
       if (share.next.get() >= share.end) continue;
@@ -107,6 +113,7 @@ class Team {
     hired = 0;
     current.set(nullptr);
     inside.set(0);
+    alone.set(0);
     leaving.set(false);
     busy.set(false);
   }
@@ -178,6 +185,7 @@ class Team {
 
   Atomic<bool> busy, leaving;
   int hired;
+  alignas(64) Atomic<int> alone;  // callers that are running a launch by themselves
   alignas(64) Atomic<Job*> current;
   Atomic<int> inside;
   Share shares[max_threads];

@@ -202,7 +202,7 @@ def test_a_long_branch_is_bounded_beside_short_ones():
 @pytest.mark.large
 def test_reusing_large_inputs_does_not_walk_the_graph(monkeypatch):
     walks = []
-    monkeypatch.setattr(policy, "_connected", walks.append)
+    monkeypatch.setattr(policy, "overdue", walks.append)
     a, b = (fuse.asarray(np.ones(1 << 22, np.float32)) for _ in range(2))
     x, y = a * 2, b * 2
     for _ in range(40):

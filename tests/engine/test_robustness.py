@@ -5,6 +5,7 @@ import multiprocessing
 import sys
 import tracemalloc
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from types import SimpleNamespace
 
 import endurance
 import numpy as np
@@ -15,7 +16,6 @@ from fuse_backends.common import cache
 import fuse
 from fuse.compiler import planner
 from fuse.engine import program
-from fuse.ir import storage
 
 HOST = np.arange(30_000.0).reshape(100, 300)
 
@@ -81,38 +81,46 @@ def test_spawned_processes_take_and_return_arrays():
 @pytest.mark.parametrize("error", [MemoryError, KeyboardInterrupt])
 def test_a_failure_at_any_allocation_loses_nothing(monkeypatch, error):
     def failing_after(count):
-        def allocate(*args):
+        def allocate(nbytes):
             nonlocal count
             if (count := count - 1) < 0:
                 raise error
-            return storage.allocate(*args)
+            return real(nbytes)
 
         return allocate
 
+    device = fuse.asarray(HOST)._device
+    real = device.allocate
     for count in range(4):
         x = fuse.asarray(HOST)
         centred = x - x.max(0).sum(keepdims=True)
         result, before = centred / centred.min(keepdims=True), x[1:] * 2
         with monkeypatch.context() as patch, pytest.raises(error):
-            patch.setattr(program, "allocate", failing_after(count))
-            x[1:] = result[1:] + x[:-1]
+            patch.setattr(device, "allocate", failing_after(count))
+            x[::2] = result[::2] + x[::-2]
         want = HOST - HOST.max(0).sum()
         assert_same((x, before, result), (HOST, HOST[1:] * 2, want / want.min()))
 
 
 @pytest.mark.cpu
-def test_ctrl_c_during_a_write_in_place_leaves_the_written_value_right(monkeypatch):
-    def interrupted(self, *args):
-        launch(self, *args)
-        raise KeyboardInterrupt  # the signal is handled as soon as the kernel returns
+@pytest.mark.parametrize("part", [np.s_[::2], np.s_[1:]])
+def test_ctrl_c_during_a_write_in_place_leaves_the_written_value_right(monkeypatch, part):
+    def interrupted(step, device, launcher):
+        def launch(*args):
+            launcher(*args)
+            raise KeyboardInterrupt  # the signal is handled as soon as the kernel returns
 
-    launch = program.Program.launch
+        return launch
+
+    watcher = SimpleNamespace(prepare=lambda step, device, make: make(), launcher=interrupted)
     x = fuse.asarray(HOST)
-    doubled = x[1:] * 2
+    doubled = x[part] * 2
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(program.Program, "launch", interrupted)
-        x[1:] = doubled
-    assert_same((doubled, x[1:]), (HOST[1:] * 2, HOST[1:] * 2))
+        patch.setattr(program, "profiler", watcher)
+        x[part] = doubled
+        doubled = doubled if part.step else x[part]  # if it is wanted, it is not overwritten
+        fuse.evaluate(x)
+    assert_same((doubled, x[part]), (HOST[part] * 2, HOST[part] * 2))
 
 
 def growth(work, warm_up, count):

@@ -187,6 +187,7 @@ def test_a_write_between_the_elements_that_it_reads_is_one_launch(width):
     got = fuse.asarray(want)
     with counted() as moved:
         sweep(got)
+        fuse.evaluate(got)
     assert moved.launches == 2
     sweep(want)
     for u in (got, want):

@@ -12,6 +12,7 @@ from fuse_backends.cpu.product_launchers import Product
 
 import fuse
 from fuse.base.elements import NARROW
+from fuse.base.parts import in_turn
 
 
 class _NeverCompiled(paths.Kernel):
@@ -40,6 +41,7 @@ class Switch:
             return lambda *args: ((self.plain and plain()) or compiled())(*args)
 
         monkeypatch.setattr(Cpu, "prepare", prepare)
+        monkeypatch.setattr(Cpu, "prepare_parts", in_turn)
         monkeypatch.setattr(Cpu, "compile_ahead", lambda device, kernels: None)
 
     def _plain_product(self, device, code, problem):

@@ -16,7 +16,6 @@ is for elementwise kernels on the CPU, which `may_split` tells.
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 from fuse.base.elements import INT64
@@ -99,8 +98,8 @@ def _by_position(term: Term) -> Term:
         for segment in reversed(axes[axis]):
             piece = term.sources[segment.arg]
             if piece.shape[axis] > 1:
-                own = _clamped(segment._replace(arg=0), shape[axis])
-                piece = _gathered(build, piece, {axis: own}, shape)
+                own = clamped(segment._replace(arg=0), shape[axis])
+                piece = gathered(build, piece, {axis: own}, shape)
             piece, place = build.spread(piece, shape), build.count_along(shape, axis)
             result = (
                 build.before(place, segment.end, piece, result, term.dtype) if result else piece
@@ -110,10 +109,10 @@ def _by_position(term: Term) -> Term:
 
     moved = {axis: own for axis, own in enumerate(axes) if len(own) > 1}
     if term.op is not PAD or term.data.mode != "constant":
-        return _gathered(build, term.sources[0], moved, shape)
+        return gathered(build, term.sources[0], moved, shape)
     inside = {axis: next(each for each in own if not each.arg) for axis, own in moved.items()}
-    clamped = {axis: _clamped(segment, shape[axis]) for axis, segment in inside.items()}
-    result = _gathered(build, term.sources[0], clamped, shape)
+    valid = {axis: clamped(segment, shape[axis]) for axis, segment in inside.items()}
+    result = gathered(build, term.sources[0], valid, shape)
     for axis, segment in inside.items():
         place, (low, high) = build.count_along(shape, axis), term.args[1 + 2 * axis : 3 + 2 * axis]
         result = build.before(place, segment.start, low, result, term.dtype)
@@ -121,22 +120,22 @@ def _by_position(term: Term) -> Term:
     return result
 
 
-def _clamped(segment: Segment, extent: int) -> list[Segment]:
+def clamped(segment: Segment, extent: int) -> list[Segment]:
     """A segment, with its first element repeated elsewhere so that every position is valid."""
     around = [Segment(0, segment.start, 0, 0), segment, Segment(segment.end, extent, 0, 0)]
     return [each for each in around if each.end > each.start]
 
 
-def _gathered(build: Builder, source: Term, moved: dict[int, list[Segment]], shape: Shape) -> Term:
+def gathered(build: Builder, source: Term, moved: dict[int, list[Segment]], shape: Shape) -> Term:
     """`source` in `shape`, with its `moved` axes read through their segments."""
     if _is_cast_load(source):
         return build.apply(
-            CAST, _gathered(build, source.sources[0], moved, shape), dtype=source.dtype
+            CAST, gathered(build, source.sources[0], moved, shape), dtype=source.dtype
         )
     table, view = _table_of(source), source.data if source.op is VIEW else whole(source.shape)
     if source.op is LOAD:  # the memory that it spans, so that a slice needs no copy
         low, high = span(source.data)
-        table = replace(source, shape=(high - low,), data=View((high - low,), (1,), low))
+        table = build.load(source, View((high - low,), (1,), low))
         view = source.data._replace(offset=-low)
 
     still = tuple(0 if axis in moved else stride for axis, stride in enumerate(view.strides))

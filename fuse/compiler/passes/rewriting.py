@@ -1,13 +1,12 @@
 """What the passes share: applying a rule to a graph of terms, and making new terms."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, TypeAlias
 
 from fuse.base.elements import BOOL, INT64, DType
 from fuse.base.layout import Shape, View, broadcast, broadcast_shapes, covers, whole
 from fuse.base.ops import OPS
-from fuse.base.primitives import CONSTANT, COPY, IOTA, VIEW, WHERE, AnyOp
+from fuse.base.primitives import CONSTANT, COPY, IOTA, LOAD, VIEW, WHERE, AnyOp
 from fuse.base.settings import UNFUSED
 from fuse.base.traversal import post_order
 from fuse.ir.terms import Term, in_order
@@ -24,13 +23,13 @@ def rewritten(roots: Sequence[Term], ops: Sequence[AnyOp], rule: Rule) -> list[T
         return list(roots)
     new: dict[Any, Term] = {}
     for old in terms:
-        term = replace(old, args=tuple([new.get(arg, arg) for arg in old.args]))
+        term = old.remade(old.op, tuple([new.get(arg, arg) for arg in old.args]), old.data)
         if term.op in ops and (result := rule(term, old)) is not None:
             # A term of its own, since it stands for the same nodes as the old one.
             op, args, data = result.op, result.args, result.data
             if result.positions or result.shape != term.shape:
                 op, args, data = COPY, (result,), None
-            term = replace(term, op=op, args=args, data=data)
+            term = term.remade(op, args, data)
         new[old] = term
     return _merged([new[root] for root in roots])
 
@@ -40,7 +39,7 @@ def _merged(roots: list[Term]) -> list[Term]:
     unique: dict[Any, Term] = {}
     same: dict[Any, Term] = {}
     for term in in_order(roots):
-        term.args = tuple([same.get(arg, arg) for arg in term.args])
+        term.take(tuple([same.get(arg, arg) for arg in term.args]))
         key = (term.op, term.args, term.shape, term.dtype, term.data, term.flags, *term.positions)
         term.order = len(unique)
         same[term] = unique.setdefault(key, term)
@@ -58,6 +57,12 @@ class Builder:
     ) -> Term:
         flags = 0 if op in (VIEW, CONSTANT) else self.flags
         return Term(op, tuple(args), shape, dtype, data, flags, 0, self.line)
+
+    def load(self, like: Term, view: View) -> Term:
+        """Other elements of the memory that a load reads, counted from its first."""
+        term = Term(LOAD, (), view.shape, like.dtype, view, like.flags, 0)
+        term.positions = like.positions
+        return term
 
     def apply(self, op: AnyOp | str, *args: Any, dtype: DType = INT64) -> Term:
         operands = [self.make(CONSTANT, (), (), INT64, a) if type(a) is int else a for a in args]

@@ -98,5 +98,14 @@ def test_a_write_in_place_has_not_begun():
     x = fuse.asarray(host)
     fuse.evaluate(slow(x[:100]))
     with interrupted():
-        x[1:] = slow(x[1:])
+        x[100:] = slow(x[100:])
     assert_same(x, host)
+
+
+def test_a_write_that_waits_stays_pending():
+    host = np.arange(12e6)
+    x = fuse.asarray(host)
+    want = np.asarray(slow(x[1:3]))
+    x[1:] = slow(x[1:])
+    evaluate_interrupted(x)
+    assert_same(x[:3] * 1, np.r_[0, want])
