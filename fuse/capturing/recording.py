@@ -2,6 +2,8 @@
 
 import random
 from collections.abc import Callable, Container
+from contextlib import suppress
+from inspect import signature
 from math import inf, prod
 from typing import Any, NoReturn
 
@@ -264,6 +266,10 @@ def _argument_name(thing: Thing, survey: Survey) -> str:
     holder, _, key = thing.holders[0]
     if holder is not survey.arguments:
         return ""
+    if type(key) is int:
+        with suppress(TypeError, ValueError, IndexError):  # not every function has a signature
+            parameter = list(signature(survey.function.value).parameters.values())[key]
+            key = parameter.name if parameter.kind < parameter.VAR_POSITIONAL else key
     return f"`{key}`" if type(key) is str else f"number {key + 1}"
 
 

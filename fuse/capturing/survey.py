@@ -98,6 +98,7 @@ class Survey:
         self.by_id: dict[int, Thing] = {}
         self.names = {"__call__"}
         self.doubt = ""  # why the call cannot be compared with a later one, if it cannot
+        self._links = 0
         self._queue: deque[Thing] = deque()
         self._named: list[tuple[Thing, access.Access]] = []  # where the code's names are looked up
         self._package = _module_of(function).partition(".")[0]
@@ -149,11 +150,14 @@ class Survey:
             name = name or how.label.format(holder=holder.name, key=key)
             parts[key] = self._thing(value, name, holder.is_given and how in (KEY, INDEX))
             parts[key].holders.append((holder, how, key))
+            self._links += 1
         return parts[key]
 
     def _explore(self) -> None:
         """Each function that is found may name more attributes of the objects found before."""
-        while self._queue:
+        known = None
+        while known != self._links:
+            known = self._links
             while self._queue:
                 self._open(self._queue.popleft())
             for thing, how in self._named:
@@ -164,6 +168,9 @@ class Survey:
         is_library = isinstance(value, ModuleType) and not self._is_users(value.__name__)
         names = set(self.names)
         if self.names.intersection(_ANY_ATTRIBUTE.split()) and not is_library:
+            if not isinstance(value, type | ModuleType | FunctionType):  # new attributes count too
+                thing.wanted.pop(how, None)
+                return self._link_all(thing, how)
             names |= {name for name in entries if not name.startswith("__")}
         if how is MEMBER:
             names |= {name for name in entries if name.startswith("__")}
@@ -177,12 +184,20 @@ class Survey:
         thing.wanted[how] = names
         for name in sorted(names & entries.keys()):
             self._link(thing, how, name, entries[name])
+        return None
 
     def _is_users(self, module: str | None) -> bool:
         """A library counts as the user's own if the captured function is that library's."""
         package = (module or "").partition(".")[0]
         is_captured = package == self._package and package not in ("fuse", "numpy", "functools")
         return is_captured or not is_installed(module)
+
+    def _is_users_class(self, kind: type) -> bool:
+        """One that `exec` or a factory has made may name a module that is not its own."""
+        methods = [each for each in vars(kind).values() if type(each) is FunctionType]
+        own = [each.__globals__.get("__name__") for each in methods]
+        is_misplaced = kind.__module__ in ("builtins", "types", "abc")
+        return self._is_users(kind.__module__) or (is_misplaced and any(map(self._is_users, own)))
 
     def _open(self, thing: Thing) -> None:
         value, kind = thing.value, type(thing.value)
@@ -247,10 +262,10 @@ class Survey:
 
     def _open_class(self, thing: Thing) -> None:
         thing.kind = "fixed"
-        if self._is_users(thing.value.__module__):
+        if self._is_users_class(thing.value):
             self._named.append((thing, MEMBER))
             for position, base in enumerate(thing.value.__bases__):
-                if self._is_users(base.__module__):
+                if self._is_users_class(base):
                     self._link(thing, RESULT, _Base(position), base, base.__name__)
         elif thing.value.__module__ == "datetime" and self.names & {"now", "today", "utcnow"}:
             self.doubt = f"it may read the clock through `{thing.name}`"
@@ -259,7 +274,7 @@ class Survey:
         value, kind = thing.value, type(thing.value)
         if thing.kind == "fixed":
             return
-        is_users = self._is_users(kind.__module__)
+        is_users = self._is_users_class(kind)
         is_mapping = issubclass(kind, dict | MappingProxyType)
         if is_mapping or issubclass(kind, list | tuple | deque):
             items = value.values() if is_mapping else value

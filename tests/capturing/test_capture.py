@@ -1,7 +1,9 @@
 """A captured function gives what the plain one would, or is refused."""
 
+import contextvars
 import ctypes
 import dataclasses
+import functools
 import gc
 import inspect
 import math
@@ -11,6 +13,7 @@ import time
 import weakref
 from collections import namedtuple
 from concurrent.futures import ThreadPoolExecutor
+from fractions import Fraction
 from functools import partial
 
 import captured_programs
@@ -225,6 +228,51 @@ def test_outside_state_advances(sizes):
     assert len(runs) == 3  # the first step, and each side of the branch
 
 
+HIDDEN = """
+class Base:
+    def __init__(self):
+        self.made = rate
+    @property
+    def value(self):
+        return rate
+class Thing(Base):
+    def __getitem__(self, key):
+        return getattr(self, "_" + key, 0) + super().value
+def helper(scale=[0]):
+    return rate + scale[0]
+thing, table = Thing(), {"f": functools.partial(helper)}
+variable = contextvars.ContextVar("v", default=0)
+"""
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize(
+    ("read", "change"),
+    [
+        ("thing.value", "rate += 1"),
+        ("type(thing)().made", "rate += 1"),
+        ("thing['a']", "thing._a = rate = rate + 1"),
+        ("thing['a']", "thing._a = getattr(thing, '_a', 0) + 1"),
+        ("table['f']()", "helper.__defaults__[0][0] += 1"),
+        ("globals()['ra' + name]", "rate += 1"),
+        ("variable.get()", "variable.set(variable.get() + 1)"),
+        ("len(os.environ.get('FUSE_TEST', ''))", "rate += 1; os.environ['FUSE_TEST'] = 'a' * rate"),
+        ("float(exact)", "exact += 1"),
+        ("sum(many)", "many[70] += 1"),
+        ("len(members)", "members.add(len(members))"),
+    ],
+)
+def test_no_route_to_a_number_goes_stale(read, change, monkeypatch):
+    monkeypatch.setenv("FUSE_TEST", "")
+    space = {"functools": functools, "contextvars": contextvars, "os": os, "rate": 1, "name": "te"}
+    space |= {"exact": Fraction(1, 2), "many": [0.0] * 100, "members": set()}
+    exec(HIDDEN, space)
+    step = fuse.capture(eval(f"lambda x: x + {read}", space))
+    for _ in range(4):
+        assert_same(step(fresh()), HOST + eval(read, space))
+        exec(change, space)
+
+
 @pytest.mark.cpu
 def test_a_list_that_is_read_and_grows():
     times = [0.0]
@@ -296,13 +344,13 @@ REFUSED = [
     (reads, 2, "reads an array's value"),
     (catches, 2, "reads an array's value"),
     (lambda x, a: print(x), 0, "reads an array's value"),
-    (lambda x, a: x if a > 0 else -x, 0, "branches on the scalar argument number 2"),
+    (lambda x, a: x if a > 0 else -x, 0, "branches on the scalar argument `a`"),
     (lambda x, a: fuse.zeros(a), 0, "takes a shape, an index or a count from the scalar"),
     (lambda x, a: x * float(a), 0, "reads the value of the scalar"),
     (lambda x, a: x[x > 3], 0, "shape that depends on values"),
     (lambda x, a: fuse.apply_along_axis(sum, 0, x), 0, "calls apply_along_axis, which has no"),
     (lambda x, a: x + fuse.random.rand(N), 0, "Use fuse.random.philox"),
-    (lambda x, a: fuse.linspace(0, a, 4), 0, "the scalar argument number 2"),
+    (lambda x, a: fuse.linspace(0, a, 4), 0, "the scalar argument `a`"),
     (lambda x, a: x.reshape(4, 6)[a].fill(0), 0, "takes a view at a run-time index"),
     (lambda x, a: (x.reshape(4, 6)[a], x.fill(0))[0] + 1, 0, "takes a view at a run-time index"),
     (lambda x, a: np.from_dlpack(x), 0, "takes an array's memory"),

@@ -44,14 +44,16 @@ class Step(Program):
                 x[x > 20] = 5
 
 
-def steps(seed, count, *arrays):
+def steps(seed, count, runs, *arrays):
+    runs.append(seed)
     return Step(seed)(arrays, count)
 
 
 def check(seed, count=16):
     """Results and arguments agree with a plain call's, in layout too, and only one call records."""
-    plain = partial(steps, seed, count)
-    captured, outcomes = fuse.capture(plain), []
+    recordings, outcomes = [], []
+    plain = partial(steps, seed, count, [])
+    captured = fuse.capture(lambda *arrays: steps(seed, count, recordings, *arrays))
     for call in range(3):
         outcome = []
         for function in (plain, captured):
@@ -59,7 +61,7 @@ def check(seed, count=16):
             fuse.evaluate(a, b)
             with counted() as moved:
                 outcome.append([*function(a, b, a[::-1]), a, b])
-        assert not call or (moved.compiles, moved.uploads, moved.waits) == (0, 0, 0)
+        assert not call or (len(recordings), moved.uploads, moved.waits) == (1, 0, 0)
         outcomes.append(outcome)
     for wants, gots in outcomes:  # last, since earlier results must stay valid
         fuse.evaluate(wants)
