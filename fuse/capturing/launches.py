@@ -9,7 +9,7 @@ from fuse.base.backend import Code, Problem
 from fuse.base.replays import Generated, Noted, Replayer, replays_for
 from fuse.base.settings import current
 from fuse.capturing.scripts import script_for
-from fuse.capturing.stand_in import Allocation, Tape
+from fuse.capturing.stand_in import Allocation, Tape, stand_in_for
 from fuse.engine import program as programs
 from fuse.ir.flags import Flag, new_flag, tidy
 
@@ -19,7 +19,11 @@ class Launches:
         """Each replay gives the addresses of `varying`."""
         self.device, self.faults = tape.device, list(tape.checks.values())
         self.script, self.memory = script_for(tape, [*varying, *tape.checks])
-        self.programs, self.steps = tape.programs, list(tape.steps())
+        # Any others ran on a real device meanwhile, to free some memory.
+        self.programs = [
+            each for each in tape.programs if stand_in_for(self.device) in each.launches
+        ]
+        self.steps = tape.steps
         self._backend = replays_for(self.device)
         self.words = (ctypes.c_int32 * len(self.faults))()  # for the CPU's checks
 
@@ -76,9 +80,9 @@ class Launches:
 
     def _run_timed(self, step: Any, part: Sequence[Noted], replayer: Replayer, *args: Any) -> None:
         assert programs.profiler
-        code = step.unit.code
-        size = 8 * (len(code.operands) + code.tables)
-        own = memoryview(b"".join([each.filled(args[0])[:size] for each in part])).cast("q")
+        first = part[0]
+        assert isinstance(first.kernel, Generated)
+        own = memoryview(first.filled(args[0])).cast("q")[: len(first.kernel.code.operands)]
 
         def launch(*_: Any) -> None:
             replayer(*args)

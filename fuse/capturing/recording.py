@@ -31,7 +31,6 @@ from fuse.capturing.scripts import script_for
 from fuse.capturing.stand_in import Allocation, Tape, refuse, stand_in_for
 from fuse.capturing.survey import Survey, Thing
 from fuse.capturing.swaps import Swaps, can_swap
-from fuse.engine.costs import CACHE_BYTES
 from fuse.engine.runtime import compute, stored_copy
 from fuse.engine.writes import store
 from fuse.frontend.arrays import Array
@@ -64,7 +63,7 @@ class Recorder:
         return stand_in_for(device)
 
     def running(self, program: Any) -> None:
-        self.tape.programs.append((program, len(self.tape.launches)))
+        self.tape.programs.append(program)
 
     def at_each_call(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.numbers.apply(function, *args)
@@ -193,8 +192,7 @@ class Recorder:
         """Bring the regions up to date, and give each new cell memory of its own."""
         nodes = [cell.read(whole(cell.shape)) for cell in outcome.cells]
         writes = [(r, value) for r in regions if (value := r.new_value()) is not None]
-        # Small values share kernels, and are then copied. A large one may be written in place.
-        compute(nodes + [value for _, value in writes if value.nbytes < CACHE_BYTES])
+        compute(nodes + [value for _, value in writes])  # together, so that they share kernels
         for region, value in writes:
             region.write(value)
         taken = {region.memory for region in regions}
@@ -213,14 +211,16 @@ class Recorder:
     def _restore_constants(self) -> None:
         """What was uploaded and then written to starts each replay as a copy of what it was."""
         tape = self.tape
-        launches, programs = tape.launches, tape.programs
-        tape.launches, tape.programs = [], []
+        launches, steps, programs = tape.launches, tape.steps, tape.programs
+        tape.launches, tape.steps, tape.programs = [], [], []
         for memory in list(tape.allocations.values()):
             if memory.contents is not None and memory.is_written:
                 original = tape.allocate(memory.nbytes)
                 original.contents, memory.contents = memory.contents, None
                 store(self._bytes(memory), load(self._bytes(original)))
-        tape.programs += [(program, first + len(tape.launches)) for program, first in programs]
+        shift = len(tape.launches)
+        tape.steps += [(step, first + shift, end + shift) for step, first, end in steps]
+        tape.programs += programs
         tape.launches += launches
 
     def _bytes(self, memory: Allocation) -> Stored:
@@ -278,5 +278,4 @@ def _is_watched_memory(thing: Thing) -> bool:
 
 
 def _random_streams() -> list[Any]:
-
     return [random.getstate(), fingerprint(np.random.get_state(legacy=False))]

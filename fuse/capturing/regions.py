@@ -124,6 +124,8 @@ class Region:
 
     def write(self, value: Node) -> None:
         """Write as to another library's memory: in place, and sparing all that still reads it."""
+        if value.data.buffer is self.stored.buffer and value.data.is_whole():
+            return  # it was computed in place
         self.stored.buffer.pinned = self.stored.buffer.lent = True
         self.cell.settle_in(self.stored)
         self.cell.write(whole(self.cell.shape), value)

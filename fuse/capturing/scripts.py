@@ -27,7 +27,7 @@ def script_for(tape: Tape, varying: list[Allocation]) -> tuple[Script, list[Memo
             device.upload(memory.pointer, np.frombuffer(allocation.contents, np.uint8))
         return memory.pointer
 
-    further = {position for _, first, end in tape.steps() for position in range(first + 1, end)}
+    further = {position for _, first, end in tape.steps for position in range(first + 1, end)}
     launches = []
     for position, launch in enumerate(tape.launches):
         arguments, addresses = bytearray(launch.arguments), []

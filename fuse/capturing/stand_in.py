@@ -8,7 +8,7 @@ anything has changed.
 
 import ctypes
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import count
@@ -55,7 +55,8 @@ class Tape:
         self.device = device
         self.allocations: dict[int, Allocation] = {}
         self.launches: list[Launch] = []
-        self.programs: list[tuple[Any, int]] = []  # each with the position of its first launch
+        self.programs: list[Any] = []
+        self.steps: list[tuple[Any, int, int]] = []  # theirs, each with the range of its launches
         self.numbers: list[Allocation] = []
         self.checks: dict[Allocation, Fault] = {}  # the words that kernels set if a check fails
 
@@ -101,17 +102,6 @@ class Tape:
             places.append((8 * slot, allocation, offset))
         arguments = struct.pack(f"={len(addresses)}q", *addresses) + scalars
         self.add(Launch(kernel, arguments, places, written))
-
-    def steps(self) -> Iterator[tuple[Any, int, int]]:
-        """The plans' steps, each with the range of its launches."""
-        ends = [first for _, first in self.programs[1:]] + [len(self.launches)]
-        for (program, first), end in zip(self.programs, ends):
-            steps = program.schedule(self.device).steps
-            codes = [piece.unit.code for step in steps for piece in step.pieces]
-            noted = [launch.kernel[0] for launch in self.launches[first:end]]
-            # Otherwise it failed halfway, or ran on a real device to free some memory.
-            for step in steps if noted[: len(codes)] == codes else ():
-                yield step, first, (first := first + len(step.pieces))
 
     def behind(self, memory: Allocation) -> "Tape | None":
         """The launches that give `memory` its contents; None if those depend on an input."""
@@ -191,6 +181,17 @@ class StandIn:
     def _launch(self, kernel: Generated, addresses: Sequence[int], scalars: bytes, _: int) -> None:
         self.tape.note(kernel, addresses, scalars)
         counters.launches += 1
+
+    def noting(self, step: Any, launcher: Launcher) -> Launcher:
+        """`launcher`, which makes all the launches of one step of a plan."""
+
+        def launch(*args: Any) -> None:
+            tape = self.tape
+            first = len(tape.launches)
+            launcher(*args)
+            tape.steps.append((step, first, len(tape.launches)))
+
+        return launch
 
     def prepare_raw(self, unit: RawUnit) -> "_RawFunction":
         if self.real.name == "cpu":

@@ -47,6 +47,8 @@ class Launch:
         if parts:
             make = partial(self._prepared, parts)
             self.launcher = watcher.prepare(step, device, make) if watcher else make()
+            if noting := getattr(device, "noting", None):  # a stand-in, for a captured function
+                self.launcher = noting(step, self.launcher)
 
     def _prepared(self, parts: list[Part]) -> Launcher:
         device: Any = self.device

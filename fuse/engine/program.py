@@ -135,8 +135,7 @@ class Program:
         last = {term: each for each in launches for term in (*each.step.computes, *each.loads)}
         for term, launch in last.items():
             launch.finished.append(term)
-        # A capture counts on each piece being launched, and sees to writes itself.
-        for launch in launches if not hasattr(device, "real") else ():
+        for launch in launches:
             if not (self.target and launch is launches[-1]):
                 launch.find_donors(launch.finished)
         launches[-1].finished.clear()

@@ -122,7 +122,7 @@ class _Walk(probes.Listener):
             self.flush()
             start = len(self.plan.steps)
             with self.unheard(), self.steps_at(_line(visit)):
-                for program, _ in launches.programs:
+                for program in launches.programs:
                     inspection.add_program(self.plan, program, launches.device, None, None)
             for step in self.plan.steps[start:]:
                 if isinstance(step, Kernel) and launches.is_batched(step.code, step.problem):

@@ -468,6 +468,17 @@ def test_large_arrays_and_products():
         assert_same([captured(ours, fuse.asarray(b)), ours], [step(np, a, b), a])
 
 
+def test_updates_are_made_in_place():
+    def step(x, y):
+        y += 1
+        x += y
+
+    captured, x, y = fuse.capture(step), fresh(), fresh()
+    assert len(fuse.explain(captured, x, y).kernels) == 1  # and none that copies a result back
+    captured(x, y)
+    assert_same([x, y], [2 * HOST + 1, HOST + 1])
+
+
 @pytest.mark.cpu
 def test_threads_share_a_function():
     weights = fresh()
