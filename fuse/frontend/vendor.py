@@ -26,8 +26,8 @@ from fuse.recording import recorder
 
 _ON_HOST = "To keep them there, write this step with functions that have kernels"
 _INSTALL = {
-    "cuda": "pip install 'fuse-array[cupy]', or [cupy12] with CUDA 12",
-    "rocm": "pip install 'fuse-array[cupy-rocm]'",
+    "cuda": 'pip install ".[cupy]", or ".[cupy12]" with CUDA 12',
+    "rocm": 'pip install ".[cupy-rocm]"',
 }
 _SHORT = 4  # the longest transform that a stand-in gets
 
@@ -45,7 +45,7 @@ def run(function: Callable[..., Any], args: Any, kwargs: Any, device: Any) -> An
         cupy = import_module("cupy")
     except ImportError:
         cure = _INSTALL[device.name.partition(":")[0]]
-        raise Declined(f"With CuPy they would stay on the GPU: {cure}") from None
+        raise Declined(f"CuPy would keep them there. From the clone of fuse, run: {cure}") from None
     try:
         return _in_cupy(cupy, form, function, args, kwargs, device)
     except Exception as error:  # NumPy has the answer, or its own error

@@ -118,7 +118,7 @@ def histogram(
 
 def _totals_by_block(at: Array, weights: Array, size: int, wanted: Array) -> Any:
     """NumPy's bits: it rounds each block's totals to the type of the weights, and adds those."""
-    block = arange(at.size, device="cpu").reshape(at.shape) >> BLOCK.bit_length() - 1
+    block = arange(at.size, device="cpu").reshape(at.shape) // BLOCK
     blocks = -(-at.size // BLOCK)
     totals = _totals(block * size + at, weights.astype(FLOAT64), blocks * size, wanted)
     rounded = np.asarray(totals).reshape(blocks, size).astype(weights.dtype)
@@ -151,7 +151,7 @@ def _evenly(a: Array, bins: int, range: Any) -> tuple[Any, Any, Any] | None:
         table = as_array(edges, device=a.device)
     else:
         table = edges = _edges_on_gpu(a, bins, *((a.min(), a.max()) if range is None else range))
-        is_coarse = edges.dtype in (FLOAT32, FLOAT64)  # and if not, NumPy's counts are wrong too
+        is_coarse = edges.dtype in (FLOAT32, FLOAT64)  # unchecked, but NumPy assumes it too
     a = a.astype(edges.dtype, copy=False)
     if not is_coarse:
         return None if a.device == "cpu" else (places(table[1:-1], a, True), edges, a)

@@ -21,6 +21,7 @@ from fuse.recording import advanced, indexing, recorder, scatters
 
 # From this many updates, fusing them with their values beats NumPy's quick loops.
 WORTH_FUSING = 1 << 20
+_SUMS = ("add", "subtract")
 
 
 def route(op: Op) -> Route:
@@ -65,7 +66,7 @@ def at(op: Op, a: Any, indices: Any, b: Any = None, /) -> Any:
     if result.kind == "c" != a.dtype.kind:
         return NotImplemented  # NumPy warns that it drops the imaginary part
     if any(array._is_traced for array in found((a, b), Array)):
-        if op not in (scatters.ADD, scatters.SUBTRACT) or a.dtype.kind in "biuc":
+        if op.name not in _SUMS or a.dtype.kind in "biuc":
             return NotImplemented
     elif numpy_may_help(a._device) and not _kernel_wins(op, a, indices, b, loop):
         return NotImplemented
@@ -117,13 +118,10 @@ def _exponents(values: Any) -> Any:
 
 def _kernel_wins(op: Op, a: Array, indices: Any, b: Any, loop: list[DType]) -> bool:
     """On the CPU. The two give the same bits, so this may depend on what has been compiled."""
-    wraps = a.dtype.kind in "iu" and loop[0].kind in "iu" and op.name in COMBINED[:3]
-    widens = (a.dtype, loop[0]) == (FLOAT32, FLOAT64) and op.name in COMBINED[:2]
-    if (
-        op.name not in COMBINED
-        or a.dtype.char in "?e"
-        or not (loop[0] == a.dtype or wraps or widens)
-    ):
+    wraps = a.dtype.kind in "iu" and loop[0].kind in "iu" and op.name in (*_SUMS, "multiply")
+    widens = (a.dtype, loop[0]) == (FLOAT32, FLOAT64) and op.name in _SUMS
+    alike = loop[0] == a.dtype and op.name in COMBINED and a.dtype.char not in "?e"
+    if not (alike or wraps or widens):
         return False
     if _is_flat((a, indices, b), {}) and _updates((a, indices), {}) < WORTH_FUSING:
         return False

@@ -53,9 +53,8 @@ def combine(cell: Cell, op: Op, loop: DType, at: Node, values: Any) -> None:
         if histories(cell.node) or histories(values):
             old = cell.read(whole(cell.shape))
             total = recorder.reshape(sums(at, values, old.size), old.shape)
-            return cell.write(
-                whole(cell.shape), recorder.cast(recorder.apply(op, (old, total)), old.dtype)
-            )
+            new = recorder.cast(recorder.apply(op, (old, total)), old.dtype)
+            return cell.write(whole(cell.shape), new)
         if cell.device.name == "cpu":
             if cell.dtype.kind in "iu" and _commutes(op, cell.dtype, loop, values):
                 loop, values = cell.dtype, recorder.convert(values, cell.dtype)
@@ -64,10 +63,8 @@ def combine(cell: Cell, op: Op, loop: DType, at: Node, values: Any) -> None:
             return _run(cell, Combining(op, loop, True), *_sorted(at, values, prod(cell.shape)))
         values = recorder.convert(values, cell.dtype)
         if op is SUBTRACT:
-            op, values = (
-                ADD,
-                recorder.step("negative", values) if type(values) is Node else np.negative(values),
-            )
+            negated = recorder.step("negative", values) if type(values) is Node else None
+            op, values = ADD, negated or np.negative(values)
         if cell.dtype.kind != "c" and cell.dtype.itemsize >= 4:
             return _run(cell, Combining(op, cell.dtype), at, values)
         cell.write(whole(cell.shape), _through_copies(cell.read(whole(cell.shape)), op, at, values))

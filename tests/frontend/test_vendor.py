@@ -174,5 +174,5 @@ def test_what_cupy_cannot_take_goes_to_numpy_with_the_reason(cupy):
 
 def test_without_cupy_the_warning_names_it(monkeypatch):
     monkeypatch.setitem(sys.modules, "cupy", None)
-    with pytest.warns(RuntimeWarning, match=r"sort .* pip install 'fuse-array\[cupy"):
+    with pytest.warns(RuntimeWarning, match=r"sort .* CuPy .* pip install .*\[cupy"):
         assert_same(fuse.sort(fuse.asarray(X)), np.sort(X))

@@ -60,3 +60,17 @@ def run_python(code, cwd=None, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout.strip()
+
+
+def on_device(function, *hosts, reads=0, rtol=0.0, atol=0.0):
+    """`function` gives NumPy's answer, and reads a GPU only `reads` times, for a shape."""
+    with np.errstate(all="ignore"):
+        want = function(*(host.copy() for host in hosts))
+    arrays = list(map(fuse.asarray, hosts))
+    with counted() as moved:
+        got = function(*arrays)
+        fuse.evaluate(got)
+    if arrays[0].device != "cpu":
+        assert (moved.fallbacks, moved.downloads, moved.waits) == (0, reads, reads)
+    assert_same(got, want, rtol, atol)
+    return moved
