@@ -33,6 +33,9 @@ class Capture(Protocol):
     def running(self, program: Any) -> None:
         """The next launches are those of a program."""
 
+    def may_take(self, result: Any, buffer: Any) -> bool:
+        """Whether a node may be computed in a buffer that is no longer needed."""
+
     def at_each_call(self, function: Callable[..., Any], *args: Any) -> Any:
         """The number `function(*args)`, which each replay computes again."""
 

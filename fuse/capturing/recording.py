@@ -35,7 +35,7 @@ from fuse.engine.runtime import compute, stored_copy
 from fuse.engine.writes import store
 from fuse.frontend.arrays import Array
 from fuse.functions.philox import PhiloxGenerator
-from fuse.ir.graph import LOCK, load
+from fuse.ir.graph import LOCK, Node, load
 from fuse.ir.storage import Buffer, Stored
 from fuse.recording.at_once import HELD
 
@@ -52,6 +52,7 @@ class Recorder:
         ours = [thing.value._device for thing in arrays if type(thing.value) is Array]
         self.tape = Tape(_device_for(ours, arrays))
         self.arrays = {thing.number: as_input(thing.value, self.tape.device) for thing in arrays}
+        self.regions = regions_of(self.arrays, self.tape)
         self.numbers = Numbers(self.tape)
         self.varying = {thing for thing in survey.things if _varies(thing, survey, changing)}
         self.picks = Picks()
@@ -64,6 +65,10 @@ class Recorder:
 
     def running(self, program: Any) -> None:
         self.tape.programs.append(program)
+
+    def may_take(self, result: Node, buffer: Buffer) -> bool:
+        """An input's memory is for its own new value, which has to end up there."""
+        return all([r.cell.node is result for r in self.regions if r.stored.buffer is buffer])
 
     def at_each_call(self, function: Callable[..., Any], *args: Any) -> Any:
         return self.numbers.apply(function, *args)
@@ -90,7 +95,7 @@ class Recorder:
         self.doubt = f"{user_line()} {what}"
 
     def record(self) -> Replay:
-        regions, swaps = regions_of(self.arrays, self.tape), Swaps(self.survey)
+        regions, swaps = self.regions, Swaps(self.survey)
         launches, streams = counters.launches, _random_streams()
         token = enter(Scope(current().overrides | {"capture": self}))
         try:

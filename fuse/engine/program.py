@@ -25,6 +25,7 @@ from fuse.base.primitives import (
     UPDATE,
     VIEW,
 )
+from fuse.base.settings import current
 from fuse.engine import policy
 from fuse.engine.costs import SPARE_BYTES
 from fuse.engine.donation import is_offered, obstacles
@@ -202,8 +203,11 @@ def _donations(launch: Launch, data: dict[Term, Stored], nodes: list[Any]) -> di
     """For each output that may take an input's memory, that input."""
     taken: dict[Term, Term] = {}
     results: list[Node] = []
+    capture = current().capture
     for output, donor in launch.donors:
         if output in taken or not is_offered(donor, nodes) or donor in taken.values():
+            continue
+        if capture and not capture.may_take(nodes[output.positions[0]], data[donor].buffer):
             continue
         if not results:
             for term in launch.outputs:
