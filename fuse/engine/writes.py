@@ -17,7 +17,7 @@ from fuse.engine.costs import CACHE_BYTES, SLAB_SIZE, STORE, UNINTERRUPTED_WORK
 from fuse.engine.donation import bytes_to_copy, is_donatable
 from fuse.engine.flights import is_being_read, wait_for_readers
 from fuse.engine.paths import FLEETING, is_small, numpy_may_help, why_replayed
-from fuse.engine.program import program_for
+from fuse.engine.program import Program, program_for
 from fuse.engine.runtime import (
     compute,
     selections,
@@ -27,7 +27,7 @@ from fuse.engine.runtime import (
 )
 from fuse.ir.graph import Node, copy_of, is_wanted, load, reachable, sources
 from fuse.ir.storage import Stored, allocate
-from fuse.ir.tracing import trace
+from fuse.ir.tracing import Trace, trace
 
 # Past this many live readers they all get copies, so that a write never has many to look through.
 MAX_READERS = 32
@@ -224,19 +224,24 @@ def _run(view: View) -> int:
     return run
 
 
+def program_into(root: Node, view: View) -> tuple[Program, Trace]:
+    """The program that writes `root` to a view, once NumPy has made the selections it is to."""
+    while True:
+        walk = trace([root])
+        program = program_for(walk, view)
+        if not (first := selections(program, walk)):
+            return program, walk
+        for group in first:
+            compute(group)
+
+
 def store(target: Stored, value: Any) -> None:
     """Write a node or scalar, which broadcasts, where nothing else reads."""
     shape, device = target.view.shape, target.buffer.device
     if not (is_small(prod(shape), device) or _is_plain_copy(target, value)):
         root = copy_of(value, shape) if type(value) is Node else None
         root = root or Node(COPY, (value,), shape, target.dtype, device)
-        while True:
-            walk = trace([root])
-            program = program_for(walk, View(shape, target.view.strides))
-            if not (first := selections(program, walk)):
-                break
-            for group in first:
-                compute(group)
+        program, walk = program_into(root, View(shape, target.view.strides))
         if why_replayed(program, device) is not FLEETING and try_kernels(program, walk, target):
             return
     if type(value) is Node:

@@ -27,6 +27,7 @@ FALLING = Fault(ValueError, "`bins` must increase monotonically, when an array")
 NO_RANGE = Fault(
     ValueError, "the histogram's range is not finite, is reversed, or is too narrow for its bins"
 )
+WORTH_BINNING = 1 << 18  # elements, from which a kernel beats NumPy's `histogram`
 BLOCK = 1 << 16  # elements that NumPy's `histogram` takes at a time
 EXACT_INTEGERS = 2**53  # in a float64
 
@@ -93,7 +94,8 @@ def histogram(
     if any(each.shape != a.shape or category(each.dtype) not in "iuf" for each in given):
         return None
     on_cpu, as_numpy = a.device == "cpu", a.device == "cpu" and not _are_traced(given)
-    if numpy_may_help(a._device) and as_numpy and not _has_loops(a, *given):
+    has_choice = numpy_may_help(a._device) and as_numpy
+    if has_choice and not (a.size >= WORTH_BINNING and _has_loops(a, *given)):
         return None
     if np.ndim(bins):
         binned = None if on_cpu else _by_edges(a, bins)  # NumPy sorts blocks, which is as quick

@@ -11,11 +11,10 @@ from fuse.base.ops import OPS, Op
 from fuse.base.primitives import COPY, IMAG, MAKE_COMPLEX, REAL, SCATTER, Combining
 from fuse.engine.interpreter import combine_at
 from fuse.engine.paths import is_small
-from fuse.engine.program import program_for
 from fuse.engine.runtime import compute, stored_copy, to_host, try_kernels
+from fuse.engine.writes import program_into
 from fuse.ir.graph import LOCK, Node, histories, load
 from fuse.ir.storage import Stored
-from fuse.ir.tracing import trace
 from fuse.recording import recorder
 from fuse.recording.cell import Cell, check_now
 from fuse.recording.searches import in_order
@@ -132,8 +131,8 @@ def _run(cell: Cell, how: Combining, at: Node, values: Any) -> None:
     scatter = recorder.with_line(SCATTER, (at, values, np.True_), (size,), cell.dtype, how)
     home: Stored = cell.claim()
     if not is_small(at.size, at.device):
-        walk = trace([scatter])
-        if try_kernels(program_for(walk, whole((size,))), walk, home):
+        program, walk = program_into(scatter, whole((size,)))
+        if try_kernels(program, walk, home):
             return
     host = to_host(values) if type(values) is Node else values
     combine_at(home.host.reshape(-1), how.op, to_host(at), host, np.True_)

@@ -155,7 +155,7 @@ def test_scatters_have_gradients():
 @pytest.mark.parametrize("settings", [{"min_kernel_size": 100_000}, {"threads": 1}, {"threads": 2}])
 def test_every_path_of_the_cpu_has_numpys_bits(settings):
     rng = np.random.default_rng(3)
-    rows, x = rng.integers(0, 40, 2100), rng.standard_normal((2100, 64)).astype("f4")
+    rows, x = rng.integers(0, 40, 4100), rng.standard_normal((4100, 64)).astype("f4")
 
     def program(a, rows, x):
         np.add.at(a, rows, x * x)
@@ -165,5 +165,6 @@ def test_every_path_of_the_cpu_has_numpys_bits(settings):
 
     with fuse.options(**settings):
         for _ in range(2):  # NumPy while the loops are being built, and then those
-            on_device(program, x[:40], rows, x)
+            moved = on_device(program, x[:40], rows, x)
             fuse.synchronize()
+    assert moved.fallbacks == 0 < moved.launches
