@@ -37,7 +37,7 @@ TESTS = [
     *("indexing", "writes", "manipulation", "arrays", "fusion", "gradients"),
     *("products", "convolution", "gpu_products"),
     *("raw_kernel", "exchange", "philox", "low_precision", "integers", "custom_ops"),
-    *("gpu_waits", "gpu_library", "fragments", "capture"),
+    *("gpu_waits", "gpu_whole_programs", "gpu_library", "fragments", "capture"),
 ]
 SANITIZED = {"memcheck": "cases", "racecheck": "reductions", "synccheck": "reductions"}
 # The benchmarks' exit statuses. For a test, any but 0 is a failure.

@@ -1,7 +1,10 @@
 """Compiling for a GPU. NVRTC and HIPRTC have the same calls, under different prefixes."""
 
+import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from fuse.base.backend import Code, Compiled, Problem
@@ -13,7 +16,10 @@ from .hardware import H100
 from .plan import Blueprint, Task
 from .routines import choose
 
+MAX_THREADS = 16
 _INCLUDE = re.compile(r'#include "(.+)"')
+
+CompileFor = Callable[[str], Compiled]  # takes a target
 
 
 class Rejected(CompileError):
@@ -92,6 +98,18 @@ class Compiler:
 
     def text(self, program: Any, part: str) -> str:
         return self.read(program, part).replace(b"\0", b"").decode(errors="replace")
+
+
+def side_by_side(jobs: Sequence[CompileFor], target: str) -> list[Compiled]:
+    """The compilers' bindings let other threads run meanwhile."""
+    threads = min(len(jobs), os.cpu_count() or 1, MAX_THREADS)
+    if threads < 2 or not threading.main_thread().is_alive():  # at exit, no pool takes work
+        return [job(target) for job in jobs]
+    pool = ThreadPoolExecutor(threads, "fuse compiler")
+    try:
+        return list(pool.map(lambda job: job(target), jobs))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def _gpu_headers() -> dict[str, str]:

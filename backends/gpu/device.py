@@ -26,12 +26,13 @@ from fuse.base.errors import DeviceError
 from fuse.base.raw_source import RawUnit
 
 from . import blas
+from .compiler import CompileFor, side_by_side
 from .driver import BLOCKING_STREAM, UNTIMED_EVENT, Driver, Process
 from .gemm import Gemm
 from .launch import launcher
 from .memory import DevicePool
 from .progress import Progress
-from .queue import Kernel, Queue, Variant
+from .queue import Kernel, Queue, Variant, VariantLauncher
 from .raw import RawFunction
 from .staging import Staging
 
@@ -40,6 +41,8 @@ HELD_SHARE = 8  # released memory of other libraries may wait for the device, up
 
 # These flags have the same values in CUDA and HIP.
 BUFFER_POINTER, BUFFER_SIZE = 1, 2
+
+Recipe = tuple[Hashable, str, CompileFor]  # for a kernel: its key, its name, and how to compile it
 
 
 class GpuDevice:
@@ -160,7 +163,16 @@ class GpuDevice:
             self._staging.download(host.ctypes.data, pointer, host.nbytes)
 
     def compile_ahead(self, kernels: Sequence[tuple[Code, Problem]]) -> object:
-        """A variant depends on its operands' alignment, so it waits for the launch."""
+        """A variant depends on its operands' alignment, so it waits for `load_together`."""
+
+    def load_together(self, launches: Sequence[tuple[Launcher, Sequence[int]]]) -> None:
+        variants = [
+            each.variant_for(each.pack(*addresses))
+            for each, addresses in launches
+            if type(each) is VariantLauncher
+        ]
+        with self._current(), self._lock:
+            self.load_all([self._recipe(variant) for variant in variants])
 
     def prepare(self, code: Code, problem: Problem) -> Launcher:
         return launcher(self, code, problem)
@@ -185,7 +197,17 @@ class GpuDevice:
     def prepare_raw(self, unit: RawUnit) -> RawFunction:
         return RawFunction(self, unit)
 
-    def _load(self, key: Hashable, name: str, compile_for: Callable[[str], Compiled]) -> Kernel:
+    def load_all(self, recipes: Sequence[Recipe]) -> list[Kernel]:
+        """Like `_load` for each, but those that are new compile side by side."""
+        new = {key: compile_for for key, _, compile_for in recipes if key not in self._kernels}
+        compiled = dict(zip(new, side_by_side(list(new.values()), self.driver.target)))
+
+        def ready(key: Hashable, compile_for: CompileFor, target: str) -> Compiled:
+            return compiled.get(key) or compile_for(target)
+
+        return [self._load(key, name, partial(ready, key, how)) for key, name, how in recipes]
+
+    def _load(self, key: Hashable, name: str, compile_for: CompileFor) -> Kernel:
         """Needs the lock, and the device to be current."""
         if kernel := self._kernels.get(key):
             return kernel
@@ -214,17 +236,18 @@ class GpuDevice:
         return kernel
 
     @contextmanager
-    def loaded(
-        self, key: Hashable, name: str, compile_for: Callable[[str], Compiled]
-    ) -> Iterator[Any]:
+    def loaded(self, key: Hashable, name: str, compile_for: CompileFor) -> Iterator[Any]:
         """A kernel's function, which stays loaded for the length of the block."""
         with self._current(), self._lock:
             yield self._load(key, name, compile_for).function
 
-    def load_variant(self, variant: Variant) -> Any:
-        """Its function. Needs the lock."""
+    def _recipe(self, variant: Variant) -> Recipe:
         code, blueprint = variant.code, variant.blueprint
         compile_for = partial(self.driver.compiler.compile, code, blueprint)
+        return (code.key, blueprint), ENTRY_POINT, compile_for
+
+    def load_variant(self, variant: Variant) -> Any:
+        """Its function. Needs the lock."""
         with self._current():
-            variant.kernel = self._load((code.key, blueprint), ENTRY_POINT, compile_for)
+            variant.kernel = self._load(*self._recipe(variant))
         return variant.kernel.function

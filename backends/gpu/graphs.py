@@ -115,7 +115,7 @@ class _Graph:
         self.updates = 0
         nodes = [*_number_setters(device, script), *self._nodes(script.launches, addresses)]
         self.bits = [address & mask for address, mask in zip(addresses, self.masks)]
-        self.kernels: list[Kernel] = [device._load(*node[:3]) for node in nodes]
+        self.kernels: list[Kernel] = device.load_all([node[:3] for node in nodes])
         if not all([kernel.function is not None for kernel in self.kernels]):
             raise DeviceError("A captured function has too many different kernels. Split it up.")
 

@@ -182,6 +182,9 @@ class Gpu(Device, Protocol):
     def mark(self) -> Mark:
         """The end of the work launched so far."""
 
+    def load_together(self, launches: Sequence[tuple[Launcher, Sequence[int]]]) -> None:
+        """Compile side by side what launchers will need for addresses that are aligned as these."""
+
     def allocate_mapped(self, nbytes: int) -> int:
         """The address of host memory that kernels can write to. It is never freed."""
 

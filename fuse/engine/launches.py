@@ -128,6 +128,11 @@ class Launch:
             launcher = watcher.launcher(self.step, self.device, whole)
         launcher(addresses, b"".join(packed), threads)
 
+    def known_addresses(self, data: dict[Term, Stored]) -> list[int]:
+        """Enough to tell alignments: memory that is yet to be allocated counts as address 0."""
+        bases = [0, *[data[term].address() if term in data else 0 for term in self.loads]]
+        return [bases[base] + at if 0 <= base < len(bases) else at for base, at in self.places]
+
     def find_donors(self, spent: Sequence[Term]) -> None:
         """Of the loads that no later launch needs, note those that an output could overwrite."""
         pieces, candidates = self.step.pieces, [term for term in self.loads if term in spent]

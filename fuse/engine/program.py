@@ -148,6 +148,7 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
     node: Node = nodes[0]
     device = node.device
     launches = program.launches.get(device)
+    is_new = launches is None
     if launches is None:
         launches = program.launches[device] = program.prepare(device)
     plan = program._schedules[device.name.startswith("cpu")]
@@ -155,6 +156,8 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
     for term in plan.loads:
         node = nodes[term.positions[0]]
         data[term] = node.data
+    if is_new and len(launches) > 1 and not profiler and hasattr(device, "load_together"):
+        device.load_together([(each.launcher, each.known_addresses(data)) for each in launches])
     own, words = {}, {}
     for check in plan.checks:
         own[check], words[check] = new_flag(device, check.data)

@@ -7,7 +7,7 @@ import numpy as np
 
 from fuse.base.backend import Device
 from fuse.base.elements import checked, supported
-from fuse.base.layout import MAX_RANK
+from fuse.base.layout import MAX_RANK, index
 from fuse.base.nesting import found, mapped
 from fuse.base.orders import Order, order_of
 from fuse.base.primitives import CUSTOM
@@ -15,12 +15,13 @@ from fuse.base.settings import current, recording
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
 from fuse.engine.runtime import to_host
+from fuse.engine.writes import store
 from fuse.frontend.arrays import Array, can_hold
 from fuse.frontend.attributes import Flat
 from fuse.frontend.exchange import imported, is_on_gpu, is_shareable
 from fuse.frontend.fallback import unwrapped
 from fuse.frontend.routing import miniature_of
-from fuse.ir.graph import Node, load, remember
+from fuse.ir.graph import LOCK, Node, load, remember
 from fuse.ir.storage import upload
 from fuse.recording.at_once import HELD, REFUSED, hosts_of, journalled_copy
 from fuse.recording.evaluation import evaluate
@@ -39,6 +40,8 @@ __all__ = [
     "copy",
     "from_dlpack",
 ]
+
+STACKED_NUMBERS = 4  # up to this many of a GPU's numbers in a list join the graph, as a vector's do
 
 
 def asarray(
@@ -148,16 +151,39 @@ def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, devic
     small = size < max(current().at_once * len(inside), len(inside) + 1)
     plain = dtype is None or supported(np.dtype(dtype))
     small &= current().capture is None  # or their values would be read
-    if traced or (plain and not (small and (target.name == "cpu" or size == len(inside)))):
+    wanted = order if order in ("F", "f") else "C"
+    is_log = size == len(inside) > STACKED_NUMBERS
+    if traced or (plain and not (small and (target.name == "cpu" or is_log))):
         pieces = [asarray(item, dtype, device=target.name) for item in nested]
         if all([type(piece) is Array for piece in pieces]):
             with recording():
-                return asarray(
-                    inside[0]._stack(pieces), dtype, order if order in ("F", "f") else "C"
-                )
+                return asarray(inside[0]._stack(pieces), dtype, wanted)
     evaluate(inside)
+    if target.name != "cpu" and all([array._device is target for array in inside]):
+        blanks = mapped(lambda array: np.zeros(array.shape, array.dtype), nested, Array)
+        if (host := np.array(blanks, dtype)).dtype in HELD:
+            return asarray(_filled_in(host, nested, target), order=wanted)
     host = np.array(mapped(Array._value, nested, Array), dtype, order=order or "C")
     return Array._placed(host, target) if can_hold(host) else host
+
+
+def _filled_in(host: Any, nested: Any, device: Device) -> Array:
+    """`host` on a GPU, with the arrays in `nested` copied to their places. Nothing is waited for.
+
+    A stack of them would need new kernels for each length of list.
+    """
+    home = upload(device, host, host.dtype)
+
+    def fill(item: Any, key: tuple[int, ...]) -> None:
+        if isinstance(item, Array):
+            store(home.part(index(home.view, key)), unsafe_cast(item._read(), home.dtype))
+        elif isinstance(item, list | tuple):
+            for place, each in enumerate(item):
+                fill(each, (*key, place))
+
+    with LOCK:
+        fill(nested, ())
+    return Array._array(load(home))
 
 
 def _from_array(a: Array, dtype: Any, order: Any, device: str | None, copy: bool | None) -> Any:

@@ -1,7 +1,9 @@
 """The host waits for a GPU only to read a value. Run with --device cuda or rocm."""
 
 import gc
+import os
 import re
+import threading
 import time
 import weakref
 
@@ -80,6 +82,11 @@ def writes_by_position(xp, x, i):
     return y
 
 
+def a_log_of_numbers(xp, x, i):
+    log = [(x[step % 50], step, i[step % 50]) for step in range(STEPS)]
+    return xp.array(log) + xp.array([x[1], 2, i[3]])
+
+
 def dropped_arrays(xp, x, i):
     kept = [evaluated(xp, x + VALUES) for _ in range(2000)]
     del kept
@@ -96,6 +103,7 @@ def dropped_arrays(xp, x, i):
         (writes_of_gathered_values, 0),
         (updates_by_position, 0),
         (writes_by_position, 0),
+        (a_log_of_numbers, 1),
         (dropped_arrays, 2000),
     ],
 )
@@ -105,6 +113,39 @@ def test_a_loop_waits_only_for_its_result(program, uploads):
         got = np.asarray(program(fuse, x, i))
     assert (moved.uploads, moved.downloads, moved.waits) == (uploads, 1, 1)
     assert_same(got, program(np, VALUES.copy(), SHUFFLE))
+
+
+def test_an_embedding_layer_trains_without_a_wait():
+    rng = np.random.default_rng(0)
+    table, batches = rng.normal(size=(20, 8)), rng.integers(0, 20, (5, 30))
+    ours, tokens = fuse.asarray(table), fuse.asarray(batches)
+    slope = fuse.grad(lambda table, batch: (table[batch] ** 2).sum())
+    with counted() as moved:
+        for batch in tokens:
+            ours -= 0.1 * slope(ours, batch)
+            fuse.evaluate(ours)
+    assert (moved.uploads, moved.downloads, moved.waits, moved.fallbacks) == (0, 0, 0, 0)
+    for batch in batches:
+        np.subtract.at(table, batch, 0.2 * table[batch])
+    assert_same(ours, table, atol=1e-12)
+
+
+def test_a_plans_kernels_compile_side_by_side(gpu, monkeypatch):
+    compile_, meeting = gpu.driver.compiler.compile, threading.Barrier(2, timeout=60)
+
+    def compile_in_company(*args):
+        meeting.wait()
+        return compile_(*args)
+
+    monkeypatch.setattr(gpu.driver.compiler, "compile", compile_in_company)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    host = np.arange(5000, dtype="i2")
+    x = fuse.asarray(host)
+    results = x[1:4097] * 3 ^ 7, x[:4000] * 5 | 9  # only the second is aligned
+    with counted() as moved:
+        fuse.evaluate(results)
+    assert (moved.launches, moved.compiles + moved.disk_hits) == (2, 2)
+    assert_same(results, (host[1:4097] * 3 ^ 7, host[:4000] * 5 | 9))
 
 
 def test_a_profile_gives_each_line_its_transfers_and_waits():
