@@ -32,7 +32,7 @@ SCALE = 2.0
 OFFSET = None
 
 
-@pytest.fixture(params=[0, 100_000], ids=["kernels", "default"])
+@pytest.fixture(params=[0, 16_384], ids=["kernels", "default"])
 def sizes(request, device):
     if request.param and device != "cpu":
         pytest.skip("a GPU has kernels for everything")
