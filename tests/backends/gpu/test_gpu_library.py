@@ -276,3 +276,13 @@ def test_the_libraries_are_found_where_vendors_put_them(installation, tmp_path, 
     code = "from fuse_backends.gpu.blas import load; print(load('cuda').cublasCreate_v2.__name__)"
     path = os.pathsep.join([str(installation / "lib"), os.environ.get("LD_LIBRARY_PATH", "")])
     assert run_python(code, LD_LIBRARY_PATH=path) == "cublasCreate_v2"
+
+
+def test_a_captured_product_runs_between_two_graphs(library):
+    step = fuse.capture(lambda a, b, scale: ((a * scale) @ b).sum(0))
+    for scale in (2, 3):
+        a, b = np.random.default_rng(scale).integers(-4, 4, (2, 24, 24)).astype(np.float32)
+        arrays = fuse.asarray(a), fuse.asarray(b)
+        assert_same(step(*arrays, scale), ((a * scale) @ b).sum(0))
+    paths = [kernel.path for kernel in fuse.explain(step, *arrays, 2).kernels]
+    assert paths == ["compiled", "BLAS", "compiled"]
