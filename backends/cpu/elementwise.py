@@ -14,7 +14,9 @@ STAGED_LINE = 4  # nanoseconds to copy a short line of one operand
 class Elementwise(Tiling):
     def flat(self) -> Routine:
         tile = self.lane_tile(self.kept)
-        block = multiple(self.block_time / self.each, 64 if tile == LONG_TILE else tile)
+        # On the face of a box, each element is a cache line of its own.
+        each = self.each + sum(abs(f.strides[-1]) * f.size >= 64 for f in self.fields)
+        block = multiple(self.block_time / each, 64 if tile == LONG_TILE else tile)
         lanes, lines = Direction(self.rows, block, tile, self.run(self.kept)), Direction(1, 1, 1, 1)
         blueprint = Blueprint(self.width)
         return Routine(
@@ -24,7 +26,7 @@ class Elementwise(Tiling):
             range(0),
             lanes,
             lines,
-            self.nanoseconds,
+            self.rows * each,
             overlap=not self.stream,
             stream=self.stream,
         )
@@ -99,8 +101,9 @@ class Elementwise(Tiling):
             or once > ROW_BYTES
         ):
             return None
-        height = multiple(min(STAGING_BYTES / (each_line + 1), LONG_TILE // 2 / length), 1)
-        block = multiple(self.block_time / (length * self.each), height)
+        share = self.block_time / (length * self.each)
+        height = multiple(min(STAGING_BYTES / (each_line + 1), LONG_TILE // 2 / length, share), 1)
+        block = multiple(share, height)
         return Routine(
             "lines",
             Blueprint(self.width),

@@ -155,7 +155,7 @@ class Rows(Tiling):
             tile = multiple(min(self.rows + width - 1, 4096 // max(f.size for f in moving)), width)
             tile = max(width, min(tile, self.lane_tile(self.kept, 8)))
             block = multiple(block, tile)
-            strip = max(8, STAGING_BYTES // (2 * tile * line_bytes))  # the next is fetched too
+            strip = max(8, STAGING_BYTES // (tile * line_bytes))
             ahead = strip
         else:
             strip = STAGING_BYTES // (width * line_bytes) if moving else 4096

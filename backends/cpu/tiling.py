@@ -13,6 +13,7 @@ ROW_BYTES = 256 << 10  # for the buffers of a row that is run whole
 STREAM_BYTES = 24 << 20  # a launch that moves more leaves little of use in the cache
 LONG_RUN = 1024  # elements from which a call of the kernel costs less than staging them
 LONG_TILE = 1 << 16
+LONG_ROW = 8192
 VARIANT_LEAST = 4096  # elements; fewer are not worth a kernel with narrower vectors
 LARGE_BODY = 400  # in adds
 BLOCK_LEAST, BLOCK_MOST = 4_000, 100_000  # in nanoseconds of one thread's work
@@ -32,13 +33,13 @@ class Field(NamedTuple):
         return not self.is_index and self.strides[axes[-1]] == 1
 
 
-def lane_count(code: Code, vector_bytes: int) -> int:
+def lane_count(code: Code, vector_bytes: int, length: int) -> int:
     """Several registers hide the latency of a chain, but each adds to the time to compile."""
     results = code.accumulators or sum(operand.role == "out" for operand in code.operands)
-    has_passes = code.family == "reduce" and not code.splittable  # its rows tend to be short
+    has_passes = code.family == "reduce" and not code.splittable  # each ends by folding the lanes
     if code.cost > LARGE_BODY:
         registers = 1 if code.cost > 4 * LARGE_BODY else 2
-    elif has_passes:
+    elif has_passes and length < LONG_ROW:
         # Two registers of its data, even if it also computes with wider positions.
         data = [o.dtype.itemsize for o in code.operands if o.role != "index" and not o.per_row]
         registers = 4 if max(data, default=8) < code.widest and results <= 2 else 2
@@ -57,7 +58,6 @@ def multiple(value: float, unit: int) -> int:
 class Tiling:
     def __init__(self, code: Code, problem: Problem, vector_bytes: int, width: int = 0) -> None:
         self.code, self.problem, self.shape = code, problem, problem.shape
-        self.width, self.vector_bytes = width or lane_count(code, vector_bytes), vector_bytes
         self.fields = [
             Field(operand.dtype.itemsize, operand.role == "index", strides)
             for operand, strides in zip(code.operands, problem.strides)
@@ -66,6 +66,8 @@ class Tiling:
         rank = len(self.shape)
         self.kept, self.reduced = range(rank - problem.reduced), range(rank - problem.reduced, rank)
         self.rows, self.length = self.count(self.kept), self.count(self.reduced)
+        self.vector_bytes = vector_bytes
+        self.width = width or lane_count(code, vector_bytes, self.length)
         self.bytes = max(1, sum(field.size for field in self.fields))
         # Per element, at two vector operations a cycle and the speed of the L2 cache.
         self.compute = code.cost * code.widest / (6 * vector_bytes)

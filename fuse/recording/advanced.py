@@ -10,7 +10,7 @@ from fuse.engine.runtime import to_host
 from fuse.ir.graph import Node
 from fuse.recording import gathers, recorder
 from fuse.recording.handle import Handle
-from fuse.recording.ranges import range_of
+from fuse.recording.ranges import extremes, range_of
 from fuse.recording.transfer import from_host
 
 _WHOLE = slice(None)
@@ -71,8 +71,10 @@ def in_range(item: Any, extent: int, axis: int, beside: Handle) -> Node:
         if low < -extent or high >= extent:
             if item.device.name != "cpu":
                 return gathers.checked_index(item, extent, axis)
-            host = to_host(item).astype(INT64, copy=False)
-            low, high = int(host.min()), int(host.max())
+            host = to_host(item)  # which makes it a load
+            low, high = (
+                extremes(host.view(INT64)) if item.dtype == gathers.UINT64 else range_of(item)
+            )
     if node.size and (low < -extent or high >= extent):
         bad = high if high >= extent else low
         raise IndexError(f"index {bad} is out of bounds for axis {axis} with size {extent}")

@@ -12,12 +12,13 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from fuse.base.elements import Host
 from fuse.base.primitives import IOTA, LOAD, REDUCE
 from fuse.base.traversal import post_order
 from fuse.ir.graph import Node, sources
 
 Range: TypeAlias = tuple[int, int]  # both ends included
-PIECE_BYTES = 1 << 18
+PIECE_BYTES = 1 << 19
 
 
 def _at_corners(function: Callable[..., int]) -> Callable[..., Range]:
@@ -81,19 +82,21 @@ def range_of(root: Node) -> Range:
     return ranges[root]
 
 
+def extremes(host: Host) -> Range:
+    if host.nbytes <= PIECE_BYTES:
+        return int(host.min()), int(host.max())
+    # In pieces, so that the second pass over each finds it in the cache.
+    step = max(1, len(host) * PIECE_BYTES // host.nbytes)
+    pieces = (host[first : first + step] for first in range(0, len(host), step))
+    lows, highs = zip(*[(piece.min(), piece.max()) for piece in pieces])
+    return int(min(lows)), int(max(highs))
+
+
 def _of_stored(load: Node) -> Range:
     """A loop tends to use one index again and again, and a node's value never changes."""
     found: Range | None = getattr(load, "extremes", None)
     if found is None:
-        host = load.data.host
-        # In pieces, so that the second pass over each finds it in the cache.
-        pieces = (
-            np.array_split(host, min(len(host), host.nbytes // PIECE_BYTES + 1))
-            if host.ndim
-            else [host]
-        )
-        lows, highs = zip(*[(piece.min(), piece.max()) for piece in pieces])
-        found = int(min(lows)), int(max(highs))
+        found = extremes(load.data.host)
         if not load.data.buffer.pinned:
             load.extremes = found
     return found

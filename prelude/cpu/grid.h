@@ -8,7 +8,7 @@ namespace fuse {
 
 constexpr int max_operands = 64;
 // How many bytes ahead to fetch. The processor's own prefetcher stops at the end of each page.
-constexpr i64 lookahead = 2048;
+constexpr i64 lookahead = 4096;
 // From here an elementwise kernel prefetches only for its leaders.
 constexpr int many_operands = 8;
 

@@ -103,14 +103,13 @@ struct Launch : Job {
   }
 
   void find_leaders() {
-    constexpr u64 reach =
-        256 << 10;  // what is read again after so many bytes is still in the cache
+    constexpr u64 reach = 256 << 10;  // what is read again this soon is still in the cache
     const Operand* operands = plan.operands();
     for (i64 i = 0; i < plan.operand_count; ++i) {
       bool leads = operands[i].role == Operand::input;
       for (i64 j = 0; j < plan.operand_count && leads; ++j) {
-        leads =
-            args[j] - args[i] - 1 >= reach || !Weave::alike(operands[i], operands[j], plan.axes());
+        const bool is_ahead = args[j] - args[i] - 1 < reach;
+        leads = !is_ahead || !Weave::alike(operands[i], operands[j], plan.axes());
       }
       leaders |= u64(leads) << i;
     }

@@ -168,7 +168,7 @@ class Stage {
   // a stretch of memory. Otherwise its size is zero.
   Leader next_source() const {
     const i64 stride = lane_axes.axis->stride, size = stride < 0 ? -stride : stride;
-    const bool picked = staged && lines.count == 1 && size <= 64 * planes;
+    const bool picked = staged && size <= 64 * planes;
     if (!picked || operand.role != Operand::input) return {};
     return {address + lanes.count * stride * (stride < 0 ? 2 : 1), 0, size};
   }

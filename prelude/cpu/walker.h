@@ -203,7 +203,7 @@ class Walker {
   void choose_fetch(i64 slot) {
     const Seat seat = launch.weave.seats[slot];
     const Stage& stage = stages[seat.leader];
-    Leader next = stage.next_source();
+    Leader next = grid.lines == 1 ? stage.next_source() : Leader{};
     grid.fetch[slot] = next.size ? 0 : stage.fetch_distance(seat.plane);
     if (plan.operand_count >= many_operands && grid.fetch[slot] &&
         (stage.staged || launch.leaders >> slot & 1)) {
