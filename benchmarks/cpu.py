@@ -1,10 +1,10 @@
 """Time the workloads on the CPU under fuse and its peers, and print Markdown tables.
 
-    python benchmarks/cpu.py [WORKLOAD ...] [--scale 0.1] [--engines jax] [--json results.json]
+    python benchmarks/cpu.py [WORKLOAD ...] [--set more] [--scale 0.1] [--engines jax] [--json FILE]
 
 Each heap condition runs in a process of its own. By default most libraries get fresh pages for each
 result and spend much of their time faulting them in. With a warm heap, glibc keeps freed memory, so
-the kernels alone are compared. All compile caches start empty.
+the kernels alone are compared. All compile caches start empty, unless `--caches` names a folder.
 """
 
 import argparse
@@ -25,13 +25,16 @@ from pathlib import Path
 from statistics import geometric_mean, median
 from typing import Any
 
+import more_workloads
 import numpy as np
+import workloads
 from engines import ENGINES, PEERS
 from fuse_backends import cpu
-from workloads import WORKLOADS
 
 import fuse
 
+SETS = {"twenty": workloads.WORKLOADS, "more": more_workloads.WORKLOADS}
+WORKLOADS = SETS["twenty"] | SETS["more"]
 HEAPS = {
     "default": {},
     "warm": {
@@ -226,7 +229,8 @@ def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
-    parser.add_argument("workloads", nargs="*", help="all by default")
+    parser.add_argument("workloads", nargs="*", help="all of the set by default")
+    parser.add_argument("--set", choices=SETS, default="twenty")
     parser.add_argument("--scale", type=float, default=1.0, help="multiplies the element counts")
     parser.add_argument("--repeats", type=int, default=15, help="the most timed calls of each")
     parser.add_argument("--engines", nargs="+", choices=ENGINES, default=list(ENGINES))
@@ -234,6 +238,7 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--first-call-limit", type=int, default=60, help="seconds after which a peer is left out"
     )
+    parser.add_argument("--caches", type=Path, help="where to keep compiled code between runs")
     parser.add_argument("--json", type=Path, help="where to write every measurement")
     parser.add_argument("--measure-into", type=Path, help=argparse.SUPPRESS)
     options = parser.parse_args()
@@ -247,7 +252,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> None:
     options = parse_options()
     if options.measure_into:
-        rows = [measure(name, options) for name in options.workloads or WORKLOADS]
+        rows = [measure(name, options) for name in options.workloads or SETS[options.set]]
         options.measure_into.write_text(json.dumps(rows))
         return
     results = machine() | {"scale": options.scale, "heaps": {}}
@@ -255,8 +260,8 @@ def main() -> None:
     print(f"{results['hardware']}; scale {options.scale:g}; {versions}\n")
     with tempfile.TemporaryDirectory() as folder:
         environment = {k: v for k, v in os.environ.items() if k not in HEAPS["warm"]}
-        environment["FUSE_CACHE_DIR"] = f"{folder}/fuse"
-        environment["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}/torch"
+        environment["FUSE_CACHE_DIR"] = f"{options.caches or folder}/fuse"
+        environment["TORCHINDUCTOR_CACHE_DIR"] = f"{options.caches or folder}/torch"
         for heap in options.heaps:
             path = Path(folder, "rows.json")
             command = [sys.executable, __file__, "--measure-into", str(path), *sys.argv[1:]]
