@@ -3,12 +3,13 @@
 from itertools import product
 
 from ..common.planning import ceil_div
-from .plan import Blueprint, Direction, Routine
+from .plan import Blueprint, Direction, Routine, only_gathers
 from .tiling import LONG_RUN, LONG_TILE, ROW_BYTES, STAGING_BYTES, VARIANT_LEAST, Tiling, multiple
 
 SKEWED_BYTES = 8 << 10  # in a shorter row, its unaligned ends cost more than streaming saves
 SHORT_LINE = 4  # in vectors of the usual width
-STAGED_LINE = 4  # nanoseconds to copy a short line of one operand
+PICKED_LINE = 16  # the same for rows that an index picks, which this routine fetches early
+STAGED_LINE, STAGED_ELEMENT = 4, 0.05  # nanoseconds to copy a line of one operand, and an element
 
 
 class Elementwise(Tiling):
@@ -37,7 +38,8 @@ class Elementwise(Tiling):
         A vector is one register, and a broadcast is read as it lies, so that nothing is staged.
         """
         inner, outer, length = self.kept[-1:], self.kept[:-1], self.shape[-1]
-        if not 4 <= length < SHORT_LINE * self.width or self.rows < VARIANT_LEAST:
+        longest = (PICKED_LINE if only_gathers(self.code) else SHORT_LINE) * self.width
+        if not 4 <= length < longest or self.rows < VARIANT_LEAST:
             return None
         if any(f.strides[-1] not in (0, 1) and not f.is_index for f in self.fields):
             return None
@@ -48,12 +50,14 @@ class Elementwise(Tiling):
         # Lanes are wasted on a ragged end and in a part of a register, and one register at a time
         # hides less latency.
         lanes = ceil_div(length, width) * max(width, self.vector_bytes // self.code.widest)
-        if self.compute * (1.25 * lanes - length) >= spared * STAGED_LINE:
+        loss = self.compute * (1.25 * lanes - length)
+        if loss >= spared * (STAGED_LINE + STAGED_ELEMENT * length):
             return None
         run = self.shape[outer[-1]]
         if run * length < 64:
             return None
-        staged = sum(f.size * (length if f.strides[-1] else 1) for f in self.fields if f.is_index)
+        indices = [f for f in self.fields if f.is_index and f.moves(outer)]
+        staged = sum(f.size * (length if f.strides[-1] else 1) for f in indices)
         height = multiple(min(STAGING_BYTES / (staged + 1), LONG_TILE // 2 / length), 1)
         block = multiple(self.block_time / (length * self.each), run if run <= height else 1)
         uniform = sum((not field.strides[-1]) << slot for slot, field in enumerate(self.fields))

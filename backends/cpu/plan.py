@@ -10,7 +10,7 @@ from fuse.base.backend import Code, Operand, Problem
 from fuse.base.ops import MATH, OPS
 
 MAX_INLINE_CALLS = 10  # of transcendental functions
-THREAD_WORTH = 6_000  # nanoseconds of work for each thread
+THREAD_WORTH = 12_000  # nanoseconds of work for each thread
 
 _HEAD = struct.Struct("=5Q")
 _ROLES = {"in": 0, "out": 1, "index": 2}
@@ -32,9 +32,7 @@ class Blueprint(NamedTuple):
     across: bool = False
     uniform: int = 0  # a bit for each operand that is the same in every lane
     keeps: bool = False  # costly values wait in a buffer for later passes
-    short: bool = (
-        False  # lines are a few vectors long, so all that a vector can do without is left out
-    )
+    short: bool = False  # lines are a few vectors long, and no input is repeated along them
 
 
 class Routine(NamedTuple):
@@ -64,6 +62,7 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
         "UNIFORM": f"{blueprint.uniform}ull",
         "KEEPS": int(blueprint.keeps),
         "SHORT": int(blueprint.short),
+        "SCOUTS": int(blueprint.short and only_gathers(code)),
         "OPERANDS": len(code.operands),
         "ACCUMULATORS": code.accumulators,
     }
@@ -73,6 +72,11 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
     if code.fast_math:
         values["FAST_MATH"] = 1
     return [f"-DFUSE_{name}={value}" for name, value in values.items()]
+
+
+def only_gathers(code: Code) -> bool:
+    """Whether a body reads tables and writes to none, so that it may be run ahead of time."""
+    return bool(code.tables) and not re.search(r"\b(scatter|report|into)\(", code.source)
 
 
 def threads_for(nanoseconds: float) -> int:

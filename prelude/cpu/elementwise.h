@@ -1,6 +1,7 @@
 // The primitives on the CPU. The blueprint is FUSE_LANES, FUSE_OPERANDS, FUSE_ACROSS (lanes lie
 // across rows), FUSE_UNIFORM (a bit for each operand that is the same in every lane), FUSE_KEEPS
-// (a pass leaves its costly values for later ones) and FUSE_SHORT (lines are a few vectors long).
+// (a pass leaves its costly values for later ones), FUSE_SHORT (lines are a few vectors long) and
+// FUSE_SCOUTS (such lines gather, and do nothing but store what they compute).
 #pragma once
 
 #include "values.h"
@@ -97,6 +98,12 @@ struct Cursor {
     write((T*)pointer[Slot] + first, x, stream);
   }
 
+  FUSE_FN void step_down(const Grid& grid) {
+    _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
+      pointer[slot] = pointer[slot] + grid.step[slot];
+    }
+  }
+
   FUSE_FN void move_to(const Grid& grid, i64 line) {
     origin = grid.origin;
     _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
@@ -115,12 +122,6 @@ struct LineCursor : Cursor {
   bool releases;
   Room* room;
 
-  FUSE_FN void next_line(const Grid& grid) {
-    _Pragma("GCC unroll 64") for (int slot = 0; slot < FUSE_OPERANDS; ++slot) {
-      pointer[slot] = pointer[slot] + grid.step[slot];
-    }
-  }
-
   FUSE_FN void fetch_leaders(const Grid& grid, i64 line) const {
     for (const Leader* it = grid.leaders; it < grid.leaders + grid.leader_count; ++it) {
       const u64 start = it->address + line * it->step + first * it->size;
@@ -134,6 +135,15 @@ struct LineCursor : Cursor {
     write(first == held ? (T*)room[Slot] : line + first, x, stream);
     if (releases) __builtin_memcpy(line + held, room[Slot], N * sizeof(T));
   }
+};
+
+// Runs a body some lines ahead and stores nothing. The compiler keeps only the prefetches of its
+// gathers, so the rows that an index picks are on their way before they are needed.
+struct Scout : Cursor {
+  static constexpr int lead = 32;
+
+  template <class Operand, class V>
+  FUSE_FN void store(const Operand&, const V&) const {}
 };
 
 }  // namespace cpu
@@ -150,7 +160,9 @@ FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
   at.held = grid.updates && last % cpu::N ? last & -cpu::N : -1;
   const i64 released = at.held < 0 ? -1 : last;
   at.move_to(grid, 0);
-  for (i64 line = 0; line < grid.lines; ++line, at.next_line(grid)) {
+  cpu::Scout scout;
+  if constexpr (FUSE_SCOUTS) scout.move_to(grid, cpu::Scout::lead);
+  for (i64 line = 0; line < grid.lines; ++line, at.step_down(grid)) {
     // Vectors start where the outputs are aligned. Those that stick out are pushed into the line.
     const i64 skew = FUSE_SHORT ? 0 : (grid.skew + line * grid.skew_step) & (cpu::N - 1);
     // Their neighbours do not stream, because mixing the two kinds of store in a cache line is
@@ -162,9 +174,14 @@ FUSE_NOINLINE void elementwise(const Args& args, const Grid& grid, Body body) {
       at.stream = FUSE_SHORT ? stream : u64(first - low) < streamed;
       at.releases = at.first == released;
       if (has_leaders) at.fetch_leaders(grid, line);
+      if constexpr (FUSE_SCOUTS) {
+        scout.first = at.first;
+        if (line + cpu::Scout::lead < grid.lines) body(a, scout);
+      }
       // Many scalars, if lifted out of the loop, would push the body's values out of the registers.
       body(sizeof(Args) > 8 * FUSE_OPERANDS + 160 ? *target::untraceable(&args) : a, at);
     }
+    if constexpr (FUSE_SCOUTS) scout.step_down(grid);
   }
 }
 

@@ -204,7 +204,8 @@ class Walker {
     const Seat seat = launch.weave.seats[slot];
     const Stage& stage = stages[seat.leader];
     Leader next = grid.lines == 1 ? stage.next_source() : Leader{};
-    grid.fetch[slot] = next.size ? 0 : stage.fetch_distance(seat.plane);
+    const bool is_reused = grid.lines > 1 && !stage.step;
+    grid.fetch[slot] = next.size || is_reused ? 0 : stage.fetch_distance(seat.plane);
     if (plan.operand_count >= many_operands && grid.fetch[slot] &&
         (stage.staged || launch.leaders >> slot & 1)) {
       next = {u64(grid.pointer[slot]) + grid.fetch[slot], stage.step, stage.operand.size};

@@ -126,6 +126,7 @@ FUSE_FN Vec<T, N> gather(const Table<T>& table, const Vec<i64, N>& offsets) {
   return load_each<N>(table.data, [&](int i) FUSE_INLINE { return offsets[i]; });
 #else
   const i64 first = offsets[0];
+  __builtin_prefetch(table.data + first);  // all that is left of this in a cpu::Scout's body
   if (all(offsets == iota<i64, N>() + first)) return load<N>(table.data + first);
   if (all(offsets == first)) return splat<N>(load<1>(table.data + first)[0]);
   return detail::picked(table.data, offsets);
