@@ -63,6 +63,7 @@ class Pool:
         self._allocate, self._free = allocate, free
         self.limit, self.max_blocks = limit, max_blocks
         self.idle_bytes = self.idle_blocks = 0
+        self.spare = limit  # past this many unused bytes, `note_surplus` is called
         self.clock = 0  # how many blocks have come back so far
         # For each size: the clock when a block came back, and its address. The oldest are first.
         self._idle: dict[int, deque[tuple[int, int]]] = defaultdict(deque)
@@ -92,12 +93,17 @@ class Pool:
         if size > self.limit:
             self._free(pointer, size)
             return
+        if self.idle_bytes + size > self.spare:
+            self.note_surplus(size)
         self.clock += 1
         self.idle_bytes += size
         self.idle_blocks += 1
         self._idle[size].append((self.clock, pointer))
         if self.idle_bytes > self.limit or self.idle_blocks > self.max_blocks:
             self.release(self.limit)
+
+    def note_surplus(self, size: int) -> None:
+        """A block is about to come back."""
 
     def release(self, keep: int = 0) -> int:
         """Free unused blocks, until they hold `keep` bytes at most. Gives the bytes freed."""

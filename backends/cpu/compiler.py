@@ -2,7 +2,6 @@
 
 import os
 import platform
-import re
 import shlex
 import shutil
 import sys
@@ -73,7 +72,7 @@ class Compiler:
             return self.run(["-std=c++17", "-dM", "-E"], '#include "target/cpu.h"')
 
         text = cached(["macros", *self.identity], build, count=False).decode(errors="replace")
-        found = dict(re.findall(r"^#define (\w+) (.*)$", text, re.MULTILINE))
+        found = dict([line[8:].partition(" ")[::2] for line in text.splitlines()])
         if "FUSE_VECTOR_BYTES" not in found:
             raise CompileError(f"{self.command[0]} is not a C++ compiler. Set CXX to one.")
         return found

@@ -33,6 +33,7 @@ class HostPool(Pool):
     def __init__(self) -> None:
         physical = os.sysconf("SC_PHYS_PAGES") * mmap.PAGESIZE
         super().__init__(self._grow, self._shrink, min(physical // 8, 4 << 30))
+        self.spare = SPARE_BYTES
         self._held: dict[int, int] = {}  # the size at each address, in use or not
         self._peak_used = 0  # by blocks
         self._peak_needed = 0  # by the whole process, less unused blocks
@@ -52,15 +53,12 @@ class HostPool(Pool):
         self._held.pop(pointer, None)
         del _owners[pointer]
 
-    def give(self, pointer: int, size: int) -> None:
-        surplus = size >= MAPPED_BYTES and self.idle_bytes + size > SPARE_BYTES
-        if surplus:
-            self._watch_until = time.monotonic() + PATIENCE
-        starts = surplus and self._watching.acquire(blocking=False)
-        if starts:
+    def note_surplus(self, size: int) -> None:
+        if size < MAPPED_BYTES:
+            return
+        self._watch_until = time.monotonic() + PATIENCE
+        if self._watching.acquire(blocking=False):
             self._measure()  # while this block still counts as needed
-        super().give(pointer, size)
-        if starts:
             try:  # `threading` takes locks, which the garbage collector may have interrupted
                 _thread.start_new_thread(self._watch, ())
             except RuntimeError:  # no thread can start while Python shuts down

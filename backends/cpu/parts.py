@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Several kernels in one call to the runtime, each on the plain path until it is compiled."""
 
 import struct
@@ -53,7 +54,8 @@ class PartsLauncher:
 
     def __call__(self, addresses: Sequence[int], scalars: bytes, threads: int) -> None:
         arguments = self._pack(*addresses[: self._count]) + scalars
-        if self._waiting and (self._is_due() or current().wait_for_compiler):
+        is_due = self._seconds > REVIEW_SECONDS or self._seconds > self._reviewed
+        if self._waiting and (is_due or current().wait_for_compiler):
             self._review()
         start = perf_counter()
         counters.launches += 1
@@ -62,9 +64,6 @@ class PartsLauncher:
         self._launches += 1
         if failed:
             raise MemoryError(NO_BUFFERS)
-
-    def _is_due(self) -> bool:
-        return self._seconds > min(self._reviewed, REVIEW_SECONDS)
 
     def _review(self) -> None:
         before = self._waiting

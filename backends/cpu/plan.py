@@ -10,7 +10,9 @@ from fuse.base.backend import Code, Operand, Problem
 from fuse.base.ops import MATH, OPS
 
 MAX_INLINE_CALLS = 10  # of transcendental functions
-THREAD_WORTH = 12_000  # nanoseconds of work for each thread
+# Nanoseconds of work for each thread. With less, the data is in the caller's own cache, from which
+# another core is slow to fetch it, and to which NumPy's next call would have to fetch it back.
+THREAD_WORTH = 20_000
 
 _HEAD = struct.Struct("=5Q")
 _ROLES = {"in": 0, "out": 1, "index": 2}

@@ -69,7 +69,7 @@ _defaults: dict[str, Any] = {
     "fusion": True,
     "fast_math": False,
     "threads": 0,
-    "min_kernel_size": 16384,
+    "min_kernel_size": 32768,
     "wait_for_compiler": False,
     "profiled": False,
 } | _from_environment()

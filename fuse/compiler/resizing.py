@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Using a plan again for a graph that differs from its own only in sizes, strides and offsets.
 
 What a plan decided stays: its cuts, its kernels and their source. Only the numbers that the kernels
@@ -11,6 +12,7 @@ from typing import Any
 
 from fuse.base.boxes import with_edges
 from fuse.base.layout import View, compose, distinct, is_contiguous, whole
+from fuse.base.ops import Op
 from fuse.base.primitives import CHECK, CONSTANT, IOTA, LOAD, PAD, REDUCE, ROLL, SCAN, UPDATE, VIEW
 from fuse.compiler.body import Access, Scalar, Sight, Table, Tape
 from fuse.compiler.codegen import Unit
@@ -71,7 +73,9 @@ def refitted(
     outputs: dict[Term, list[View | None]] = {}
 
     def see(term: Term, old: View, view: View) -> bool:
-        return _still(old) == _still(view) and views.setdefault((term, old), view) == view
+        return (old[1] == view[1] or _still(old) == _still(view)) and views.setdefault(
+            (term, old), view
+        ) == view
 
     for root in fusion.roots:
         before, after = fusion.views_of(root), result.views_of(new[root])
@@ -91,6 +95,10 @@ def refitted(
                 continue
             if term.op is CONSTANT:
                 fields[value] = new[term].data
+            if type(term.op) is Op and all([not arg or arg[1] is old for arg in sight.args]):
+                if not all([see(arg[0], old, view) for arg in sight.args if arg]):
+                    return None
+                continue
             fresh: Sight | None = sight_of(new[term], view, space, sight.kind == "unroll")
             if fresh is None or fresh.kind != sight.kind:
                 return None

@@ -19,7 +19,9 @@ PLAN_WORK = 1 << 21
 SPARE_BYTES = 64 << 20
 
 # Inputs that only pending work keeps alive have left the shared cache once they pass this.
-HOARD_BYTES = 4 * CACHE_BYTES
+HOARD_BYTES = 2 * CACHE_BYTES
+# Loading the compiler and making a first plan takes as long as this many plans for a new size.
+START_WORK = 64 * PLAN_WORK
 # A graph with no period waits this long for one to show, which takes two steps of the loop.
 MOST_WORK = 5 * KERNEL_WORK
 # A copy of fewer elements is not worth splitting into the slabs around a write.

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Kernels that run without the engine's lock, so that other threads can run theirs meanwhile.
 
 They write only to new memory. A thread that would write to what they read waits for them first.
@@ -13,10 +14,11 @@ from fuse.ir.graph import LOCK
 from fuse.ir.storage import Buffer
 
 _flights: "list[tuple[Container[Buffer], threading.RLock]]" = []
+_main = threading.main_thread().ident
 
 
 def is_main_thread() -> bool:
-    return threading.get_ident() == threading.main_thread().ident
+    return threading.get_ident() == _main
 
 
 @contextmanager
@@ -45,4 +47,10 @@ def wait_for_readers(buffer: Buffer) -> None:
                 pass
 
 
-os.register_at_fork(after_in_child=_flights.clear)
+def _after_fork() -> None:
+    global _main
+    _main = threading.get_ident()
+    _flights.clear()
+
+
+os.register_at_fork(after_in_child=_after_fork)

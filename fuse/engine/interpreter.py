@@ -112,6 +112,8 @@ def with_kernel_bits(terms: Sequence[Term]) -> dict[Term, Any] | None:
             # A power by a scalar has a way of its own.
             own[term] = "power" not in op.name and _loop(op.name, term.dtype, len(term.args))
             is_exact = bool(own[term])
+        elif op is SCATTER:  # the CPU takes the updates in NumPy's order
+            is_exact = term.data is not None and term.data.op.cost < MATH
         else:
             is_exact = type(op) is Op or op in (WHERE, CLIP, BITCAST)
         if not is_exact or any([each.dtype in NARROW for each in (term, *term.sources)]):

@@ -1,7 +1,11 @@
 cimport cython
 
 from fuse.base.settings cimport Scope
+from fuse.ir.graph cimport Node, behind_views
 
 
 @cython.locals(scope=Scope)
 cpdef why_replayed(program, device)
+
+@cython.locals(scope=Scope, base=Node)
+cpdef bint write_may_wait(Node old, view, tuple shape, device) except -1

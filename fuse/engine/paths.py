@@ -14,17 +14,20 @@ from fuse.base.boxes import as_box
 from fuse.base.layout import Shape, View
 from fuse.base.primitives import COPY, LOAD, UPDATE
 from fuse.base.settings import UNFUSED, Scope, current
-from fuse.engine.costs import CACHE_BYTES, PLAN_WORK, STORE
-from fuse.engine.program import Program
+from fuse.engine.costs import CACHE_BYTES, PLAN_WORK, START_WORK, STORE
+from fuse.engine.program import Program, totals
 from fuse.ir.graph import Node, behind_views
 
 PATIENCE = 8  # sizes of one expression that are planned at once
+MODEST = 4  # times min_kernel_size, below which an array stays in the cache
 MARGIN = 16  # the widest boundary, in elements
 CHANNELS = 12  # the longest last axis that counts as channels
 
 SMALL = "every step is below min_kernel_size"
 MOVES = "it only selects, or moves data that fits in the cache"
 FLEETING = "its sizes keep changing, and NumPy is done before a plan would be"
+EARLY = "it is modest, and the program has not yet done enough to repay starting the compiler"
+EXACT = (FLEETING, EARLY)
 
 
 def runs_at_once(size: int, cost: int, copied: int) -> bool:
@@ -57,11 +60,16 @@ def why_replayed(program: Program, device: Device) -> str | None:
         least and program.is_selection
     ):
         return MOVES
-    # Only this depends on what ran before, so it is replayed with a kernel's bits.
-    if program.siblings < PATIENCE or program.launches or scope.wait_for_compiler:
+    # Only the rest depends on what ran before, so it is replayed with a kernel's bits.
+    if program.launches or scope.wait_for_compiler:
         return None
-    is_cheap = program.replayed_work + program.work < PLAN_WORK
-    return FLEETING if is_cheap and program.interpreter(exact=True) else None
+    if program.siblings >= PATIENCE and program.replayed_work + program.work < PLAN_WORK:
+        why = FLEETING
+    elif program.size < MODEST * least and totals.work < START_WORK and not totals.has_planned:
+        why = EARLY
+    else:
+        return None
+    return why if program.interpreter(exact=True) else None
 
 
 def write_may_wait(old: Node | None, view: View, shape: Shape, device: Device) -> bool:
@@ -70,8 +78,9 @@ def write_may_wait(old: Node | None, view: View, shape: Shape, device: Device) -
     Those that wait are an interior and its boundaries. A part that is far from the edges tends to
     move at each step, which would need a new plan each time. `old` is None if it is in memory.
     """
-    size, part = prod(shape), prod(view.shape)
-    if is_small(size, device) or current().flags & UNFUSED:
+    scope: Scope = current()
+    size, part = prod(shape), prod(view[0])
+    if scope.flags & UNFUSED or (size < scope.min_kernel_size and device.name == "cpu"):
         return False
     if not _is_near_the_edges(view, shape):
         return False

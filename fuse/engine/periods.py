@@ -18,8 +18,8 @@ from fuse.ir.graph import Node, behind_views, is_named, sources
 
 MAX_REMEMBERED = 256
 
-# For the operations of a step, after which of them to cut, and whether the loop is stepwise.
-_turns: dict[Hashable, tuple[int, bool]] = {}
+# For the operations of a step, after which to cut, whether the loop is stepwise, and their work.
+_turns: dict[Hashable, tuple[int, bool, int]] = {}
 
 
 class Loop(NamedTuple):
@@ -36,22 +36,21 @@ def find_loop(graph: list[Node]) -> Loop | None:
     for node in graph:
         if node.op.cost:
             nodes.append(node)
-            kinds.append((node.op, node.dtype, node.shape))
-    numbers: dict[Hashable, int] = {}
-    found = _period([numbers.setdefault(kind, len(numbers)) for kind in kinds])
+            kinds.append(hash(node.op) ^ hash(node.dtype) ^ hash(node.shape))
+    found = _period(kinds)
     if found is None:
         return None
     first, period, last = found
     start = max(first, (first + last) // 2 - period)
     key = tuple(kinds[start : start + period])
-    if key not in _turns:
+    if (known := _turns.get(key)) is None:
         if len(_turns) == MAX_REMEMBERED:
             _turns.clear()
-        _turns[key] = _cheapest_cut(nodes, start, period)
-    turn, is_stepwise = _turns[key]
+        work = sum([each.op.cost for each in nodes[start : start + period]])
+        known = _turns[key] = (*_cheapest_cut(nodes, start, period), work)
+    turn, is_stepwise, work = known
     end = first - 1 + (start + turn - first + 1) % period
     times = [nodes[k].time if k >= 0 else -1 for k in range(end, last, period)]
-    work = sum([node.op.cost for node in nodes[start : start + period]])
     return Loop(key[turn + 1 :] + key[: turn + 1], work, times, is_stepwise)
 
 

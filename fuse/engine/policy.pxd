@@ -22,3 +22,7 @@ cdef list _handed_on(list graph, list ends)
 
 @cython.locals(later=Node)
 cdef bint _is_used_after(Node node, long long end, list graph) except -1
+
+cpdef bint is_inflated(Node node) except -1
+
+cpdef bint audit_is_due() except -1

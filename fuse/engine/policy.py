@@ -24,6 +24,7 @@ from collections import OrderedDict
 from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
+from math import prod
 from operator import attrgetter
 
 from fuse.base.primitives import COPY, LOAD, VIEW
@@ -169,7 +170,7 @@ def _has_new_user(node: Node, graph: set[Node]) -> bool:
 
 def is_inflated(node: Node) -> bool:
     """Whether a result is large and dwarfs its inputs, as all pairs do. It is stored on request."""
-    if node.nbytes <= SPARE_BYTES:
+    if prod(node.shape) * node.dtype.itemsize <= SPARE_BYTES:
         return False
     loads = [behind.size for behind in reachable([node]) if behind.op is LOAD]
     return node.size > 4 * max(loads, default=SPARE_BYTES // 8)
@@ -232,7 +233,10 @@ def _handed_on(graph: list[Node], ends: list[int]) -> list[list[Node]]:
 
 
 def _is_used_after(node: Node, end: int, graph: list[Node]) -> bool:
-    for user in node.live_users():
+    for each in node.users:
+        user = node.user(each)
+        if user is None:
+            continue
         if type(user) is not Node:
             return True
         later: Node = user

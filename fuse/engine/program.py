@@ -1,8 +1,10 @@
 # cython: annotation_typing=False, auto_pickle=False
 """All that is worked out once for graphs of one structure, and running it on one of them."""
 
+import gc
 from collections import OrderedDict, deque
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from math import prod
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -14,20 +16,24 @@ from fuse.base.counters import counters
 from fuse.base.layout import View, whole
 from fuse.base.ops import Op
 from fuse.base.primitives import (
+    CLIP,
     COPY,
+    GATHER,
     JOINS,
     LOAD,
     PLACE,
     PRODUCT,
     REDUCE,
+    SCAN,
     SCATTER,
     SELECT,
     UPDATE,
     VIEW,
+    WHERE,
 )
 from fuse.base.settings import current
 from fuse.engine import policy
-from fuse.engine.costs import SPARE_BYTES
+from fuse.engine.costs import PLAN_WORK, SPARE_BYTES
 from fuse.engine.donation import is_offered, obstacles
 from fuse.engine.flights import is_main_thread, unlocked
 from fuse.engine.interpreter import Interpreter, with_kernel_bits
@@ -45,6 +51,7 @@ if TYPE_CHECKING:
 MAX_CACHED_NODES = 50_000
 _NODES_PER_ENTRY = 40
 _MAX_STATES = 64
+_MAKES_ANEW = (CLIP, GATHER, PLACE, PRODUCT, SCAN, SELECT, UPDATE, WHERE, *JOINS)  # in NumPy
 _recent: deque[int] = deque(maxlen=128)  # the operations of the latest programs, hashed
 _MOVES = (COPY, VIEW, UPDATE, *JOINS)
 
@@ -53,6 +60,14 @@ class Profiler(Watcher, Protocol):
     def interpret(self, interpreter: Interpreter, walk: Trace) -> list[Any]: ...
 
 
+class Totals:
+    """Of this process."""
+
+    work = 0  # that was replayed
+    has_planned = False
+
+
+totals = Totals()
 profiler: Profiler | None = None  # set while a `fuse.profile()` is open
 
 
@@ -112,11 +127,12 @@ class Program:
         interpreter, watching = self.interpreter(exact), profiler
         assert interpreter is not None
         self.replayed_work += self.work
+        totals.work += self.work
         values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
         nodes = walk.nodes
         for root in dict.fromkeys(self.roots):
             host = values[root.order]
-            fresh = isinstance(root.op, Op) or root.op in (PRODUCT, SELECT, UPDATE, *JOINS)
+            fresh = isinstance(root.op, Op) or root.op in _MAKES_ANEW or not root.sources
             if not (fresh and root.shape and host.flags.c_contiguous):
                 host = np.array(host, order="C")
             _settle(self, root, adopt(nodes[0].device, host), nodes, {})
@@ -127,7 +143,7 @@ class Program:
         _launch(self, walk, threads, target)
 
     def prepare(self, device: Device) -> list[Launch]:
-        steps = self.schedule(device).steps
+        steps, totals.has_planned = self.schedule(device).steps, True
         kernels = [(piece.unit.code, piece.problem) for step in steps for piece in step.pieces]
         # A profile times each compile by itself.
         loaded = device.compile_ahead(kernels) if len(steps) > 1 and not profiler else None
@@ -150,7 +166,8 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
     launches = program.launches.get(device)
     is_new = launches is None
     if launches is None:
-        launches = program.launches[device] = program.prepare(device)
+        with _collector_paused():
+            launches = program.launches[device] = program.prepare(device)
     plan = program._schedules[device.name.startswith("cpu")]
     data: dict[Term, Stored] = {}
     for term in plan.loads:
@@ -166,7 +183,7 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
         target.buffer.add_flags(flags[plan.roots[0]])
     watcher = profiler
     _mark_seen(nodes)
-    if not (is_main_thread() or target or watcher) and _may_unlock(launches, nodes):
+    if not (is_main_thread() or target or watcher) and _may_unlock(program, launches, nodes):
         return _launch_unlocked(program, launches, walk, data, threads)
 
     launch: Launch
@@ -202,6 +219,18 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
     return None
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Planning makes many objects and no garbage, and a full collection takes longer than it."""
+    was_on = gc.isenabled()
+    try:
+        gc.disable()
+        yield
+    finally:
+        if was_on:
+            gc.enable()
+
+
 def _donations(launch: Launch, data: dict[Term, Stored], nodes: list[Any]) -> dict[Term, Term]:
     """For each output that may take an input's memory, that input."""
     taken: dict[Term, Term] = {}
@@ -226,8 +255,10 @@ def _donations(launch: Launch, data: dict[Term, Stored], nodes: list[Any]) -> di
     return taken
 
 
-def _may_unlock(launches: list[Launch], nodes: list[Any]) -> bool:
-    """Not if that would forgo a donation that saves much memory."""
+def _may_unlock(program: Program, launches: list[Launch], nodes: list[Any]) -> bool:
+    """Not if passing the lock on takes longer, or if that forgoes a donation of much memory."""
+    if program.work < PLAN_WORK // 8:
+        return False
     donors = [term for launch in launches for _, term in launch.donors if term.nbytes > SPARE_BYTES]
     return nodes[0].device.name == "cpu" and not any([is_offered(t, nodes) for t in donors])
 

@@ -19,7 +19,7 @@ from fuse.base.primitives import COPY, LOAD
 from fuse.base.settings import Scope, current
 from fuse.engine import policy
 from fuse.engine.costs import CACHE_BYTES
-from fuse.engine.paths import FLEETING, is_small, numpy_may_help, why_replayed
+from fuse.engine.paths import EXACT, is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, known_program, program_for
 from fuse.ir.flags import seal
 from fuse.ir.graph import LOCK, Node, copy_of, load
@@ -43,7 +43,7 @@ def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, boo
             continue
         if 0 in node.shape:
             node.become(allocate(node.device, node.shape, node.dtype))
-        elif node.op is COPY and _is_large_zeros(node):
+        elif node.op is COPY and _is_zeros(node):
             # The system's own, which take no memory until they are touched.
             node.become(adopt(node.device, np.zeros(node.shape, node.dtype)))
         else:
@@ -58,7 +58,7 @@ def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, boo
         program = program_for(walk)
     if why := why_replayed(program, device):
         try:
-            program.interpret(walk, why is FLEETING)
+            program.interpret(walk, why in EXACT)
             return None, False
         except NoReferenceError:
             pass
@@ -69,10 +69,14 @@ def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, boo
     return None, False
 
 
-def _is_large_zeros(node: Node) -> bool:
+def _is_zeros(node: Node) -> bool:
     fill = node.args[0]
     large = node.nbytes >= 2 * CACHE_BYTES and node.device.name == "cpu"
-    return large and type(fill) is not Node and not any(fill.tobytes())
+    return (
+        (large or numpy_may_help(node.device))
+        and type(fill) is not Node
+        and not any(fill.tobytes())
+    )
 
 
 def _compute_groups(groups: list[list[Node]], in_stages: bool) -> None:

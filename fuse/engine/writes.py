@@ -16,7 +16,7 @@ from fuse.base.primitives import COPY, LOAD, PRODUCT, REDUCE
 from fuse.engine.costs import CACHE_BYTES, SLAB_SIZE, STORE, UNINTERRUPTED_WORK
 from fuse.engine.donation import bytes_to_copy, is_donatable
 from fuse.engine.flights import is_being_read, wait_for_readers
-from fuse.engine.paths import FLEETING, is_small, numpy_may_help, why_replayed
+from fuse.engine.paths import EXACT, is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, program_for
 from fuse.engine.runtime import (
     compute,
@@ -242,7 +242,7 @@ def store(target: Stored, value: Any) -> None:
         root = copy_of(value, shape) if type(value) is Node else None
         root = root or Node(COPY, (value,), shape, target.dtype, device)
         program, walk = program_into(root, View(shape, target.view.strides))
-        if why_replayed(program, device) is not FLEETING and try_kernels(program, walk, target):
+        if why_replayed(program, device) not in EXACT and try_kernels(program, walk, target):
             return
     if type(value) is Node:
         compute([value])

@@ -80,14 +80,15 @@ class Array(Operators):
         """An array on the CPU that takes over `host`, which nothing else refers to."""
         if host.size < current().at_once and host.dtype in HELD:
             return make(cls, host, None, None)
-        order = order_of(host.shape, host.strides)
+        flags, cpu = host.flags, get_device("cpu")
+        order = None if flags.c_contiguous else order_of(host.shape, host.strides)
         memory = host.transpose(order) if order else host
-        cpu = get_device("cpu")
-        if not (memory.flags.c_contiguous and memory.size and memory.ndim and host.flags.aligned):
+        if not (memory.flags.c_contiguous and memory.size and memory.ndim and flags.aligned):
             return cls._array(from_host(host, cpu), order)
         if host.nbytes >= LARGE_BYTES:
             bound_memory()
-        return cls._array(view_of(load(adopt(cpu, memory)), layout_of(host)), order)
+        node = load(adopt(cpu, memory))
+        return cls._array(view_of(node, layout_of(host)), order) if order else cls._new(node)
 
     @classmethod
     def _placed(cls, host: Host, device: Any) -> Any:
@@ -302,7 +303,7 @@ class Array(Operators):
         shuffling.note_length(len(shape))
         return shape[0]
 
-    def __iter__(self) -> Iterator[Any]:
+    def _items(self) -> Iterator[Any]:
         shape = self.shape
         if not shape:
             raise TypeError("iteration over a 0-d array")

@@ -48,6 +48,7 @@ class Route(Function):
         prefers_numpy: Callable[..., bool] | None = None,
         stores_first: Callable[..., bool] | None = None,
         rehearsal: Callable[..., Any] | None = None,
+        usual: Callable[..., Any] | None = None,
         cost: int = CHEAP,
         views: bool = False,
         writes: bool = False,
@@ -55,12 +56,13 @@ class Route(Function):
         ordered: bool = False,
         settles: bool = False,
     ) -> None:
-        """The first four options take the call's arguments and keyword arguments.
+        """The first five options take the call's arguments and keyword arguments.
 
         size: the elements that NumPy would go over, if that is not the largest operand's
         prefers_numpy: whether NumPy is the quicker at any size, on operands that are in memory
         stores_first: whether it is even if pending operands must be computed for it
         rehearsal: a result in NumPy's memory order, if that is not always C's for operands in C's
+        usual: a short cut to what `ours` would record, from `recording.usual_calls`
         views: the result may be a view of the first argument
         reads: the values of the arguments matter, not only their shapes
         ordered: `ours` sees to the memory order itself
@@ -75,7 +77,7 @@ class Route(Function):
             rehearsal,
             cost,
         )
-        self.stores_first = stores_first
+        self.stores_first, self.usual = stores_first, usual
         self.views, self.writes, self.reads = views, writes or ours is None, reads
         self.ordered, self.settles = ordered or views, settles
         self.out = getattr(theirs, "nin", None) or _position_of_out(ours)

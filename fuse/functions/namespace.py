@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base.primitives import MAX, MIN, SUM
 from fuse.engine.costs import STORE
 from fuse.frontend import conversion, mirror
 from fuse.frontend.routing import Route, miniature_of, public
@@ -30,9 +31,11 @@ from fuse.functions import (
 )
 from fuse.functions.sizes import (
     blas_has_it,
+    gains_little_fused,
     has_cached_factors,
     is_cached,
     is_float_total,
+    is_modest_outer,
     joins_in_cache,
     of_broadcast,
     of_outer,
@@ -43,6 +46,7 @@ from fuse.functions.sizes import (
     shape_of,
     stops_early,
 )
+from fuse.recording import usual_calls
 
 # These answer any argument themselves.
 _DIRECT = {"fromfunction", "mgrid", "ogrid", "r_", "c_", *queries.__all__, *sorting.__all__}
@@ -76,14 +80,20 @@ _give("linspace logspace", size=of_shape(2, "num", 50), ordered=True)
 _give("arange", size=of_range)
 _give("where clip isclose allclose", size=of_broadcast)
 _give("outer meshgrid", size=of_outer)
+_give("outer", prefers_numpy=is_modest_outer)
 _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
 _give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
+_give("roll", usual=usual_calls.roll)
+_give("where", usual=usual_calls.where)
+_give("sum", usual=usual_calls.along(SUM))
+_give("max amax", usual=usual_calls.along(MAX))
+_give("min amin", usual=usual_calls.along(MIN))
 _give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
 _give("sum prod max min amax amin mean norm", prefers_numpy=is_cached)
-_give("sum prod max min amax amin mean norm", stores_first=is_float_total)
+_give("sum prod max min amax amin mean norm", stores_first=gains_little_fused)
 _give("std var", prefers_numpy=is_float_total, stores_first=is_float_total)
 _give(
     "any all argmax argmin count_nonzero",

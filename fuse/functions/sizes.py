@@ -14,6 +14,7 @@ from fuse.base.contraction import BLAS_TYPES
 from fuse.base.elements import BOOL
 from fuse.base.layout import broadcast_shapes
 from fuse.engine.costs import CACHE_BYTES
+from fuse.ir.graph import sources
 from fuse.recording.handle import Handle
 from fuse.recording.operators import NUMBERS
 
@@ -76,7 +77,10 @@ def of_broadcast(args: Any, kwargs: Any) -> int:
 
 
 def of_outer(args: Any, kwargs: Any) -> int:
-    return prod([prod(_shape(value)) for value in args])
+    size = 1
+    for value in args:
+        size *= value.size if isinstance(value, _ARRAYS) else prod(_shape(value))
+    return size
 
 
 def of_repeat(args: Any, kwargs: Any) -> int:
@@ -134,6 +138,18 @@ def is_float_total(args: Any, kwargs: Any) -> bool:
     return len(args) == 1 and not kwargs and is_cached(args, kwargs) and args[0].dtype.kind == "f"
 
 
+def gains_little_fused(args: Any, kwargs: Any) -> bool:
+    """The same, or along a long or leading axis of what is one operation away from memory."""
+    if len(args) + len(kwargs) != 2 or not is_float_total(args[:1], {}):
+        return is_float_total(args, kwargs)
+    array, axis = args[0], _argument(args, kwargs, 1, "axis", None)
+    cell = array._cell if isinstance(array, Handle) else None
+    if type(axis) is not int or cell is None or cell.node is None or not array.ndim:
+        return False
+    is_short = axis in (-1, array.ndim - 1) and array.shape[-1] < 64
+    return not is_short and not any([source.args for source in sources(cell.node)])
+
+
 def has_cached_factors(args: Any, kwargs: Any) -> bool:
     """Likewise for a product, whose pending factors a kernel would mostly store too."""
     for factor in args:
@@ -141,3 +157,8 @@ def has_cached_factors(args: Any, kwargs: Any) -> bool:
         if cell is not None and cell.is_pending() and not is_cached((factor,), kwargs):
             return False
     return blas_has_it(args, kwargs)
+
+
+def is_modest_outer(args: Any, kwargs: Any) -> bool:
+    """Recording an outer product, with copies of its factors, takes as long as NumPy's does."""
+    return bool(8 * of_outer(args, kwargs) < CACHE_BYTES // 4)

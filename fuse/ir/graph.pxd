@@ -3,6 +3,7 @@ cimport cython
 from fuse.ir.storage cimport Buffer, Stored
 
 cdef long long _clock
+cdef object _Derivation
 
 
 cdef class Node:
@@ -15,13 +16,20 @@ cdef class Node:
     cdef public Py_ssize_t place
     cdef public long long time, oldest
 
+    @cython.locals(cost=cython.longlong)
+    cdef _start(self, op, tuple args, tuple shape, dtype, device, data, int flags)
+
     cdef _follow(self, Node source, me)
 
     @cython.locals(count=Py_ssize_t)
     cpdef add_user(self, user)
+    cpdef user(self, each)
     cpdef list live_users(self)
     cpdef become(self, Stored stored)
 
+
+@cython.locals(node=Node)
+cpdef Node new_node(op, tuple args, tuple shape, dtype, device, data, int flags)
 
 @cython.locals(other=Node)
 cdef bint _uses(user, Node node) except -1
@@ -38,6 +46,10 @@ cpdef Node load(Stored stored)
 
 @cython.locals(node=Node, stored=Stored, part=Stored)
 cpdef Node view_of(Node source, view)
+
+cpdef list histories(value)
+
+cpdef bint may_fail(value) except -1
 
 cpdef list sources(Node node)
 

@@ -80,6 +80,18 @@ class Node:
         data: Any = None,
         flags: int = 0,
     ) -> None:
+        self._start(op, args, shape, dtype, device, data, flags)
+
+    def _start(
+        self,
+        op: AnyOp,
+        args: tuple[Any, ...],
+        shape: Shape,
+        dtype: DType,
+        device: Device,
+        data: Any,
+        flags: int,
+    ) -> None:
         global _clock
         self.op = op
         self.args = args
@@ -137,11 +149,16 @@ class Node:
                 live = {id(each): each for each in users[:count] if _uses(each(), self)}
                 users[:count] = live.values()
 
+    def user(self, each: "ref[Any]") -> Any:
+        """What one of `users` refers to, if that still uses this node; else None."""
+        user = each()
+        return user if _uses(user, self) else None
+
     def live_users(self) -> list[Any]:
         found = []
         for each in self.users:
-            user = each()
-            if _uses(user, self):
+            user = self.user(each)
+            if user is not None:
                 found.append(user)
         return found
 
@@ -156,12 +173,27 @@ class Node:
         self.data, self.op, self.flags, self.oldest, self.args = stored, LOAD, 0, NEVER, ()
 
 
+def new_node(
+    op: AnyOp,
+    args: tuple[Any, ...],
+    shape: Shape,
+    dtype: DType,
+    device: Device,
+    data: Any,
+    flags: int,
+) -> Node:
+    """The same as `Node(...)`, and quicker from compiled code."""
+    node: Node = Node.__new__(Node)
+    node._start(op, args, shape, dtype, device, data, flags)
+    return node
+
+
 def _uses(user: Any, node: Node) -> bool:
     """Whether something that once used `node` still does."""
     if type(user) is Node:
         other: Node = user
         return len(other.args) > 0
-    return user is not None and (type(user) is Derivation or user.node is node)
+    return user is not None and (type(user) is _Derivation or user.node is node)
 
 
 def is_wanted(node: Node, graph: Container[Node]) -> bool:
@@ -177,7 +209,7 @@ def is_named(node: Node) -> bool:
     """Whether `node` is the value of an array."""
     for each in node.users:
         user = each()
-        if type(user) is not Node and type(user) is not Derivation and _uses(user, node):
+        if type(user) is not Node and type(user) is not _Derivation and _uses(user, node):
             return True
     return False
 
@@ -211,6 +243,9 @@ class Derivation:
                 used.add_user(ref(self))
 
 
+_Derivation = Derivation  # under a private name, which compiles to a C variable
+
+
 def histories(value: Any) -> list[History]:
     """The calls of `grad`, still running, whose inputs a node or scalar depends on."""
     if type(value) is not Node or not value.marks:
@@ -232,7 +267,7 @@ def remember(node: Node, op: AnyOp, args: tuple[Any, ...], data: Any = None) -> 
 
 def load(stored: Stored) -> Node:
     buffer = stored.buffer
-    node = Node(LOAD, (), stored.view[0], stored.dtype, buffer.device, stored)
+    node = new_node(LOAD, (), stored.view[0], stored.dtype, buffer.device, stored, 0)
     if buffer.flags:
         node.marks = frozenset([MAY_FAIL])
     buffer.add_reader(node)
@@ -257,7 +292,7 @@ def view_of(source: Node, view: View) -> Node:
                     remember(node, VIEW, (source,), view)
                 return node
             else:
-                return Node(VIEW, (source,), shape, source.dtype, source.device, view)
+                return new_node(VIEW, (source,), shape, source.dtype, source.device, view, 0)
     return source
 
 

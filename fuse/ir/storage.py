@@ -24,6 +24,8 @@ if not cython.compiled:
 if TYPE_CHECKING:
     from fuse.ir.graph import Node
 
+ndarray = np.ndarray
+
 # Up to here NumPy's allocator is quicker than the pool, and touches no fresh pages.
 SMALL_BYTES = 1 << 16
 
@@ -208,13 +210,13 @@ class Stored:
 
 
 def strided(memory: Host, view: View, dtype: DType) -> Host:
-    shape, strides, offset = view
+    shape, strides, offset = view[0], view[1], view[2]
     if 0 in shape:
         return np.empty(shape, dtype)
     if view is whole(shape):
-        return np.ndarray(shape, dtype, memory)
+        return ndarray(shape, dtype, memory)
     size = dtype.itemsize
-    return np.ndarray(shape, dtype, memory, offset * size, [stride * size for stride in strides])
+    return ndarray(shape, dtype, memory, offset * size, [stride * size for stride in strides])
 
 
 def allocate(device: Device, shape: tuple[int, ...], dtype: DType) -> Stored:

@@ -93,7 +93,8 @@ def _state(nodes: list[Any], roots: int) -> bytes:
 
 def is_used_outside(node: Node, nodes: list[Any]) -> bool:
     """`is_wanted`, for the graph of the latest trace."""
-    for user in node.live_users():  # noqa: SIM110, as a generator would take longer
-        if type(user) is not Node or not is_in(user, nodes):
+    for each in node.users:
+        user = node.user(each)
+        if user is not None and (type(user) is not Node or not is_in(user, nodes)):
             return True
     return False

@@ -1,9 +1,10 @@
 cimport cython
 
-from fuse.base.fields cimport base_of, dtype_of, size_of
+from fuse.base.fields cimport base_of, dtype_of, rank_of, size_of
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
 from fuse.recording.cell cimport Cell
+from fuse.recording.evaluation cimport store_for_numpy
 from fuse.recording.handle cimport Handle, make
 from fuse.recording.journal cimport Entry, applied, explained, have_one_shape, unexplained
 from fuse.recording.operators cimport Operator, recorded, result_of, store
@@ -42,7 +43,7 @@ cpdef unary(Operator operator, Handle array)
 @cython.locals(cell=Cell, ours=Entry)
 cpdef update(Operator operator, Handle array, other)
 
-@cython.locals(cell=Cell)
+@cython.locals(cell=Cell, source=Cell)
 cdef bint _is_lone_pass(Operator operator, Handle array, other) except -1
 
 @cython.locals(items=tuple)
@@ -75,7 +76,7 @@ cdef bint _wrote(Handle array, tuple key, Handle value, Py_ssize_t limit) except
 
 
 cdef class Function:
-    cdef public object cls, plain, prefers_numpy, public, size
+    cdef public object cls, plain, prefers_numpy, public, size, stores_first, usual
     cdef public bint writes, views
     cdef public Py_ssize_t out
 
@@ -87,6 +88,12 @@ cpdef attempt(Function function, tuple args, dict kwargs, bint chosen)
 
 @cython.locals(first=Handle, view=Handle)
 cdef _as_view(Function function, tuple args, dict kwargs, hosts, result)
+
+@cython.locals(array=Handle)
+cdef _stored(Function function, tuple args, dict kwargs)
+
+@cython.locals(cell=Cell)
+cdef bint _is_plain(Handle array) except -1
 
 cdef Entry _call_entry(result, Function function, tuple args, dict kwargs)
 

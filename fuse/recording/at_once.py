@@ -15,11 +15,11 @@ import numpy as np
 
 from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
-from fuse.base.layout import broadcast_shapes, index
+from fuse.base.layout import View, broadcast_shapes, index
 from fuse.base.settings import STRICT_ARRAY_API, Scope, current
 from fuse.engine.costs import CACHE_BYTES, STORE
 from fuse.ir.graph import LOCK
-from fuse.recording.evaluation import values_of
+from fuse.recording.evaluation import store_for_numpy, values_of
 from fuse.recording.handle import Handle, make
 from fuse.recording.journal import SCALARS, Entry, applied, explained, have_one_shape, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
@@ -30,7 +30,7 @@ except ImportError:
     from fuse.base import uncompiled as cython
 
 if not cython.compiled:
-    from fuse.base.fields import base_of, dtype_of, size_of
+    from fuse.base.fields import base_of, dtype_of, rank_of, size_of
 
 ndarray = np.ndarray
 _remember = SCALARS.append
@@ -160,24 +160,28 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
 
 
 def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
-    """Whether this is `a[1:] += b[:-1]` in the cache, with no expression to fuse it with."""
+    """Whether this is `a += b` or `a[1:] += 1` in the cache, with no expression to fuse it with."""
     cell = array._cell
-    if cell is None or array._parent is None or operator.op.cost >= STORE or not _quick():
+    if cell is None or cell.is_pending() or operator.op.cost >= STORE or not _quick():
         return False
-    if cell.is_pending() and cell.may_wait(array._layout()):
+    if not cell.shape or prod(cell.shape) * cell.dtype.itemsize >= CACHE_BYTES:
         return False
-    if prod(cell.shape) * cell.dtype.itemsize >= CACHE_BYTES or not _is_plain(array):
+    if not _is_plain(array):
         return False
     if not isinstance(other, Handle):
-        return type(other) in _NUMBERS
-    # A pending operand is worth fusing if the write can wait. Otherwise the part may well move.
+        return array._parent is not None and type(other) in _NUMBERS
     source = other._cell
-    is_kept = source is None or not source.is_pending() or other._parent is not None
-    return _is_plain(other) and (is_kept or not cell.may_wait(array._layout()))
+    if source is None or not source.is_pending():
+        return _is_plain(other)
+    # A pending operand is worth fusing if the write can wait. Otherwise the part may well move.
+    is_part = array._parent is not None and not cell.may_wait(array._layout())
+    return is_part and _is_plain(other)
 
 
 def _is_plain(array: Handle) -> bool:
-    return array.dtype in _HELD and array._device.name == "cpu" and not array._is_traced
+    cell = array._cell
+    on_cpu = cell is None or cell.device.name == "cpu"
+    return on_cpu and array.dtype in _HELD and not array._is_traced
 
 
 def _is_basic(key: Any) -> bool:
@@ -318,7 +322,7 @@ def _wrote(array: Handle, key: tuple[Any, ...], value: Handle, limit: int) -> bo
     view = index(link[1], key)
     if prod(view[0]) < max(limit, 2) or not array._is_whole():
         return False
-    if value._link != (source, view, True, ()) or source is not array._cell:  # not `a[key] += b`
+    if source is not array._cell or value._link != (source, view, True, ()):  # not `a[key] += b`
         target: Handle = array._view(view)
         target._write(value._read())
     return True
@@ -327,13 +331,26 @@ def _wrote(array: Handle, key: tuple[Any, ...], value: Handle, limit: int) -> bo
 class Function:
     """A public function, as far as the short cut must know it. `frontend.routing` has the rest."""
 
-    __slots__ = ("cls", "out", "plain", "prefers_numpy", "public", "size", "views", "writes")
+    __slots__ = (
+        "cls",
+        "out",
+        "plain",
+        "prefers_numpy",
+        "public",
+        "size",
+        "stores_first",
+        "usual",
+        "views",
+        "writes",
+    )
 
     cls: Any  # of arrays
     public: Any  # what users call
     plain: Callable[..., Any]  # NumPy's
     size: Any  # gives the elements that a call goes over, if that can be more than an operand's
     prefers_numpy: Any  # tells whether NumPy is the quicker even so
+    stores_first: Any  # and whether it is, even if pending operands must be computed for it
+    usual: Any  # gives the node for its usual call on large arrays, or None; see `usual_calls`
     views: bool  # the result may be a view of the first argument
     writes: bool  # it may write to any argument
     out: int  # the position of its argument `out`
@@ -348,7 +365,10 @@ class Function:
 
 def call(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     result = attempt(function, args, kwargs, False)
-    return function.route(args, kwargs) if result is _REFUSED else result
+    if result is not _REFUSED:
+        return result
+    node = function.usual(args, kwargs) if function.usual is not None and _quick() else None
+    return function.route(args, kwargs) if node is None else function.cls._new(node)
 
 
 def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], chosen: bool) -> Any:
@@ -364,7 +384,11 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         if chosen or writes or function.prefers_numpy is None:
             return _REFUSED
         hosts = _small(args, ANY_SIZE, False)
-        if hosts is _REFUSED or not function.prefers_numpy(hosts, kwargs):
+        if hosts is _REFUSED:
+            hosts = _stored(function, args, kwargs)
+        elif not function.prefers_numpy(hosts, kwargs):
+            return _REFUSED
+        if hosts is _REFUSED:
             return _REFUSED
         chosen = True
     named = kwargs
@@ -374,7 +398,10 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
             named[name] = host = _small(value, most, writes)
             if host is _REFUSED or name == "device":
                 return _REFUSED
-    if not chosen and function.size is not None and function.size(hosts, named) >= limit:
+    is_large = not chosen and function.size is not None and function.size(hosts, named) >= limit
+    if is_large and (
+        writes or not (function.prefers_numpy and function.prefers_numpy(hosts, named))
+    ):
         return _REFUSED
     try:
         result = function.plain(*hosts, **named) if named else function.plain(*hosts)
@@ -403,6 +430,24 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if function.public is None:
         return make(function.cls, result, None, None)
     return _made(function.cls, result, _call_entry(result, function, args, kwargs))
+
+
+def _stored(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    """The hosts of a call's arrays, if it is NumPy's even where they are pending."""
+    if function.stores_first is None:
+        return _REFUSED
+    arrays = []
+    for arg in args:
+        if type(arg) is not int:
+            if not (isinstance(arg, Handle) and _is_plain(arg)):
+                return _REFUSED
+            arrays.append(arg)
+    if not function.stores_first(args, kwargs):
+        return _REFUSED
+    store_for_numpy(arrays)
+    for array in arrays:
+        array._memory()
+    return _small(args, ANY_SIZE, False)
 
 
 def _call_entry(result: Any, function: Function, args: Any, kwargs: Any) -> Entry:
@@ -530,6 +575,12 @@ class Operators(Handle):
     def __setitem__(self, key: Any, value: Any) -> None:
         setitem(self, key, value)
 
+    def __iter__(self) -> Any:
+        host = self._host
+        if self._cell is None and rank_of(host) == 1 and _quick():
+            return iter(host)
+        return self._items()  # type: ignore[attr-defined]
+
     @property
     def flags(self) -> Any:
         return self._host.flags if self._cell is None else self._flags()  # type: ignore[attr-defined]
@@ -551,8 +602,11 @@ class Operators(Handle):
     @property
     def T(self) -> Any:
         host = self._host
-        if host is None or not _quick():
+        if not _quick() or (host is None and self._is_value):
             return self.transpose()  # type: ignore[attr-defined]
+        if host is None:
+            layout = self._layout()
+            return self._view(View(layout[0][::-1], layout[1][::-1], layout[2]))
         view: Handle = view_in(self, host.T)
         if _is_explained(self):
             view._entry = applied(view._host, _transposed, self._entry, None)

@@ -23,6 +23,7 @@ from fuse.ir.graph import (
     histories,
     load,
     may_fail,
+    new_node,
     reachable,
     view_of,
 )
@@ -83,6 +84,9 @@ class Cell:
     )
 
     def __init__(self, node: Node) -> None:
+        self._start(node)
+
+    def _start(self, node: Node) -> None:
         self.shape = node.shape
         self.dtype = node.dtype
         self.device = node.device
@@ -135,6 +139,14 @@ class Cell:
         stored = self.stored
         return stored is not None and stored.buffer.in_reach
 
+    def replace(self, value: Node) -> bool:
+        """A short cut to `write`, for a value of the cell's own shape. False if it is fixed."""
+        with LOCK:
+            if self.is_fixed():
+                return False
+            self._take(value)
+        return True
+
     def write(self, view: View, value: Any) -> None:
         """Assign a node or NumPy scalar, of the cell's type, that broadcasts to `view`."""
         with LOCK:
@@ -142,13 +154,11 @@ class Cell:
                 if histories(value):
                     raise GradientError(WRITE_LOSES_GRADIENT)
                 check_now([value])
-            elif prod(view.shape) == prod(self.shape) and self._replaced(view, value):
+            elif prod(view[0]) == prod(self.shape) and self._replaced(view, value):
                 return
             elif self.may_wait(view) and not _may_raise(value):
-                old, flags = self.read(whole(self.shape)), current().flags
-                self._take(
-                    Node(UPDATE, (old, value), self.shape, self.dtype, self.device, view, flags)
-                )
+                args, flags = (self.node or self.read(whole(self.shape)), value), current().flags
+                self._take(new_node(UPDATE, args, self.shape, self.dtype, self.device, view, flags))
                 return
             self._update(view, value)
             bound_memory()
@@ -204,7 +214,8 @@ class Cell:
         """The value in a whole buffer, which may be the home of another array."""
         node = self.node
         assert node is not None
-        compute([node])
+        if node.op is not LOAD:
+            compute([node])
         if not node.data.is_whole():
             copy = copy_of(node)
             compute([copy])
@@ -266,3 +277,10 @@ class Cell:
         for each in views or ():
             if (array := each()) is not None:
                 array._host = None
+
+
+def new_cell(node: Node) -> Cell:
+    """The same as `Cell(node)`, and quicker from compiled code."""
+    cell: Cell = Cell.__new__(Cell)
+    cell._start(node)
+    return cell

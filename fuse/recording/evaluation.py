@@ -37,7 +37,8 @@ def wanted_node(array: Any) -> Node | None:
     if node is None or node.op is LOAD:
         return None
     # A small part of something that may not even fit in memory is computed by itself.
-    return array._read() if 4 * array.size < node.size and is_inflated(node) else node
+    is_part = not array._is_whole() and 4 * array.size < node.size
+    return array._read() if is_part and is_inflated(node) else node
 
 
 def compute_ahead(array: Handle) -> None:
@@ -79,7 +80,9 @@ def as_scalar(array: Handle) -> Any:
 
 def evaluate(*arrays: Any) -> None:
     """Compute these arrays together, sharing kernels and loads. On a GPU this does not wait."""
-    nodes = [node for array in flatten(arrays, "evaluate") if (node := wanted_node(array))]
+    if len(arrays) != 1 or not isinstance(arrays[0], Handle):
+        arrays = tuple(flatten(arrays, "evaluate"))
+    nodes = [node for node in map(wanted_node, arrays) if node is not None]
     for group in by_device(nodes):
         compute(group)
         bound_memory()
@@ -87,17 +90,22 @@ def evaluate(*arrays: Any) -> None:
 
 def store_for_numpy(arrays: Sequence[Handle]) -> None:
     """Compute the pending ones. The journal keeps their plans, so that `explain` shows all."""
-    pending = [
-        a for a in arrays if a._cell is not None and a._cell.is_pending() and not a._is_traced
-    ]
-    nodes = [node for array in pending if (node := wanted_node(array))]
-    compute(nodes)
+    pending, nodes = [], []
+    for array in arrays:
+        if (node := wanted_node(array)) is not None and not array._is_traced:
+            pending.append(array)
+            nodes.append(node)
+    if nodes:
+        compute(nodes)
+        bound_memory()
     for array, node in zip(pending, nodes):
-        array._entry = unexplained(array)
-        array._entry.plan = node.data.origin
+        array._entry = entry = unexplained(array)
+        entry.plan = node.data.origin
 
 
 def by_device(nodes: list[Node]) -> list[list[Node]]:
+    if len(nodes) == 1:
+        return [nodes]
     groups: dict[Device, list[Node]] = {}
     for node in nodes:
         groups.setdefault(node.device, []).append(node)

@@ -1,7 +1,7 @@
 cimport cython
 
 from fuse.ir.graph cimport Node, behind_views
-from fuse.recording.cell cimport Cell
+from fuse.recording.cell cimport Cell, new_cell
 
 cdef object _new_tuple
 
@@ -26,6 +26,9 @@ cdef class Handle:
     @cython.locals(cell=Cell, node=Node)
     cpdef Node _read(self)
 
+    @cython.locals(cell=Cell, outer=Handle)
+    cpdef _write(self, value)
+
     @cython.locals(parent=Handle)
     cpdef _note_write(self)
 
@@ -35,5 +38,7 @@ cdef class Handle:
 
 @cython.locals(handle=Handle)
 cpdef make(type cls, host, Cell cell, parent)
+
+cpdef placed(memory, link)
 
 cdef bint _is_descending(tuple strides) except -1

@@ -9,7 +9,6 @@ While that value is stored on the CPU, such an array may have a `_host` too, as 
 small views that NumPy makes of that keep the cell in its memory for as long as they live.
 """
 
-from contextlib import suppress
 from math import prod
 from typing import Any, NamedTuple, Self
 from weakref import ref
@@ -29,7 +28,7 @@ from fuse.engine.runtime import bound_memory, compute, to_host
 from fuse.ir.graph import LOCK, SEEN, Node, behind_views, histories, load, view_of
 from fuse.ir.storage import LARGE_BYTES, strided
 from fuse.recording import recorder
-from fuse.recording.cell import Cell
+from fuse.recording.cell import Cell, new_cell
 from fuse.recording.journal import unexplained
 from fuse.recording.transfer import from_host, layout_of, share_host
 
@@ -71,7 +70,7 @@ class Handle:
     @classmethod
     def _new(cls, node: Node) -> Self:
         """An array with this value, in C order; a 0-d one is a value."""
-        handle: Self = make(cls, None, Cell(node), None)
+        handle: Self = make(cls, None, new_cell(node), None)
         return handle
 
     @classmethod
@@ -253,16 +252,18 @@ class Handle:
         if not writeable:
             raise ValueError("assignment destination is read-only")
         if type(value) is Node:
-            recorder.check_devices(cell.device, value.device)
-            value = recorder.fitted(value, view.shape)
+            if value.device is not cell.device:
+                recorder.check_devices(cell.device, value.device)
+            if value.shape != view[0]:
+                value = recorder.fitted(value, view.shape)
         self._note_write()
-        with LOCK:
-            if lenses:
-                outer: Handle = make(type(self), None, cell, None)
-                outer._link = Link(cell, view, lenses=lenses[:-1])
+        if lenses:
+            outer: Handle = make(type(self), None, cell, None)
+            outer._link = Link(cell, view, lenses=lenses[:-1])
+            with LOCK:  # the other part of each element is read and written back
                 outer._write(_behind(lenses[-1], outer, value))
-            elif 0 not in view.shape:
-                cell.write(view, value)
+        elif 0 not in view[0]:
+            cell.write(view, value)
 
     def _note_write(self) -> None:
         """The journal no longer tells this array's value."""
@@ -292,7 +293,7 @@ class Handle:
             host = placed(cell.home().buffer.wrap(), link)
             if self._is_value:
                 return host[()]
-            if not link.lenses:
+            if not link[3]:
                 cell.note_view(self)
                 self._host = host
         return host
@@ -304,9 +305,11 @@ class Handle:
             host: Host = self._host
             return host
         self._check_untraced()
-        if (node := cell.node) is not None and node.op is not LOAD:
-            with suppress(MemoryError):  # before the lock, so that other threads can run meanwhile
+        try:  # before the lock is taken, so that other threads can run meanwhile
+            if (node := cell.node) is not None and node.op is not LOAD:
                 compute([node])
+        except MemoryError:
+            pass  # as it will be again below
         node = None
         with LOCK:
             try:
@@ -349,7 +352,8 @@ def _is_descending(strides: Shape) -> bool:
 
 def placed(memory: Host, link: Link) -> Host:
     """The NumPy array that `link` would be, if its cell were in `memory`."""
-    return through_lenses(strided(memory, link.view, link.cell.dtype), link)
+    host = strided(memory, link[1], link[0].dtype)
+    return host if link[2] and not link[3] else through_lenses(host, link)
 
 
 def through_lenses(host: Host, link: Link) -> Host:

@@ -88,8 +88,9 @@ def unexplained(host: Any) -> Entry:
     else:
         entry.size, entry.dtype, entry.whole_shape = host.size, host.dtype, host.shape
         entry.rank = entry.rows = entry.columns = 0
-    entry.is_spread = False
-    entry.function = entry.first = entry.second = entry.copy = entry.plan = None
+    if not cython.compiled:  # which starts them so
+        entry.is_spread = False
+        entry.function = entry.first = entry.second = entry.copy = entry.plan = None
     return entry
 
 
@@ -110,7 +111,7 @@ def _noted(entry: Entry, function: Any, first: Any, second: Any) -> Entry:
     entry.function = function
     entry.first = first
     entry.second = second
-    _count = (_count + 1) % _LENGTH
+    _count = _count + 1 if _count + 1 < _LENGTH else 0
     oldest: Entry | None = _entries[_count]
     _entries[_count] = entry
     if oldest is not None:

@@ -2,8 +2,8 @@ cimport cython
 
 from fuse.base.settings cimport Scope
 from fuse.base.strictness cimport errors_are_watched
-from fuse.ir.graph cimport Node
-from fuse.recording.cell cimport Cell
+from fuse.ir.graph cimport Node, new_node
+from fuse.recording.cell cimport Cell, new_cell
 from fuse.recording.handle cimport Handle, make
 
 
@@ -13,13 +13,13 @@ cdef class Operator:
 
 
 @cython.locals(array=Handle, cell=Cell)
-cdef _plain(value, Py_ssize_t limit)
+cpdef operand_of(value, Py_ssize_t limit)
 
 @cython.locals(limit=Py_ssize_t, first=Node, second=Node, scope=Scope, shape=tuple, loop=tuple)
 cpdef Node recorded(Operator operator, a, b, bint unary)
 
 @cython.locals(size=Py_ssize_t, extent=Py_ssize_t)
-cdef bint _has_fewer(tuple shape, Py_ssize_t limit) except -1
+cpdef bint has_fewer(tuple shape, Py_ssize_t limit) except -1
 
 @cython.locals(array=Handle)
 cdef bint _is_at_hand(value) except -1
@@ -27,6 +27,7 @@ cdef bint _is_at_hand(value) except -1
 cpdef result_of(cls, Node node, a, b)
 
 @cython.locals(array=Handle)
-cdef bint _has_order(value) except -1
+cpdef bint has_order(value) except -1
 
+@cython.locals(cell=Cell)
 cpdef store(Handle out, Node node, name, casting, mask=*)

@@ -14,9 +14,9 @@ from fuse.base.orders import elementwise_order
 from fuse.base.settings import Scope, current
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
-from fuse.ir.graph import LOCK, Node
+from fuse.ir.graph import LOCK, Node, new_node
 from fuse.recording import recorder
-from fuse.recording.cell import Cell
+from fuse.recording.cell import new_cell
 from fuse.recording.handle import Handle, make
 from fuse.recording.transfer import as_host, from_host
 
@@ -44,7 +44,7 @@ class Operator:
         self.update_generally: Any = None
 
 
-def _plain(value: Any, limit: int) -> Any:
+def operand_of(value: Any, limit: int) -> Any:
     """A node or number for `value`; None if it is unusual, or reading it would copy much."""
     if not isinstance(value, Handle):
         kind = type(value)
@@ -59,8 +59,8 @@ def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     """The node for large or pending arrays and plain numbers; None for all other operands."""
     scope: Scope = current()
     limit = scope.at_once
-    x = _plain(a, limit)
-    y = x if unary else _plain(b, limit)
+    x = operand_of(a, limit)
+    y = x if unary else operand_of(b, limit)
     if x is None or y is None or (not scope.lazy and errors_are_watched()):
         return None
     first: Node = x if type(x) is Node else y
@@ -68,7 +68,7 @@ def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     shape = first.shape
     if second.shape != shape:
         shape = broadcast_shapes(shape, second.shape)
-    if not shape or (_has_fewer(shape, limit) and _is_at_hand(a) and _is_at_hand(b)):
+    if not shape or (has_fewer(shape, limit) and _is_at_hand(a) and _is_at_hand(b)):
         return None
 
     op = operator.op
@@ -84,10 +84,10 @@ def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
         )
     except OverflowError:
         return recorder.apply(op, (x, y))
-    return Node(op, args, shape, loop[0], first.device, None, scope.flags)
+    return new_node(op, args, shape, loop[0], first.device, None, scope.flags)
 
 
-def _has_fewer(shape: Shape, limit: int) -> bool:
+def has_fewer(shape: Shape, limit: int) -> bool:
     size = 1
     for extent in shape:
         size *= extent  # no array has more than 2**62 elements, even apart from an extent of 0
@@ -114,13 +114,13 @@ def _recorded_slowly(operator: Operator, kinds: Any, args: tuple[Any, ...]) -> N
 
 def result_of(cls: Any, node: Node, a: Any, b: Any) -> Any:
     """The array for an elementwise `node`, in the memory order of the operands `a` and `b`."""
-    if len(node.shape) > 1 and (_has_order(a) or _has_order(b)):
+    if len(node.shape) > 1 and (has_order(a) or has_order(b)):
         arrays = [each for each in (a, b) if isinstance(each, Handle)]
         return cls._array(node, elementwise_order(*[(x.shape, x._strides()) for x in arrays]))
-    return make(cls, None, Cell(node), None)
+    return make(cls, None, new_cell(node), None)
 
 
-def _has_order(value: Any) -> bool:
+def has_order(value: Any) -> bool:
     if not isinstance(value, Handle):
         return False
     array: Handle = value
@@ -162,9 +162,11 @@ def _operand(value: Any, device: Any) -> recorder.Operand:
 
 def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = None) -> None:
     """Write an operation's result to `out`, by the rules of a ufunc."""
-    shape, dtype = out.shape, out.dtype
+    shape, dtype, cell = out.shape, out.dtype, out._cell
     if mask is None and node.dtype is dtype and node.shape == shape:
-        return out._write(node)
+        out._note_write()
+        is_usual = cell is not None and cell.device is node.device and out._is_whole()
+        return None if is_usual and cell.replace(node) else out._write(node)  # type: ignore[union-attr]
     if node.dtype != dtype:
         if not np.can_cast(node.dtype, dtype, casting):
             raise TypeError(

@@ -10,7 +10,7 @@ from fuse.base.layout import whole
 from fuse.base.ops import OPS, Op
 from fuse.base.primitives import COPY, IMAG, MAKE_COMPLEX, REAL, SCATTER, Combining
 from fuse.engine.interpreter import combine_at
-from fuse.engine.paths import is_small
+from fuse.engine.paths import EXACT, is_small, why_replayed
 from fuse.engine.runtime import compute, stored_copy, to_host, try_kernels
 from fuse.engine.writes import program_into
 from fuse.ir.graph import LOCK, Node, histories, load
@@ -132,7 +132,7 @@ def _run(cell: Cell, how: Combining, at: Node, values: Any) -> None:
     home: Stored = cell.claim()
     if not is_small(at.size, at.device):
         program, walk = program_into(scatter, whole((size,)))
-        if try_kernels(program, walk, home):
+        if why_replayed(program, at.device) not in EXACT and try_kernels(program, walk, home):
             return
     host = to_host(values) if type(values) is Node else values
     combine_at(home.host.reshape(-1), how.op, to_host(at), host, np.True_)

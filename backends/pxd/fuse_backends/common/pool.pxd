@@ -12,6 +12,6 @@ cdef class Block:
 
 cdef class Pool:
     cdef public object _allocate, _free, _idle
-    cdef public long long limit, max_blocks, idle_bytes, idle_blocks, clock
+    cdef public long long limit, max_blocks, spare, idle_bytes, idle_blocks, clock
 
     cpdef give(self, pointer, size)

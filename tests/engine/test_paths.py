@@ -1,0 +1,70 @@
+"""Which path work takes at the default settings, and that the answers do not depend on it."""
+
+import numpy as np
+import pytest
+from checks import assert_same, counted, run_python
+from fuse_backends import cpu
+
+import fuse
+from fuse.engine import paths
+
+pytestmark = pytest.mark.cpu
+HOST = np.random.default_rng(0).random(50_000) + 0.5
+
+
+@pytest.fixture(autouse=True)
+def defaults(kernels_for_everything):
+    with fuse.options(min_kernel_size=32768):
+        yield
+
+
+def test_ever_new_sizes_are_replayed_with_a_kernels_bits():
+    def chain(x):
+        return np.asarray(fuse.where(x > 1, fuse.exp(x) / 3, fuse.sin(x[::-1]) % 0.3))
+
+    cpu.build_loops()
+    x = fuse.asarray(HOST)
+    with counted() as moved:
+        got = [chain(x[:size]) for size in range(40_000, 40_030)]
+    assert moved.launches <= paths.PATIENCE
+    with fuse.options(wait_for_compiler=True), counted() as moved:
+        assert_same(got, [chain(x[:size]) for size in range(40_000, 40_030)])
+    assert moved.launches == 30
+
+
+def test_a_short_program_of_modest_arrays_does_not_load_the_compiler():
+    code = """
+import sys, fuse, numpy
+x = fuse.arange(40_000.0)
+for count in (3, 3000):
+    for _ in range(count):
+        numpy.asarray(x * 2 + 1)
+    print("fuse.compiler.planner" in sys.modules)
+"""
+    assert run_python(code, FUSE_DEVICE="cpu").split() == ["False", "True"]
+
+
+def test_a_total_in_the_cache_is_numpys_and_still_explains_what_it_was_of():
+    with fuse.options(wait_for_compiler=True):
+        total = (fuse.asarray(HOST) * 3 + 1).sum()
+        paths_taken = [kernel.path for kernel in fuse.explain(total).kernels]
+    assert total == (HOST * 3 + 1).sum()
+    assert paths_taken == ["compiled", "at once"]
+
+
+USUAL_CALLS = {
+    "roll": lambda xp, a, b: xp.roll(a, -3, 1) + xp.roll(b, 201, axis=-2) + xp.roll(a, 200, 0),
+    "where": lambda xp, a, b: (
+        xp.where(a > 1, a, b) * xp.where(b > 1, 0.5, a) + xp.where(a < b, a, 2)
+    ),
+    "mixed where": lambda xp, a, b: xp.where(a > 1, a.astype("f4"), 300) + xp.where(a > b, b[0], a),
+    "extremes": lambda xp, a, b: (a * b + 1).max(-1) + xp.min(a * b - 1, axis=1, keepdims=True).T,
+    "sums": lambda xp, a, b: xp.floor(a * 9).sum(0) + xp.sum(xp.floor(b * 9), 0, keepdims=True),
+}
+
+
+@pytest.mark.parametrize("name", USUAL_CALLS)
+def test_the_short_cuts_of_recording(name):
+    hosts = HOST.reshape(200, 250), HOST[::-1].reshape(200, 250).copy()
+    got = USUAL_CALLS[name](fuse, *map(fuse.asarray, hosts))
+    assert_same(got, USUAL_CALLS[name](np, *hosts))
