@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parents[1]
-SCRATCH_GIB = 8  # for one suite's inputs, and NumPy's results
+SCRATCH_GIB = 12  # for one suite's inputs, and NumPy's results
 BINDINGS = {"cuda": ("cuda.bindings", "cuda-python"), "rocm": ("hip", "hip-python")}
 # Each fails unless its library can use the card.
 PEERS = {

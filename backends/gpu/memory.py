@@ -104,4 +104,4 @@ class DevicePool(Pool):
         """The driver shuts down at exit, and must not be called meanwhile."""
         if not Process.forked:
             self._ended.set()
-            self._thread.join()
+            self._thread.join(timeout=5)

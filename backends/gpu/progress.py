@@ -83,7 +83,8 @@ class Progress:
 
     def _pass(self, last: Mark) -> None:
         now = time.monotonic()
-        while last.passed_at is None:
+        # After a Ctrl-C, a mark that is known to be passed may still be listed.
+        while last.passed_at is None or (self._marks and self._marks[0] is last):
             mark = self._marks[0]
             mark.passed_at = now
             self._marks.popleft()

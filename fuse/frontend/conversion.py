@@ -158,11 +158,11 @@ def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, devic
         if all([type(piece) is Array for piece in pieces]):
             with recording():
                 return asarray(inside[0]._stack(pieces), dtype, wanted)
-    evaluate(inside)
     if target.name != "cpu" and all([array._device is target for array in inside]):
         blanks = mapped(lambda array: np.zeros(array.shape, array.dtype), nested, Array)
         if (host := np.array(blanks, dtype)).dtype in HELD:
             return asarray(_filled_in(host, nested, target), order=wanted)
+    evaluate(inside)
     host = np.array(mapped(Array._value, nested, Array), dtype, order=order or "C")
     return Array._placed(host, target) if can_hold(host) else host
 
@@ -170,12 +170,13 @@ def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, devic
 def _filled_in(host: Any, nested: Any, device: Device) -> Array:
     """`host` on a GPU, with the arrays in `nested` copied to their places. Nothing is waited for.
 
-    A stack of them would need new kernels for each length of list.
+    A stack of them, or computing them together, would need new kernels for each length of list.
     """
     home = upload(device, host, host.dtype)
 
     def fill(item: Any, key: tuple[int, ...]) -> None:
         if isinstance(item, Array):
+            evaluate(item)
             store(home.part(index(home.view, key)), unsafe_cast(item._read(), home.dtype))
         elif isinstance(item, list | tuple):
             for place, each in enumerate(item):

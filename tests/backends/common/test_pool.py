@@ -4,10 +4,13 @@ import sys
 import threading
 from itertools import count
 
+import numpy as np
 import pytest
 from checks import run_python
 from fuse_backends.common.pool import MAX_IDLE_BLOCKS, Pool, size_class
 from fuse_backends.cpu import memory as cpu_memory
+
+import fuse
 
 
 class Heap:
@@ -131,6 +134,16 @@ def test_host_memory_is_aligned_and_writable(nbytes):
 def test_impossible_host_sizes_raise_memory_error(nbytes):
     with pytest.raises(MemoryError, match=str(nbytes)):
         cpu_memory.HostPool().take(nbytes)
+
+
+def test_release_memory_frees_what_no_array_uses():
+    kept, dropped = (fuse.asarray(np.full(1 << 18, n, float), device="cpu") for n in (1, 2))
+    fuse.release_memory()
+    del dropped
+    assert fuse.release_memory("cpu") >= 2 << 20
+    assert (fuse.release_memory("cpu"), np.asarray(kept).sum()) == (0, 1 << 18)
+    with pytest.raises(ValueError, match="unknown device 'tpu'"):
+        fuse.release_memory("tpu")
 
 
 def test_outgrown_host_blocks_are_freed():

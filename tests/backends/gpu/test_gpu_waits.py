@@ -10,6 +10,7 @@ import weakref
 import numpy as np
 import pytest
 from checks import assert_same, counted
+from fuse_backends.gpu import device as gpu_device
 from fuse_backends.gpu import memory, staging
 
 import fuse
@@ -274,6 +275,18 @@ def test_imported_memory_goes_back_once_the_device_is_done_with_it(gpu, monkeypa
     assert_same(result, VALUES * 2)
 
 
+def test_only_so_much_imported_memory_is_held(gpu, monkeypatch):
+    theirs = Foreign(fuse.asarray(VALUES))
+    gc.collect()
+    gpu.synchronize()
+    monkeypatch.setattr(gpu.driver, "is_done", lambda event: False)
+    monkeypatch.setattr(gpu_device, "HELD_SHARE", gpu.driver.memory_bytes // (3 * VALUES.nbytes))
+    with counted() as moved:
+        for _ in range(10):
+            fuse.from_dlpack(theirs)
+    assert 1 <= moved.waits <= 6
+
+
 def test_exported_memory_is_not_reused_under_a_busy_side_stream(gpu):
     stream, x = side_stream(gpu), fuse.asarray(VALUES)
     with counted() as moved:
@@ -302,8 +315,8 @@ def test_a_fused_function_orders_its_callers_stream_without_a_wait(gpu):
 
 
 def free_bytes(gpu):
-    with gpu._current():
-        return gpu.driver.free_bytes()
+    with gpu._current() as call:
+        return call("memory_info")
 
 
 def test_release_memory_leaves_the_card_to_others(gpu, monkeypatch):
@@ -319,8 +332,11 @@ def test_release_memory_leaves_the_card_to_others(gpu, monkeypatch):
     assert_same(kept, VALUES)
 
 
-def test_idle_memory_goes_back_by_itself(gpu, monkeypatch):
-    monkeypatch.setattr(memory, "PATIENCE", 0.1)
+@pytest.mark.parametrize("is_tight", [False, True])
+def test_idle_memory_goes_back_by_itself(gpu, monkeypatch, is_tight):
+    monkeypatch.setattr(memory, "PATIENCE", 1e9 if is_tight else 0.1)
+    if is_tight:
+        monkeypatch.setattr(gpu.driver, "free_bytes", lambda: 0)
     block = gpu.allocate(64 << 20)
     taken = free_bytes(gpu)
     with counted() as moved:
