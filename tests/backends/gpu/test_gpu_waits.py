@@ -255,8 +255,10 @@ def read_in(gpu, stream, pointer):
 
 
 def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition() and time.monotonic() < deadline:
+    """It counts turns and not seconds, which a busy machine may spend on other work."""
+    for _ in range(1000):
+        if condition():
+            break
         time.sleep(0.02)
     return condition()
 
