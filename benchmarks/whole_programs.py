@@ -77,6 +77,18 @@ def fdtd(np, scale):
     return hz
 
 
+def wave_2d(np, scale):
+    n, steps = round(3000 * scale**0.5), 30
+    old, now = np.zeros((n, n)), np.zeros((n, n))
+    now[n // 2, n // 2] = 1.0
+    for _ in range(steps):
+        c = now[1:-1, 1:-1]
+        around = now[2:, 1:-1] + now[:-2, 1:-1] + now[1:-1, 2:] + now[1:-1, :-2]
+        old[1:-1, 1:-1] = 2 * c - old[1:-1, 1:-1] + 0.2 * (around - 4 * c)
+        old, now = now, old
+    return now
+
+
 def floyd_warshall(np, scale):
     """The first pivots of all-pairs shortest paths."""
     n = round(3600 * scale**0.5)
@@ -100,7 +112,7 @@ def mandelbrot(np, scale):
     return counts
 
 
-PROGRAMS = {f.__name__: f for f in (heat_3d, cavity, fdtd, floyd_warshall, mandelbrot)}
+PROGRAMS = {f.__name__: f for f in (heat_3d, cavity, fdtd, wave_2d, floyd_warshall, mandelbrot)}
 
 
 def timed(program, np, scale, repeats):
