@@ -12,8 +12,8 @@ import numpy
 import fuse
 
 
-def heat_3d(np, scale):
-    n, steps = round(200 * scale ** (1 / 3)), 20
+def heat_3d(np, scale, steps=20):
+    n = round(200 * scale ** (1 / 3))
     a = np.zeros((n, n, n))
     a[n // 4 : n // 2, n // 4 : n // 2, :] = 100.0
     b = a.copy()
@@ -65,8 +65,8 @@ def cavity(np, scale):
     return u
 
 
-def fdtd(np, scale):
-    n, steps = round(2500 * scale**0.5), 20
+def fdtd(np, scale, steps=20):
+    n = round(2500 * scale**0.5)
     ex, ey, hz = (np.zeros((n, n)) for _ in range(3))
     hz[n // 2, n // 2] = 1.0
     for step in range(steps):
@@ -77,8 +77,8 @@ def fdtd(np, scale):
     return hz
 
 
-def wave_2d(np, scale):
-    n, steps = round(3000 * scale**0.5), 30
+def wave_2d(np, scale, steps=30):
+    n = round(3000 * scale**0.5)
     old, now = np.zeros((n, n)), np.zeros((n, n))
     now[n // 2, n // 2] = 1.0
     for _ in range(steps):

@@ -11,7 +11,7 @@ import numpy as np
 
 from fuse.base.backend import Code, Launcher, Problem
 from fuse.base.errors import DeviceError
-from fuse.base.parts import Part
+from fuse.base.parts import Deferred, Part
 
 from .cores import usable_cores
 from .memory import HostPool
@@ -55,6 +55,11 @@ class Cpu:
         from .launchers import prepare_parts
 
         return prepare_parts(self, parts)
+
+    def prepare_waves(self, launches: Sequence[Deferred], written: dict[int, int]) -> Any:
+        from .waves import Waves
+
+        return Waves(launches, written)
 
     def synchronize(self) -> None:
         """A launch has finished when it returns, so only compiles are left to wait for."""

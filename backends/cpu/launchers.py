@@ -45,7 +45,7 @@ def prepare_parts(device: Device, parts: Sequence[Part]) -> Launcher:
         return in_turn(device, parts)
     needs = [_Needs(part.code, part.problem) for part in parts]
     prepared = [
-        Prepared(part, kernel, each.routine.nanoseconds, each.plan())
+        Prepared(part, kernel, each.routine, each.plan())
         for part, each, kernel in zip(parts, needs, _ready(needs))
     ]
     (shared,) = modules.load(needs[0].shared[:1])

@@ -13,6 +13,7 @@ from fuse.base.settings import current
 
 from . import modules
 from .paths import Kernel
+from .plan import Routine
 from .runtime import NO_BUFFERS, Entry
 
 REVIEW_SECONDS = 0.001  # of running, between two looks at which kernels are hot or ready
@@ -21,30 +22,34 @@ REVIEW_SECONDS = 0.001  # of running, between two looks at which kernels are hot
 class Prepared(NamedTuple):
     part: Part
     kernel: Kernel
-    nanoseconds: float
+    routine: Routine
     plan: bytes  # less its head
 
 
 class PartsLauncher:
     def __init__(self, parts: Sequence[Prepared], run: Entry) -> None:
-        self._parts, self._run = parts, run
+        self.parts, self._run = parts, run
         self._count = 1 + max([base for each in parts for base, _ in each.part.places])
         self._pack = struct.Struct(f"={self._count}q").pack
         # Of each kernel that is not compiled, its share of a launch's time.
         self._waiting: dict[Kernel, float] = {}
-        total = sum([each.nanoseconds for each in parts])
-        for _, kernel, nanoseconds, _ in parts:
+        total = sum([each.routine.nanoseconds for each in parts])
+        for _, kernel, routine, _ in parts:
             if not kernel.compiled():
-                self._waiting[kernel] = self._waiting.get(kernel, 0) + nanoseconds / total
+                self._waiting[kernel] = self._waiting.get(kernel, 0) + routine.nanoseconds / total
         self._script = self._written()
         self._seconds = self._reviewed = 0.0
         self._launches = 0
 
+    def is_compiled(self) -> bool:
+        """Whether its largest part is."""
+        return self.parts[0].kernel.compiled() is not None
+
     def _written(self) -> bytes:
         """The script of `fuse_launch_parts`, in prelude/cpu/runtime.cpp."""
-        script, start = array("q", [len(self._parts)]).tobytes(), 8 * self._count
-        for (code, _, places, at), kernel, nanoseconds, rest in self._parts:
-            plan = kernel.head(nanoseconds) + rest
+        script, start = array("q", [len(self.parts)]).tobytes(), 8 * self._count
+        for (code, _, places, at), kernel, routine, rest in self.parts:
+            plan = kernel.head(routine.nanoseconds) + rest
             words = [len(places), start + at, code.scalar_bytes, len(plan)]
             for base, offset in places:
                 # An index may pass 64 bits, and wraps as its values do.

@@ -18,6 +18,14 @@ class Part(NamedTuple):
     scalars_at: int  # where its own start among the launch's
 
 
+class Deferred(NamedTuple):
+    """A launch of elementwise parts that is yet to be made."""
+
+    launcher: Launcher  # from the CPU's `prepare_parts`
+    addresses: Sequence[int]
+    scalars: bytes
+
+
 def in_turn(device: Device, parts: Sequence[Part]) -> Launcher:
     """For parts that must each have a launcher of their own. They count as one launch."""
     launchers = [device.prepare(part.code, part.problem) for part in parts]

@@ -18,7 +18,9 @@ PLAN_WORK = 1 << 21
 # The memory that one array may cost beyond what NumPy would hold, to save time.
 SPARE_BYTES = 64 << 20
 
-# Inputs that only pending work keeps alive have left the shared cache once they pass this.
+# The cache that the cores share.
+SHARED_CACHE_BYTES = 16 * CACHE_BYTES
+# Inputs that only pending work keeps alive are slow to read again once they pass this.
 HOARD_BYTES = 2 * CACHE_BYTES
 # Loading the compiler and making a first plan takes as long as this many plans for a new size.
 START_WORK = 64 * PLAN_WORK

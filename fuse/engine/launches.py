@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING, Any, Protocol
 from fuse.base.backend import Device, Launcher
 from fuse.base.divisor import pack_divisor
 from fuse.base.layout import View, is_contiguous
-from fuse.base.parts import SCALARS, Part, in_turn
+from fuse.base.parts import SCALARS, Deferred, Part, in_turn
 from fuse.base.primitives import CHECK, LOAD
+from fuse.engine.batches import Batch
 from fuse.engine.costs import STORE, UNINTERRUPTED_WORK
 from fuse.ir.storage import Stored
 from fuse.ir.terms import Slot, Term
@@ -44,6 +45,8 @@ class Launch:
         self.places = list(parts[0].places) if parts else []
         self.is_split = len(parts) > 1 or any([base == SCALARS for base, _ in self.places])
         self.launcher: Any = None
+        self.parts = parts
+        self.deferrable: Any = None  # the launcher for a batch, once asked for; False if none
         if parts:
             make = partial(self._prepared, parts)
             self.launcher = watcher.prepare(step, device, make) if watcher else make()
@@ -100,6 +103,7 @@ class Launch:
         values: list[Any],
         threads: int,
         watcher: Watcher | None,
+        batch: Batch | None,
     ) -> None:
         # Plain loops: before Python 3.12, a comprehension costs as much as a call.
         bases = [0]
@@ -119,6 +123,12 @@ class Launch:
         launcher, addresses = self.launcher, bases
         if launcher is None:  # it would only copy an array onto itself
             return
+        if batch is not None:
+            if self._may_wait():
+                inputs = [data[load] for load in self.loads]
+                batch.add(Deferred(self.deferrable, bases, b"".join(packed)), inputs, outputs)
+                return
+            batch.run()
         if watcher or not self.is_split:
             addresses = []
             for place in self.places:
@@ -127,6 +137,16 @@ class Launch:
             whole = partial(_with_addresses, launcher, bases) if self.is_split else launcher
             launcher = watcher.launcher(self.step, self.device, whole)
         launcher(addresses, b"".join(packed), threads)
+
+    def _may_wait(self) -> bool:
+        """Whether a batch may hold it back. A kernel on the plain path must be timed instead."""
+        if self.deferrable is None:
+            device: Any = self.device
+            plain = all([p.code.family == "elementwise" and not p.code.tables for p in self.parts])
+            fills = any([base == SCALARS for part in self.parts for base, _ in part.places])
+            is_fit = plain and not fills and _may_overwrite(self.step)
+            self.deferrable = is_fit and device.prepare_parts(self.parts)
+        return bool(self.deferrable and self.deferrable.is_compiled())
 
     def known_addresses(self, data: dict[Term, Stored]) -> list[int]:
         """Enough to tell alignments: memory that is yet to be allocated counts as address 0."""

@@ -14,10 +14,10 @@ cdef class _Family:
 
 @cython.locals(node=Node, term=Term, launch=Launch, chosen=Launch, launches=list, data=dict, own=dict,
                words=dict, flags=dict, outputs=list, taken=dict)
-cdef _launch(program, Trace walk, threads, Stored target)
+cdef _launch(program, Trace walk, threads, Stored target, batch)
 
 @cython.locals(node=Node, taken=dict, results=list)
-cdef dict _donations(Launch launch, dict data, list nodes)
+cdef dict _donations(Launch launch, dict data, list nodes, batch)
 
 @cython.locals(number=Py_ssize_t)
 cdef _settle_all(program, Launch launch, list outputs, Stored target, list nodes, dict flags)

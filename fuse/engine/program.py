@@ -33,6 +33,7 @@ from fuse.base.primitives import (
 )
 from fuse.base.settings import current
 from fuse.engine import policy
+from fuse.engine.batches import Batch
 from fuse.engine.costs import PLAN_WORK, SPARE_BYTES
 from fuse.engine.donation import is_offered, obstacles
 from fuse.engine.flights import is_main_thread, unlocked
@@ -138,9 +139,11 @@ class Program:
             _settle(self, root, adopt(nodes[0].device, host), nodes, {})
         _mark_seen(nodes)
 
-    def launch(self, walk: Trace, threads: int, target: Stored | None = None) -> None:
+    def launch(
+        self, walk: Trace, threads: int, target: Stored | None = None, batch: Batch | None = None
+    ) -> None:
         """Evaluate the roots with kernels. If one fails, the finished ones keep their results."""
-        _launch(self, walk, threads, target)
+        _launch(self, walk, threads, target, batch)
 
     def prepare(self, device: Device) -> list[Launch]:
         steps, totals.has_planned = self.schedule(device).steps, True
@@ -159,7 +162,9 @@ class Program:
         return launches
 
 
-def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) -> None:
+def _launch(
+    program: Program, walk: Trace, threads: int, target: Stored | None, batch: Batch | None
+) -> None:
     nodes = walk.nodes
     node: Node = nodes[0]
     device = node.device
@@ -183,18 +188,22 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
         target.buffer.add_flags(flags[plan.roots[0]])
     watcher = profiler
     _mark_seen(nodes)
-    if not (is_main_thread() or target or watcher) and _may_unlock(program, launches, nodes):
+    if not (is_main_thread() or target or watcher or batch) and _may_unlock(
+        program, launches, nodes
+    ):
         return _launch_unlocked(program, launches, walk, data, threads)
 
     launch: Launch
     for launch in launches:
-        taken = _donations(launch, data, nodes) if launch.donors else None
+        taken = _donations(launch, data, nodes, batch) if launch.donors else None
         outputs = []
         for term in launch.outputs:
             if taken and term in taken:
                 outputs.append(Stored(data[taken[term]].buffer, whole(term.shape), term.dtype))
             elif target and term is plan.roots[0]:
                 outputs.append(target)
+            elif batch is not None:
+                outputs.append(batch.allocate(term.shape, term.dtype, data.values()))
             else:
                 outputs.append(allocate(device, term.shape, term.dtype))
         chosen: Launch = launch.in_place(taken, watcher) if taken else launch
@@ -202,7 +211,7 @@ def _launch(program: Program, walk: Trace, threads: int, target: Stored | None) 
             target.origin = program  # from here the write is sure to happen
         before = counters.launches
         try:
-            chosen.run(data, outputs, words, walk.scalars, threads, watcher)
+            chosen.run(data, outputs, words, walk.scalars, threads, watcher, batch)
             _settle_all(program, launch, outputs, target, nodes, flags)
         except BaseException:
             if taken and counters.launches != before:  # Ctrl-C, once the inputs were overwritten
@@ -231,7 +240,9 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _donations(launch: Launch, data: dict[Term, Stored], nodes: list[Any]) -> dict[Term, Term]:
+def _donations(
+    launch: Launch, data: dict[Term, Stored], nodes: list[Any], batch: Batch | None
+) -> dict[Term, Term]:
     """For each output that may take an input's memory, that input."""
     taken: dict[Term, Term] = {}
     results: list[Node] = []
@@ -249,6 +260,8 @@ def _donations(launch: Launch, data: dict[Term, Stored], nodes: list[Any]) -> di
                         return taken
                     results.append(node)
         if (others := obstacles(donor, data, results)) is not None:
+            if others and batch is not None:
+                batch.run()
             for node in others:
                 node.become(upload(node.device, node.data.host, node.dtype))
             taken[output] = donor
@@ -274,7 +287,7 @@ def _launch_unlocked(
     with unlocked({stored.buffer for stored in data.values()}):
         for launch in launches:
             outputs = [allocate(device, term.shape, term.dtype) for term in launch.outputs]
-            launch.run(data, outputs, {}, walk.scalars, threads, None)
+            launch.run(data, outputs, {}, walk.scalars, threads, None, None)
             data.update(zip(launch.outputs, outputs))
             for term in launch.finished:
                 if term not in kept:

@@ -9,7 +9,7 @@ from fuse.ir.tracing cimport Trace, trace
 
 
 @cython.locals(node=Node, roots=list, walk=Trace)
-cdef tuple _compute_or_divide(nodes, bint in_stages)
+cdef tuple _compute_or_divide(nodes, bint in_stages, batch)
 
 @cython.locals(scope=Scope)
-cpdef bint try_kernels(program, Trace walk, Stored target=*) except -1
+cpdef bint try_kernels(program, Trace walk, Stored target=*, batch=*) except -1

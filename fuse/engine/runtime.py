@@ -18,24 +18,32 @@ from fuse.base.orders import inverse, order_of
 from fuse.base.primitives import COPY, LOAD
 from fuse.base.settings import Scope, current
 from fuse.engine import policy
-from fuse.engine.costs import CACHE_BYTES
+from fuse.engine import program as programs
+from fuse.engine.batches import Batch
+from fuse.engine.costs import CACHE_BYTES, SHARED_CACHE_BYTES
 from fuse.engine.paths import EXACT, is_small, numpy_may_help, why_replayed
 from fuse.engine.program import Program, known_program, program_for
 from fuse.ir.flags import seal
-from fuse.ir.graph import LOCK, Node, copy_of, load
+from fuse.ir.graph import LOCK, Node, copy_of, is_named, load
 from fuse.ir.storage import Stored, adopt, allocate, download, upload
 from fuse.ir.tracing import Trace, trace
+
+_batch: Batch | None = None  # the one that is open
 
 
 def compute(nodes: Sequence[Node], in_stages: bool = True) -> None:
     """Turn each of `nodes`, all on one device, into a load."""
     with LOCK:
-        groups, in_stages = _compute_or_divide(nodes, in_stages)
+        if _batch is not None:
+            _batch.run()
+        groups, in_stages = _compute_or_divide(nodes, in_stages, None)
     if groups:
         _compute_groups(groups, in_stages)
 
 
-def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, bool]:
+def _compute_or_divide(
+    nodes: Sequence[Node], in_stages: bool, batch: Batch | None
+) -> tuple[Any, bool]:
     """Compute `nodes`, or else give the groups to compute in turn, and whether in stages."""
     roots = []
     for node in nodes if len(nodes) == 1 else dict.fromkeys(nodes):
@@ -57,6 +65,8 @@ def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, boo
             return [*groups, roots], False
         program = program_for(walk)
     if why := why_replayed(program, device):
+        if batch is not None:
+            batch.run()
         try:
             program.interpret(walk, why in EXACT)
             return None, False
@@ -64,7 +74,7 @@ def _compute_or_divide(nodes: Sequence[Node], in_stages: bool) -> tuple[Any, boo
             pass
     if program.selections and (groups := selections(program, walk)):
         return [*groups, roots], in_stages
-    if not try_kernels(program, walk):
+    if not try_kernels(program, walk, None, batch):
         program.interpret(walk)
     return None, False
 
@@ -81,8 +91,35 @@ def _is_zeros(node: Node) -> bool:
 
 def _compute_groups(groups: list[list[Node]], in_stages: bool) -> None:
     groups.reverse()
+    if len(groups) > 2 and _is_past_the_cache(groups[len(groups) // 2]):
+        with LOCK:
+            _compute_in_a_batch(groups)
     while groups:
         compute(groups.pop(), in_stages)
+
+
+def _is_past_the_cache(step: list[Node]) -> bool:
+    """Whether steps like this should share their passes over memory. A profile times each."""
+    is_large = sum([node.nbytes for node in step]) >= SHARED_CACHE_BYTES // 2
+    return is_large and step[0].device.name == "cpu" and _batch is None and not programs.profiler
+
+
+def _compute_in_a_batch(groups: list[list[Node]]) -> None:
+    global _batch
+    batch = _batch = Batch(groups[0][0].device)
+    try:
+        while groups:
+            # A signal's handler could read an array's memory, so that must not be left unwritten.
+            is_read = any([is_named(node) for node in groups[-1]])
+            if rest := _compute_or_divide(groups.pop(), False, batch)[0]:
+                _compute_groups(rest, False)
+            if is_read:
+                batch.run()
+    finally:
+        try:
+            batch.run()
+        finally:
+            _batch = None
 
 
 def selections(program: Program, walk: Trace) -> list[list[Node]]:
@@ -113,13 +150,15 @@ def bound_memory() -> None:
         _compute_groups(groups, in_stages=False)
 
 
-def try_kernels(program: Program, walk: Trace, target: Stored | None = None) -> bool:
+def try_kernels(
+    program: Program, walk: Trace, target: Stored | None = None, batch: Batch | None = None
+) -> bool:
     """Run a program's kernels, unless the CPU has no compiler."""
     scope: Scope = current()
     if scope.capture is not None:
         scope.capture.running(program)
     try:
-        program.launch(walk, scope.threads, target)
+        program.launch(walk, scope.threads, target, batch)
     except MissingCompilerError as error:
         if walk.nodes[0].device.name != "cpu":
             raise

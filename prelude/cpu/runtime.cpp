@@ -7,6 +7,7 @@
 #include "cpu/launch.h"
 #include "cpu/threads.h"
 #include "cpu/walker.h"
+#include "cpu/waves.h"
 
 namespace fuse::cpu {
 
@@ -137,6 +138,16 @@ FUSE_EXPORT Outcome fuse_launch_parts(const i64* script, const u64* args, int ma
     part = (const Part*)((const char*)plan + part->plan_bytes);
   }
   return success;
+}
+
+// The same for several launches. The script starts with whether it has been run, and its passes.
+FUSE_EXPORT Outcome fuse_launch_waves(i64* script, const u64*, int max_threads) {
+  Call call{max_threads};
+  Outcome outcome = success;
+  WavePass* pass = (WavePass*)(script + 2);
+  for (i64 left = script[0] ? 0 : script[1]; left; --left) pass = pass->run(call, outcome);
+  script[0] = true;
+  return outcome;
 }
 
 // The same for a kernel that walks memory itself.
