@@ -104,17 +104,9 @@ def mlp(xp: Any, scale: float) -> Any:
 
 def cg(xp: Any, scale: float) -> Any:
     """The matrix-free half of the program; the other is SciPy's."""
-
-    def laplace(u: Any) -> Any:
-        out = 4 * u
-        out[1:, :] -= u[:-1, :]
-        out[:-1, :] -= u[1:, :]
-        out[:, 1:] -= u[:, :-1]
-        out[:, :-1] -= u[:, 1:]
-        return out
-
+    module = import_module("cg")
     b = xp.random.default_rng(0).normal(size=(side(2896, scale),) * 2)
-    return import_module("cg").solve(xp, laplace, b, maxiter=steps(200, scale))
+    return module.solve(xp, module.laplace, b, maxiter=steps(200, scale))
 
 
 def image(xp: Any, scale: float) -> Any:

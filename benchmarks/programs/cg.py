@@ -22,17 +22,17 @@ def solve(np, A, b, tol=1e-8, maxiter=2000):
     return x, it
 
 
+def laplace(u):
+    out = 4 * u
+    out[1:, :] -= u[:-1, :]
+    out[:-1, :] -= u[1:, :]
+    out[:, 1:] -= u[:, :-1]
+    out[:, :-1] -= u[:, 1:]
+    return out
+
+
 def run(np, n=256):
     b = np.random.default_rng(0).normal(size=(n, n))
-
-    def laplace(u):
-        out = 4 * u
-        out[1:, :] -= u[:-1, :]
-        out[:-1, :] -= u[1:, :]
-        out[:, 1:] -= u[:, :-1]
-        out[:, :-1] -= u[:, 1:]
-        return out
-
     x, its = solve(np, laplace, b)
     T = sp.diags([-np.ones(n - 1), 2 * np.ones(n), -np.ones(n - 1)], [-1, 0, 1])
     M = sp.kronsum(T, T).tocsr()
