@@ -58,13 +58,14 @@ class Routine(NamedTuple):
 
 
 def defines(code: Code, blueprint: Blueprint) -> list[str]:
+    along_rows = code.family == "reduce" and not (blueprint.across or blueprint.keeps)
     values = {
         "LANES": blueprint.lanes,
         "ACROSS": int(blueprint.across),
         "UNIFORM": f"{blueprint.uniform}ull",
         "KEEPS": int(blueprint.keeps),
         "SHORT": int(blueprint.short),
-        "SCOUTS": int(blueprint.short and only_gathers(code)),
+        "SCOUTS": int((blueprint.short or along_rows) and only_gathers(code)),
         "OPERANDS": len(code.operands),
         "ACCUMULATORS": code.accumulators,
     }
@@ -78,7 +79,8 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
 
 def only_gathers(code: Code) -> bool:
     """Whether a body reads tables and writes to none, so that it may be run ahead of time."""
-    return bool(code.tables) and not re.search(r"\b(scatter|report|into)\(", code.source)
+    writes = code.combine or re.search(r"\b(scatter|report)\(", code.source)
+    return bool(code.tables) and not writes
 
 
 def threads_for(nanoseconds: float) -> int:

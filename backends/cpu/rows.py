@@ -26,8 +26,14 @@ class Rows(Tiling):
                 cost += 0.05 + 4 / max(1, self.shape[lanes[-1]]) if copied else 0.3
         return cost
 
+    def gather_cost(self, lanes: range, width: int) -> float:
+        """Nanoseconds per element. A gather is one load where the lanes go along a picked row."""
+        in_order = any(field.is_index and field.strides[lanes[-1]] == 1 for field in self.fields)
+        return 0 if in_order and self.shape[lanes[-1]] >= width else 0.6 * self.code.tables
+
     def along_cost(self) -> float:
         each = self.compute + self.staging_cost(self.reduced, self.kept)
+        each += self.gather_cost(self.reduced, self.width)
         if self.code.family == "scan":
             each += 0.1 * self.code.widest * self.code.accumulators
         padded = ceil_div(self.length, self.width) * self.width
@@ -40,11 +46,13 @@ class Rows(Tiling):
         if code.family != "reduce" or not fits:
             return inf
         each = self.compute * 12 / code.widest + self.staging_cost(self.reduced, self.kept)
+        each += self.gather_cost(self.reduced, width)
         folds = (4 if code.splittable else 9) * code.accumulators
         return self.rows * (ceil_div(self.length, width) * width * each + 2 + folds)
 
     def across_cost(self) -> float:
         each = self.compute + self.staging_cost(self.kept, self.reduced)
+        each += self.gather_cost(self.kept, self.width)
         padded = ceil_div(self.rows, self.width) * self.width
         if self.rows < self.width:
             each += 0.2 * len(self.fields)
@@ -62,7 +70,8 @@ class Rows(Tiling):
         if run < 4 * self.width or self.length > SHORT_ROW or self.shape[outer] < ENOUGH_BLOCKS:
             return inf
         padded = ceil_div(run, self.width) * self.width
-        return groups * (padded * (self.length * self.compute + 1) + 2 * self.length + 150)
+        each = self.compute + self.gather_cost(self.kept, self.width)
+        return groups * (padded * (self.length * each + 1) + 2 * self.length + 150)
 
     def piece(self, blocks: int, least: int, unit: int) -> int:
         """How much of a row a thread takes, given how many blocks of rows there are."""
@@ -78,6 +87,10 @@ class Rows(Tiling):
     def along(self) -> Routine:
         """Lanes along each row."""
         width, length = self.width, max(1, self.length)
+        is_wide = width * self.code.widest > 2 * self.vector_bytes
+        if is_wide and length < 3 * width and self.rows >= VARIANT_LEAST:
+            # Much of the last vector would be wasted.
+            return Rows(self.code, self.problem, self.vector_bytes, width // 2).along()
         overlap = self.code.family == "reduce" and not self.problem.in_place
         staged = self.staged(self.reduced)
         # Rows that lie side by side in memory are staged together.

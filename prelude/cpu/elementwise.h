@@ -1,7 +1,7 @@
 // The primitives on the CPU. The blueprint is FUSE_LANES, FUSE_OPERANDS, FUSE_ACROSS (lanes lie
 // across rows), FUSE_UNIFORM (a bit for each operand that is the same in every lane), FUSE_KEEPS
 // (a pass leaves its costly values for later ones), FUSE_SHORT (lines are a few vectors long) and
-// FUSE_SCOUTS (such lines gather, and do nothing but store what they compute).
+// FUSE_SCOUTS (the body is also run on later lines, to prefetch what it gathers).
 #pragma once
 
 #include "values.h"

@@ -191,7 +191,7 @@ struct Row : Cursor {
     close(used, into);
   }
 
- private:
+ protected:
   // Restores the next pass's accumulators if they were saved, and returns whether the pass is due.
   template <class Into>
   FUSE_FN bool open(Into into) {
@@ -280,6 +280,24 @@ struct Row : Cursor {
   }
 };
 
+// A later row, run as a Scout runs a line: its first pass, with only the prefetches left.
+struct ScoutRow : Row {
+  static constexpr int lead = 8, longest = 512;
+
+  using Row::Row;
+
+  FUSE_FN bool partial() const { return true; }
+
+  template <class... Operands, class Into, class Body>
+  FUSE_FN void pass(Uses<Operands...> used, Into, Body body) const {
+    auto at = cursor<true>(used);
+    for (i64 next = 0; next < at.length; next += N) {
+      at.first = next < grid.last ? next : grid.last;
+      body(at);
+    }
+  }
+};
+
 }  // namespace cpu
 
 template <class Args, class Body>
@@ -287,6 +305,13 @@ FUSE_NOINLINE void rows(const Args& args, const Grid& grid, Body body) {
   const Args a = args;
   const i64 count = cpu::across ? (grid.length + cpu::N - 1) / cpu::N : grid.lines;
   for (i64 index = 0; index < count; ++index) {
+#if FUSE_SCOUTS
+    using Later = cpu::ScoutRow;
+    if (index + Later::lead < count && grid.length <= Later::longest && !grid.state) {
+      Later later(grid, index + Later::lead);
+      body(a, later);
+    }
+#endif
     cpu::Row row(grid, index);
     body(a, row);
   }

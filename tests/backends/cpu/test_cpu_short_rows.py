@@ -82,6 +82,14 @@ def test_picking_rows():
         like_numpy(lambda xp, table=table: xp.asarray(table)[xp.asarray(at)])
 
 
+def test_lanes_go_along_picked_rows_to_sum_them():
+    table, at = numbers((40, 48), "f4"), numbers(5000, "i8", 40)
+    rows, places = fuse.asarray(table), fuse.asarray(at)
+    dots = (rows[places] * rows[39 - places]).sum(axis=1)
+    assert settings(dots)["routine"] == "along rows"
+    assert_same(dots, (table[at] * table[39 - at]).sum(axis=1))
+
+
 @pytest.mark.parametrize("dtype", ["u1", "?", "f4"])
 def test_looking_bytes_up(dtype, monkeypatch):
     switch = Switch(monkeypatch)
