@@ -1,6 +1,7 @@
 """Twenty more workloads, from other fields and in the form of those in `workloads.py`.
 
-fuse was not tuned on these. They run under ``python benchmarks/cpu.py --set more``.
+They show what carries over from the first twenty. Run them with
+``python benchmarks/cpu.py --set more``.
 """
 
 import math
