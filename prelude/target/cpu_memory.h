@@ -26,6 +26,10 @@ constexpr bool looks_up = FUSE_VECTOR_BYTES > 16 && sizeof(P) >= 16;
 
 // The bytes at `places` in a table of 256.
 template <class P>
+FUSE_FN P look_up(const void* table, P places);
+
+#ifdef __AVX2__
+template <class P>
 FUSE_FN P look_up(const void* table, P places) {
   auto row = [&](int first) FUSE_INLINE {
     P bytes;
@@ -58,6 +62,7 @@ FUSE_FN P look_up(const void* table, P places) {
     return found;
   }
 }
+#endif
 
 // Orders streamed stores before whatever follows.
 FUSE_FN void fence() {
