@@ -74,6 +74,7 @@ FUSE_FN T least(T x, T y) {
 // Calls `f(0)`, ..., `f(N - 1)`, always unrolled, so that arrays it indexes stay in registers.
 template <int N, class F>
 FUSE_FN void repeat(F f) {
+  static_assert((N & (N - 1)) == 0, "repeat takes a power of two");
   detail::each_lane(f, Count<N>{});
 }
 
