@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache, cached_property, lru_cache
 
 from fuse.base.backend import ENTRY_POINT, Code, Compiled, Device, Launcher, Problem
 from fuse.base.counters import counters
@@ -66,7 +66,7 @@ def _ready(needs: Sequence["_Needs"]) -> list[paths.Kernel]:
             if lacking:
                 paths.build_later(lacking)
         else:
-            kernels.append(each.kernel())
+            kernels.append(each.kernel)
             kernels[-1].compile_if_overdue()
     del loaded
     return kernels
@@ -111,12 +111,13 @@ class _Needs:
     def all(self) -> list[modules.Module]:
         return [modules.kernel(self.compiler, self.code, self.routine.blueprint), *self.shared]
 
+    @cached_property  # a second lookup may find that the one made ready has been dropped
     def kernel(self) -> paths.Kernel:
         return paths.kernel_for(self.compiler, self.code, self.routine.blueprint)
 
     def obstacle(self) -> tuple[str, list[modules.Module]]:
         """Why a launch must wait for the compiler, if it must, and what the plain path lacks."""
-        kernel = self.kernel()
+        kernel = self.kernel
         return ("", []) if kernel.compiled() else kernel.obstacle(self.shared)
 
     def plan(self) -> bytes:
@@ -131,7 +132,7 @@ class _Needs:
         return run, _address_packer(len(self.code.operands) + self.code.tables)
 
     def interim_launcher(self) -> Launcher:
-        return paths.Interim(self.kernel(), self.routine, self.plan(), *self._caller())
+        return paths.Interim(self.kernel, self.routine, self.plan(), *self._caller())
 
     def compiled_launcher(self) -> Launcher:
         library = modules.load(self.all())[0]
@@ -218,7 +219,7 @@ def path_of(code: Code, problem: Problem) -> tuple[str, str]:
             return "BLAS", "it needs no kernel"
         code, problem = blas.epilogue(code, matrices[1])
     needs = _Needs(code, problem)
-    kernel = needs.kernel()
+    kernel = needs.kernel
     return _path_of(kernel, lambda: kernel.obstacle(needs.shared)[0])
 
 

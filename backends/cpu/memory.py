@@ -7,6 +7,7 @@ import os
 import time
 from contextlib import suppress
 from itertools import cycle
+from sys import is_finalizing
 
 from ..common.pool import Pool
 
@@ -54,7 +55,7 @@ class HostPool(Pool):
         del _owners[pointer]
 
     def note_surplus(self, size: int) -> None:
-        if size < MAPPED_BYTES:
+        if size < MAPPED_BYTES or is_finalizing():
             return
         self._watch_until = time.monotonic() + PATIENCE
         if self._watching.acquire(blocking=False):

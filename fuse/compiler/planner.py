@@ -68,6 +68,7 @@ class Schedule:
         self.checks = [term for term in terms if term.op is CHECK]
 
 
+MOST_RESULTS = 32  # of one kernel; each that joins it has all the others fused again
 MAX_REMEMBERED_TERMS = 4000
 _schedules: dict[Hashable, Schedule] = {}  # by structure, oldest first
 
@@ -237,6 +238,8 @@ def _group(singles: Sequence[Sweep], reasons: dict[Term, str]) -> list[Sweep]:
 def _join(group: Sweep, single: Sweep, reasons: dict[Term, str]) -> Sweep | None:
     roots = [*group.roots, *single.roots]
     flags = {root.flags for root in roots if root.op not in (COPY, VIEW)}
+    if len(roots) > MOST_RESULTS:
+        return None
     if len(flags) > 1 or any(root.flags & UNFUSED or root.op in (LOAD, SCATTER) for root in roots):
         return None
     # A product takes on only the work that uses it. Other work is faster in a kernel of its own.

@@ -20,7 +20,7 @@ from fuse.ir.graph import Node, behind_views
 
 PATIENCE = 8  # sizes of one expression that are planned at once
 MODEST = 4  # times min_kernel_size, below which an array stays in the cache
-MARGIN = 16  # the widest boundary, in elements
+MARGIN = 4  # the widest boundary, in elements: that of a stencil of eighth order
 CHANNELS = 12  # the longest last axis that counts as channels
 
 SMALL = "every step is below min_kernel_size"
@@ -105,7 +105,7 @@ def _is_near_the_edges(view: View, shape: Shape) -> bool:
         return False
     box = found[0]
     # A kernel is slow on some of the channels of an image, and each would touch all of its memory.
-    if len(shape) > 1 and box.extents[-1] < shape[-1] <= CHANNELS and prod(shape) > MARGIN**3:
+    if len(shape) > 1 and box.extents[-1] < shape[-1] <= CHANNELS and prod(shape) > 4096:
         return False
     return all(
         [-MARGIN <= edge + (edge < 0) <= MARGIN for ends in box.edges(shape) for edge in ends]

@@ -4,7 +4,8 @@
 A loop records the same operations in the same order in every step. If the graph is always cut at
 the same point of a step, and after the same number of steps, one kernel serves the whole loop.
 Where each step reads the last one's result from memory, as a stencil does, steps cannot fuse.
-Such a loop is *stepwise*: each step runs by itself, so that only one is planned.
+Such a loop is *stepwise*: each step runs by itself, so that only one is planned. So is a loop that
+keeps something of every step, as frames for a film, since one kernel would have too many results.
 """
 
 from collections.abc import Hashable
@@ -17,6 +18,7 @@ from fuse.base.primitives import JOINS, LOOK_UPS, PRODUCT, UPDATE, VIEW
 from fuse.ir.graph import Node, behind_views, is_named, sources
 
 MAX_REMEMBERED = 256
+MANY_KEPT = 16  # arrays from the first half of a loop
 
 # For the operations of a step, after which to cut, whether the loop is stepwise, and their work.
 _turns: dict[Hashable, tuple[int, bool, int]] = {}
@@ -51,6 +53,9 @@ def find_loop(graph: list[Node]) -> Loop | None:
     turn, is_stepwise, work = known
     end = first - 1 + (start + turn - first + 1) % period
     times = [nodes[k].time if k >= 0 else -1 for k in range(end, last, period)]
+    if not is_stepwise and len(times) > 4:
+        early = [each for each in graph if times[0] < each.time <= times[len(times) // 2]]
+        is_stepwise = len([each for each in early if is_named(each)]) >= MANY_KEPT
     return Loop(key[turn + 1 :] + key[: turn + 1], work, times, is_stepwise)
 
 

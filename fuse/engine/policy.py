@@ -30,7 +30,7 @@ from operator import attrgetter
 from fuse.base.primitives import COPY, LOAD, VIEW
 from fuse.base.traversal import post_order
 from fuse.engine.costs import HOARD_BYTES, KERNEL_WORK, MOST_WORK, SPARE_BYTES, STORE
-from fuse.engine.periods import Loop, find_loop
+from fuse.engine.periods import MANY_KEPT, Loop, find_loop
 from fuse.ir.graph import SEEN, Node, behind_views, is_named, is_orphan, reachable, sources
 from fuse.ir.storage import LARGE_BYTES, large_buffers, made_bytes
 from fuse.ir.tracing import PAST, WANTED, Trace, is_in
@@ -69,7 +69,7 @@ def overdue(node: Node) -> list[list[Node]]:
             ends = [loop.ends[min(max(KERNEL_WORK // loop.work, 1), steps)]]
     groups = _handed_on(graph, ends)
     if work > MOST_WORK and not groups:
-        ends = [graph[-1].time]
+        ends = _ends_of(graph)
         groups = _handed_on(graph, ends) or [[node]]
 
     # Look again when what is left has grown to the limit, but not too soon.
@@ -109,7 +109,9 @@ def hoarded() -> list[list[Node]]:
         if node not in met:
             graph = _connected(node)
             met.update(graph)
-            groups += _handed_on(graph, [*_stage_ends(find_loop(graph)), graph[-1].time])
+            loop = find_loop(graph)
+            ends = [*_stage_ends(loop), graph[-1].time] if loop else _ends_of(graph)
+            groups += _handed_on(graph, ends)
     return groups
 
 
@@ -223,9 +225,11 @@ def _handed_on(graph: list[Node], ends: list[int]) -> list[list[Node]]:
                 break
             place += 1
             if _is_used_after(node, end, graph) and sources(node):
-                # For a view, its source, which other views may share.
+                # For a view, its source, which other views may share. An array that is a copy of
+                # a small part would then keep all of that alive.
                 source = node.args[0]
                 is_view = node.op in (VIEW, COPY) and source.op not in (LOAD, VIEW, COPY)
+                is_view = is_view and not (2 * node.size <= source.size and is_named(node))
                 found[source if is_view else node] = None
         if group := [each for each in found if not is_inflated(each)]:
             groups.append(group)
@@ -245,10 +249,16 @@ def _is_used_after(node: Node, end: int, graph: list[Node]) -> bool:
     return False
 
 
-def _stage_ends(loop: Loop | None) -> list[int]:
+def _ends_of(graph: list[Node]) -> list[int]:
+    """Where to cut all of a graph with no period. Many results would be slow to plan together."""
+    kept = [node.time for node in graph if is_named(node)]
+    return [*kept, graph[-1].time] if len(kept) >= 2 * MANY_KEPT else [graph[-1].time]
+
+
+def _stage_ends(loop: Loop) -> list[int]:
     """Cuts after 1, 4, 16, ... steps, so that a handful of kernels serve for every length."""
-    if loop is None or loop.is_stepwise:
-        return loop.ends if loop else []
+    if loop.is_stepwise:
+        return loop.ends
     ends, left = [loop.ends[0]], len(loop.ends) - 1
     while left:
         left -= 1 << ((left.bit_length() - 1) & ~1)

@@ -140,6 +140,8 @@ def bound_work(node: Node) -> None:
     _compute_groups(groups, in_stages=False)
     for root in last:
         root.data.cut_at = user_line()
+    if last:
+        bound_memory()
 
 
 def bound_memory() -> None:

@@ -57,10 +57,14 @@ def put(array: Array, key: Any, value: Any) -> None:
         raise ValueError("assignment destination is read-only")
     with LOCK:
         evaluate(arrays[1:])
+        cell = array._cell
+        if cell and type(value) is Array and value._cell is cell and value.dtype == array.dtype:
+            cell.claim()
+            value = value._memory()  # read as a load, it would make the whole array move
         items, value = mapped(Array._peek, (items, value), Array)
         array._note_write()
-        if array._cell is not None:
-            array._cell.claim()
+        if cell is not None:
+            cell.claim()
         array._memory()[items] = value
     return None
 

@@ -104,6 +104,8 @@ def names_in(code: CodeType) -> frozenset[str]:
 def is_installed(module: str | None) -> bool:
     if module == "__main__" or module not in modules:
         return False
+    if module.startswith("fuse_backends"):  # in a clone, its folder is not within fuse's
+        return True
     path = getattr(modules[module], "__file__", None)
     places = [sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]
     return path is None or path.startswith((PACKAGE, *places)) or "site-packages" in path

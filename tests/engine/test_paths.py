@@ -4,9 +4,12 @@ import numpy as np
 import pytest
 from checks import assert_same, counted, run_python
 from fuse_backends import cpu
+from fuse_backends.cpu import paths as cpu_paths
 
 import fuse
+from fuse.compiler import planner
 from fuse.engine import paths
+from fuse.ir.storage import large_buffers
 
 pytestmark = pytest.mark.cpu
 HOST = np.random.default_rng(0).random(50_000) + 0.5
@@ -68,3 +71,71 @@ def test_the_short_cuts_of_recording(name):
     hosts = HOST.reshape(200, 250), HOST[::-1].reshape(200, 250).copy()
     got = USUAL_CALLS[name](fuse, *map(fuse.asarray, hosts))
     assert_same(got, USUAL_CALLS[name](np, *hosts))
+
+
+@pytest.mark.parametrize("chance", [1, 0.3], ids=["each step", "at random"])
+@pytest.mark.parametrize("keep", [lambda u: u[3].copy(), lambda u: u[::5, ::5].astype("f4")])
+def test_frames_keep_no_grid_alive_and_are_planned_a_few_at_a_time(keep, chance, monkeypatch):
+    def film(xp):
+        u = v = xp.asarray(HOST.reshape(200, 250))
+        frames = []
+        for is_kept in np.random.default_rng(0).random(1200) < chance:
+            u = u * 0.99 + v
+            frames += [keep(u)] * int(is_kept)
+        return frames
+
+    results, plan = [], planner._new_schedule
+    monkeypatch.setattr(
+        planner, "_new_schedule", lambda *args: results.append(len(args[1])) or plan(*args)
+    )
+    before = len(large_buffers)
+    frames = film(fuse)
+    assert len(large_buffers) - before < 20
+    assert max(results, default=0) < 10
+    assert_same(np.array(frames), np.array(film(np)))
+
+
+@pytest.mark.parametrize("length", [50_000, 100_000])
+def test_a_queue_shifts_in_its_own_memory(length):
+    def queue(xp):
+        u, kept = xp.asarray(np.resize(HOST, length)), []
+        for step in range(6):
+            if step % 2:
+                kept += [u[1:].copy(), u[::2] * 2]
+            u[:-1] = u[1:]
+            u[-1] = step
+            u[3:] = u[:-3]
+        return [u, *kept]
+
+    with counted() as moved:
+        got = queue(fuse)
+    assert moved.launches == 0
+    for ours, theirs in zip(got, queue(np), strict=True):
+        assert_same(ours, theirs)
+
+
+def test_a_launch_keeps_kernels_that_the_cache_drops(monkeypatch):
+    cpu.build_loops()
+    monkeypatch.setattr(cpu_paths, "MAX_KERNELS", 1)
+    monkeypatch.setattr(cpu_paths, "_kernels", {})
+
+    def edged(x):
+        a = x - x * 3 + 7
+        a[1:-1] = (x[2:] * x[:-2] - 3) * x[2:]
+        return a
+
+    host = np.resize(HOST, 200_000)
+    assert_same(edged(fuse.asarray(host)), edged(host))
+
+
+def test_many_arrays_are_freed_quietly_at_exit():
+    program = """
+import fuse
+u = v = fuse.arange(250_000.0)
+kept = []
+for step in range(600):
+    u = u * 0.99 + v
+    kept.append(u > 9)
+fuse.evaluate(u)
+"""
+    assert run_python("import os; os.dup2(1, 2)" + program, FUSE_MIN_KERNEL_SIZE="32768") == ""

@@ -283,6 +283,8 @@ class Program:
         if not (target := self.pick(writeable=True)) or target[0].ndim != 1:
             return
         kind = self.rng.randrange(3)
+        if kind != 1 and getattr(target[1], "device", "cpu") != "cpu":
+            return  # a GPU reports a bad index when the array is read
         self.note("caught", kind)
         for xp, x in zip((np, fuse), target):
             with suppress(IndexError, ValueError):
