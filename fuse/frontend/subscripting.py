@@ -16,7 +16,7 @@ from fuse.frontend.attributes import Flat
 from fuse.frontend.routing import Route, miniature_of
 from fuse.ir.graph import LOCK
 from fuse.recording import indexing
-from fuse.recording.at_once import HELD, view_in
+from fuse.recording.at_once import HELD, is_shift, view_in
 from fuse.recording.evaluation import as_scalar, evaluate
 
 
@@ -58,7 +58,7 @@ def put(array: Array, key: Any, value: Any) -> None:
     with LOCK:
         evaluate(arrays[1:])
         cell = array._cell
-        if cell and type(value) is Array and value._cell is cell and value.dtype == array.dtype:
+        if cell is not None and is_shift(array, value):
             cell.claim()
             value = value._memory()  # read as a load, it would make the whole array move
         items, value = mapped(Array._peek, (items, value), Array)
@@ -87,7 +87,7 @@ def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any)
             return False
         size = prod(index(whole(array.shape), items).shape)
         copies = isinstance(value, np.ndarray | Array) and at_hand and size < array.size
-        return size < limit or copies or (at_hand and array._is_shared())
+        return size < limit or copies or is_shift(array, value) or (at_hand and array._is_shared())
     # A write by a mask fuses with whatever is pending around it. NumPy is quicker at all others.
     mask = items[0]
     if array._is_fixed() or array.size < limit or getattr(mask, "dtype", None) != np.bool_:

@@ -323,9 +323,19 @@ def _wrote(array: Handle, key: tuple[Any, ...], value: Handle, limit: int) -> bo
     if prod(view[0]) < max(limit, 2) or not array._is_whole():
         return False
     if source is not array._cell or value._link != (source, view, True, ()):  # not `a[key] += b`
+        if is_shift(array, value):
+            return False
         target: Handle = array._view(view)
         target._write(value._read())
     return True
+
+
+def is_shift(array: Handle, value: Any) -> bool:
+    """Whether `value` is part of the stored vector `array`, which NumPy moves without a copy."""
+    cell = array._cell
+    if cell is None or not isinstance(value, Handle) or value._cell is not cell:
+        return False
+    return len(cell.shape) == 1 and not cell.is_pending() and value.dtype is array.dtype
 
 
 class Function:
