@@ -64,11 +64,11 @@ def test_threads_write_their_own_rows_of_one_array():
 
 @pytest.mark.cpu
 def test_eight_processes_on_one_cold_cache(tmp_path):
-    code = "import fuse; print(int((fuse.arange(10**5) % 7).sum()), fuse.stats().launches)"
+    code = "import fuse; print(int((fuse.arange(10**6) % 7).sum()), fuse.stats().launches)"
     settings = {"FUSE_CACHE_DIR": str(tmp_path), "FUSE_DEVICE": "cpu"}
     with ThreadPoolExecutor(8) as pool:
         printed = set(pool.map(lambda _: run_python(code, **settings), range(8)))
-    assert printed == {f"{(np.arange(10**5) % 7).sum()} 1"}
+    assert printed == {f"{(np.arange(10**6) % 7).sum()} 1"}
 
 
 @pytest.mark.cpu

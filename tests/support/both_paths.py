@@ -62,7 +62,7 @@ class Switch:
         if obstacle := kernel.obstacle(needs.shared)[0]:
             self.refusals.add(obstacle)
             return None
-        needs.kernel = lambda: kernel
+        needs.kernel = kernel
         launcher, routine = needs.interim_launcher(), needs.routine
         along = routine.lines if routine.blueprint.across else routine.lanes
 

@@ -247,4 +247,4 @@ def test_a_plan_says_which_path_and_why():
     with fuse.options(min_kernel_size=100):
         assert path(ramp(50) * 2) == path((ramp(50) * 2).sum()) == "at once"
         assert path(pending) == "replayed through NumPy"
-        assert path(ramp(500) * 2) in ("plain", "compiled")
+        assert path(fuse.cbrt(ramp(500)) * 2) in ("plain", "compiled")

@@ -10,8 +10,8 @@ from checks import run_python
 
 pytestmark = pytest.mark.cpu
 
-OLD = "import fuse; x = fuse.arange(10**5); print(int((x % 7).sum()))"
-BOTH = f"{OLD}; print(int((x * 3).max()), fuse.stats().compiles, fuse.stats().disk_hits)"
+OLD = "import fuse; x = fuse.arange(10**6); print(int((x % 7).sum()))"
+BOTH = f"{OLD}; print(int((x * 4).max()), fuse.stats().compiles, fuse.stats().disk_hits)"
 SPOIL = {
     "noexec": "mount -o remount,noexec .",
     "read-only": "mount -o remount,ro .",
@@ -46,5 +46,5 @@ def test_old_and_new_kernels_run_with_at_most_one_warning(warm_cache, tmp_path, 
     command = [*UNSHARE, "sh", "-ec", script, "sh", warm_cache, sys.executable, BOTH]
     done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
     compiles = "0" if "TMPDIR" in kind else "1"  # with no room to compile in, NumPy answers
-    assert done.stdout.split() == ["299995", "299997", compiles, "1"], done.stderr
+    assert done.stdout.split() == ["2999997", "3999996", compiles, "1"], done.stderr
     assert done.stderr.count("RuntimeWarning") == (kind != "noexec")
