@@ -2,6 +2,7 @@ import os
 import tempfile
 
 import pytest
+from fuse_backends.gpu import device as gpu_device
 
 import fuse
 
@@ -13,6 +14,8 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "large: too much work for a simulated GPU")
     config.addinivalue_line("markers", "cpu: about the CPU backend, whatever --device says")
+    # Unloading a kernel waits for the GPU, so counts of waits would depend on the tests before.
+    gpu_device.MAX_MODULES = 8192
     if "FUSE_CACHE_DIR" not in os.environ:
         cache = tempfile.TemporaryDirectory(prefix="fuse-cache-")
         config.add_cleanup(cache.cleanup)
