@@ -6,9 +6,10 @@ from typing import Any, Literal, NamedTuple
 
 from fuse.base.contraction import located, overhang
 from fuse.base.divisor import divisor_size
-from fuse.base.elements import INT64, DType
+from fuse.base.elements import INT32, INT64, DType
 from fuse.base.layout import View, compose, whole
 from fuse.base.primitives import (
+    CAST,
     CHECK,
     CONSTANT,
     COPY,
@@ -200,6 +201,8 @@ class Tape:
         if condition.op.name != "less":
             return None
         place, end = condition.args
+        if isinstance(place, Value) and place.op is CAST and place.dtype == INT32:
+            place = place.args[0]
         index = place.args[0] if isinstance(place, Value) and place.op is LOAD else None
         if not (isinstance(index, Access) and index.role == "index") or any(index.view.strides):
             return None

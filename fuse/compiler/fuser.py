@@ -19,10 +19,11 @@ from fuse.base.backend import (
 )
 from fuse.base.boxes import Box
 from fuse.base.contraction import seen_through
-from fuse.base.elements import BOOL, INT64
+from fuse.base.elements import BOOL, INT32, INT64
 from fuse.base.layout import Shape, View, broadcast, compose, covers, distinct, is_contiguous, whole
 from fuse.base.ops import COSTLY, Op
 from fuse.base.primitives import (
+    CAST,
     CHECK,
     CONSTANT,
     COPY,
@@ -119,9 +120,9 @@ class Region:
                     depth = max(depth, indices.get(source, INDEX_DEPTH))
                     if op is not PRODUCT and self.reductions[source]:
                         nearest = nearest | self.reductions[source]
-                is_index = term.dtype in (INT64, BOOL) and op not in (REDUCE, SCAN, PRODUCT)
+                is_index = term.dtype in (INT64, INT32, BOOL) and op not in (REDUCE, SCAN, PRODUCT)
                 if depth < INDEX_DEPTH and is_index:
-                    indices[term], work = depth + 1, 0
+                    indices[term], work = depth + (op is not CAST), 0
             self.work[term] = min(work, MAX_COST)
             is_reduced = op is REDUCE and term not in self.opaque
             self.reductions[term] = frozenset([term]) if is_reduced else nearest
@@ -368,7 +369,8 @@ class _Fuser:
         axes = tuple(axis for axis, stride in enumerate(view.strides) if stride)
         if len(axes) != 1 or space.shape[axes[0]] > UNROLL // 2 or prod(space.shape) < LARGE:
             return
-        users = (term for term in self.terms if place in term.args)
+        places = [place, *[term for term in self.terms if term.op is CAST and place in term.args]]
+        users = (term for term in self.terms if any([each in term.args for each in places]))
         picks_pieces = any(arg.op is CONSTANT for user in users for arg in user.sources)
         if picks_pieces or axes[0] == len(space.shape) - 1:
             raise _Retry(space._replace(unrolled=axes))

@@ -7,7 +7,7 @@ A pass is a function from roots to roots. It is one `Rule`, applied to each term
 from collections.abc import Callable, Sequence
 
 from fuse.base.primitives import GATHER, JOINS, PLACE, SELECT
-from fuse.compiler.passes import gathers, joins, look_ups, masks, products, writes
+from fuse.compiler.passes import gathers, indices, joins, look_ups, masks, products, writes
 from fuse.ir.terms import Term, in_order
 
 _REWRITTEN = {GATHER, PLACE, SELECT, *JOINS}  # the operations that some pass looks at
@@ -17,10 +17,10 @@ def lowered(roots: Sequence[Term], may_split: Callable[[Term], bool], on_gpu: bo
     """Terms for `roots` that the fuser understands. `may_split` is explained in `joins`."""
     if on_gpu:
         roots = writes.by_position(products.with_half_factors(roots))
-    if _REWRITTEN.isdisjoint([term.op for term in in_order(roots)]):
-        return list(roots)
-    roots = masks.without_selecting(roots)
-    roots = masks.by_ranks(roots)
-    roots = joins.lower(roots, may_split)
-    roots = gathers.sink(roots)
-    return roots if on_gpu else look_ups.by_bytes(roots)
+    if not _REWRITTEN.isdisjoint([term.op for term in in_order(roots)]):
+        roots = masks.without_selecting(roots)
+        roots = masks.by_ranks(roots)
+        roots = joins.lower(roots, may_split)
+        roots = gathers.sink(roots)
+        roots = roots if on_gpu else look_ups.by_bytes(roots)
+    return indices.narrowed(roots) if on_gpu else list(roots)

@@ -11,7 +11,7 @@ is for elementwise kernels on the CPU, which `may_split` tells.
 
 **By position**, for the rest. It fuses with a short expression before it and with anything after:
 
-    roll(x, 2)          ->  gather(x, where(i < 2, i + n - 2, i - 2))
+    roll(x, 2)          ->  gather(x, i + where(i < 2, n - 2, -2))
 """
 
 from collections import Counter
@@ -20,7 +20,7 @@ from typing import Any
 
 from fuse.base.elements import INT64
 from fuse.base.layout import Shape, View, span, whole
-from fuse.base.primitives import CAST, CONCATENATE, GATHER, IOTA, JOINS, LOAD, PAD, ROLL, VIEW
+from fuse.base.primitives import CAST, CONCATENATE, GATHER, JOINS, LOAD, PAD, ROLL, VIEW
 from fuse.base.segments import Segment, segments
 from fuse.compiler.passes.gathers import is_movable
 from fuse.compiler.passes.rewriting import Builder, rewritten
@@ -128,30 +128,40 @@ def clamped(segment: Segment, extent: int) -> list[Segment]:
 
 def gathered(build: Builder, source: Term, moved: dict[int, list[Segment]], shape: Shape) -> Term:
     """`source` in `shape`, with its `moved` axes read through their segments."""
+
+    def locate(strides: Shape) -> tuple[Any, int]:
+        # An axis whose segments only shift, as a roll's do, goes on counting with those that stay.
+        jumping = {axis for axis, own in moved.items() if any([each.step != 1 for each in own])}
+        counting = tuple([0 if axis in jumping else stride for axis, stride in enumerate(strides)])
+        at, first = build.ramp(shape, counting)
+        for axis, own in moved.items():
+            place, stride, along = build.count_along(shape, axis), strides[axis], None
+            for start, end, begin, step, _ in reversed(own):
+                here: Any = (begin - step * start) * stride
+                if step and axis in jumping:
+                    here = build.apply("add", build.apply("multiply", place, step * stride), here)
+                along = here if along is None else build.before(place, end, here, along, INT64)
+            at = along if at is None else build.apply("add", at, along)
+        return at, -first
+
+    return gathered_at(build, source, shape, locate)
+
+
+def gathered_at(
+    build: Builder, source: Term, shape: Shape, locate: Callable[[Shape], tuple[Any, int]]
+) -> Term:
+    """Elements of `source`. Given its strides, `locate` has their offsets, in two parts to add.
+
+    The second is a number, so that the neighbours in a stencil can share the first.
+    """
     if _is_cast_load(source):
-        return build.apply(
-            CAST, gathered(build, source.sources[0], moved, shape), dtype=source.dtype
-        )
+        loaded = gathered_at(build, source.sources[0], shape, locate)
+        return build.apply(CAST, loaded, dtype=source.dtype)
     table, view = _table_of(source), source.data if source.op is VIEW else whole(source.shape)
     if source.op is LOAD:  # the memory that it spans, so that a slice needs no copy
         low, high = span(source.data)
         table = build.load(source, View((high - low,), (1,), low))
         view = source.data._replace(offset=-low)
-
-    still = tuple(0 if axis in moved else stride for axis, stride in enumerate(view.strides))
-    at: Any = view.offset
-    if any([stride and extent > 1 for extent, stride in zip(shape, still)]):
-        low, high = span(View(shape, still, view.offset))
-        ramp = build.make(IOTA, (), (high - low,), INT64)
-        at = build.apply("add", build.view(ramp, View(shape, still, view.offset - low)), low)
-    for axis, own in moved.items():
-        place, stride, along = build.count_along(shape, axis), view.strides[axis], None
-        for start, end, first, step, _ in reversed(own):
-            here: Any = (first - step * start) * stride
-            if step:
-                here = build.apply("add", build.apply("multiply", place, step * stride), here)
-            along = here if along is None else build.before(place, end, here, along, INT64)
-        at = build.apply("add", at, along)
-    if not isinstance(at, Term):
-        at = build.apply("positive", at)
+    at, rest = locate(view.strides)
+    at = build.apply("add", 0 if at is None else at, rest + view.offset)
     return build.make(GATHER, [table, build.spread(at, shape)], shape, source.dtype)

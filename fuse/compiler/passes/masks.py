@@ -17,9 +17,10 @@ The others go by each true element's rank, the number of true ones before it:
 from collections.abc import Sequence
 
 from fuse.base.definitions import DefinedOp
-from fuse.base.elements import INT64
+from fuse.base.elements import INT32, INT64
 from fuse.base.layout import whole
 from fuse.base.primitives import CAST, GATHER, PLACE, SCAN, SCATTER, SELECT, SUM, WHERE, Along
+from fuse.compiler.passes.indices import LIMIT
 from fuse.compiler.passes.rewriting import Builder, elementwise_part, is_elementwise, rewritten
 from fuse.ir.terms import Term
 
@@ -47,9 +48,11 @@ def _dense(term: Term, _: Term) -> Term | None:
 
 def _ranked(term: Term, _: Term) -> Term:
     build, mask = Builder(term), term.sources[1]
-    rank = build.apply(CAST, build.view(mask, whole((mask.size,))))
+    counts = INT32 if mask.size < LIMIT else INT64  # they are stored
+    rank = build.apply(CAST, build.view(mask, whole((mask.size,))), dtype=counts)
     if mask.size > 1:
-        rank = build.make(SCAN, [rank], rank.shape, INT64, Along(SUM, (0,)))
+        rank = build.make(SCAN, [rank], rank.shape, counts, Along(SUM, (0,)))
+    rank = build.apply(CAST, rank) if counts == INT32 else rank
     rank = build.view(build.apply("subtract", rank, 1), whole(mask.shape))
     if term.op is SELECT:
         return build.make(SCATTER, [rank, term.args[0], mask], term.shape, term.dtype)

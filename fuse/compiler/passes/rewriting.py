@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, TypeAlias
 
 from fuse.base.elements import BOOL, INT64, DType
-from fuse.base.layout import Shape, View, broadcast, broadcast_shapes, covers, whole
+from fuse.base.layout import Shape, View, broadcast, broadcast_shapes, covers, span, whole
 from fuse.base.ops import OPS
 from fuse.base.primitives import CONSTANT, COPY, IOTA, LOAD, VIEW, WHERE, AnyOp
 from fuse.base.settings import UNFUSED
@@ -77,6 +77,14 @@ class Builder:
     def count_along(self, shape: Shape, axis: int) -> Term:
         """0, 1, 2, ... along one axis of `shape`."""
         return self.make(IOTA, (), (shape[axis],) + (1,) * (len(shape) - axis - 1), INT64)
+
+    def ramp(self, shape: Shape, strides: Shape) -> tuple[Term | None, int]:
+        """Counts that step by `strides`, and the first of them. None if they never move."""
+        low, high = span(View(shape, strides))
+        if high - low == 1:
+            return None, 0
+        counts = self.make(IOTA, (), (high - low,), INT64)
+        return self.view(counts, View(shape, strides, -low)), -low
 
     def view(self, term: Term, view: View) -> Term:
         if view.shape == term.shape and covers(view, term.size):

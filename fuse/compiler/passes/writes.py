@@ -1,6 +1,7 @@
 """Writes to slices on a GPU, where a launch for each box would cost more than a test does.
 
-    a[1:-1] += f(x[2:])     ->  where(1 <= i < n - 1, a + f(x[clip(i + 1, 2, n - 1)]), a)
+    a[1:-1] += f(x[2:])     ->  where(inside, a + f(x[where(inside, i, 1) + 1]), a)
+                                with inside = 1 <= i < n - 1
 
 The value is computed at every element, from inputs that are moved to the places that they are
 written to. An input that lies there already, as `a` does, is read as it is. It loses where the
@@ -8,13 +9,14 @@ value is costly and the part is thin. The CPU runs box by box instead: see `comp
 """
 
 from collections.abc import Sequence
+from functools import partial, reduce
 
-from fuse.base.boxes import as_box
-from fuse.base.layout import View, broadcast, whole
-from fuse.base.primitives import COPY, LOAD, UPDATE, VIEW
-from fuse.base.segments import Segment
+from fuse.base.boxes import Box, as_box
+from fuse.base.elements import BOOL
+from fuse.base.layout import Shape, View, broadcast, dot, whole
+from fuse.base.primitives import COPY, LOAD, UPDATE, VIEW, WHERE
 from fuse.compiler.body import Sight
-from fuse.compiler.passes.joins import clamped, gathered
+from fuse.compiler.passes.joins import gathered_at
 from fuse.compiler.passes.rewriting import Builder, elementwise_part, is_elementwise, rewritten
 from fuse.compiler.updates import side_of, written_part
 from fuse.ir.terms import Term, in_order
@@ -40,17 +42,25 @@ def _past_updates(term: Term, _: Term) -> Term | None:
 
 def _as_choice(term: Term, _: Term) -> Term:
     build, (old, value) = Builder(term), term.args
-    (start, extents), _strides = written_part(term)
     if isinstance(value, Term) and value.shape:
         leaves = [each for each in elementwise_part(value) if not is_elementwise(each)]
         value = build.mapped(value, term.shape, {each: _moved(each, term) for each in leaves})
-    for axis, (first, extent) in enumerate(zip(start, extents)):
-        place = build.count_along(term.shape, axis)
-        if first:
-            value = build.before(place, first, old, value, term.dtype)
-        if first + extent < term.shape[axis]:
-            value = build.before(place, first + extent, value, old, term.dtype)
-    return value  # type: ignore[return-value]
+    inside = _inside(build, written_part(term)[0], term.shape)
+    if inside is None:
+        return build.make(COPY, [value], term.shape, term.dtype)
+    return build.apply(WHERE, inside, value, old, dtype=term.dtype)
+
+
+def _inside(build: Builder, box: Box, shape: Shape) -> Term | None:
+    """Whether each element is in a box, or None if all are. An axis of extent 1 is not tested."""
+    tests = []
+    for axis, (first, extent, length) in enumerate(zip(box.start, box.extents, shape)):
+        place = build.count_along(shape, axis)
+        if first and length > 1:
+            tests.append(build.apply("less", first - 1, place, dtype=BOOL))
+        if first + extent < length:
+            tests.append(build.apply("less", place, first + extent, dtype=BOOL))
+    return reduce(partial(build.apply, "bitwise_and", dtype=BOOL), tests) if tests else None
 
 
 def _moved(leaf: Term, update: Term) -> Term:
@@ -70,10 +80,14 @@ def _moved(leaf: Term, update: Term) -> Term:
         source = build.load(leaf, view)
     else:
         source = build.view(leaf.sources[0] if leaf.op is VIEW else leaf, view)
-    moved = {
-        axis: clamped(Segment(first, first + extent), shape[axis])
-        for axis, (first, extent) in enumerate(zip(start, extents))
-        if strides[axis] and extent < shape[axis]
-    }
     wide = tuple([n if step else 1 for n, step in zip(shape, strides)])
-    return gathered(build, source, moved, wide) if moved else source
+    if (inside := _inside(build, found[0], wide)) is None:
+        return source
+
+    def locate(strides: Shape) -> tuple[Term | None, int]:
+        moving = tuple([stride if n > 1 else 0 for stride, n in zip(strides, view.shape)])
+        at, first = build.ramp(wide, moving)
+        corner = first + dot(start, moving)
+        return at and build.apply(WHERE, inside, at, corner), -corner
+
+    return gathered_at(build, source, wide, locate)
