@@ -275,9 +275,14 @@ def getitem(array: Handle, key: Any) -> Any:
 
 
 def _sliced(array: Handle, key: Any, limit: int) -> Any:
-    """A large view of a cell."""
+    """A view of a cell that is large, or on a GPU."""
     view = index(array._layout(), key if type(key) is tuple else (key,))
-    return array._view(view) if prod(view[0]) >= max(limit, 2) else array._get(key)
+    return array._view(view) if _is_for_kernels(array, view, limit) else array._get(key)
+
+
+def _is_for_kernels(array: Handle, view: View, limit: int) -> bool:
+    size, cell = prod(view[0]), array._cell
+    return size > 1 and (size >= limit or (cell is not None and cell.device.name != "cpu"))
 
 
 def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
@@ -320,7 +325,7 @@ def _wrote(array: Handle, key: tuple[Any, ...], value: Handle, limit: int) -> bo
         return False
     link = array._linked()
     view = index(link[1], key)
-    if prod(view[0]) < max(limit, 2) or not array._is_whole():
+    if not (_is_for_kernels(array, view, limit) and array._is_whole()):
         return False
     if source is not array._cell or value._link != (source, view, True, ()):  # not `a[key] += b`
         if is_shift(array, value):

@@ -68,7 +68,9 @@ def recorded(operator: Operator, a: Any, b: Any, unary: bool) -> Node | None:
     shape = first.shape
     if second.shape != shape:
         shape = broadcast_shapes(shape, second.shape)
-    if not shape or (has_fewer(shape, limit) and _is_at_hand(a) and _is_at_hand(b)):
+    if not shape and first.device.name.startswith("cpu"):  # a GPU's scalars stay lazy
+        return None
+    if has_fewer(shape, limit) and _is_at_hand(a) and _is_at_hand(b):
         return None
 
     op = operator.op
