@@ -6,6 +6,7 @@
 #include "values/complex.h"
 
 #if FUSE_GPU
+#include "math/gpu_power.h"
 #define FUSE_MATH_CALL(name, vendor, ...) \
   map_lanes([](auto... s) FUSE_INLINE { return target::vendor(s...); }, __VA_ARGS__)
 #else
@@ -70,10 +71,14 @@ FUSE_UNARY(gammaln, lgamma)
 // One exponent for every element.
 template <class T, int N>
 FUSE_MATH_FN Vec<T, N> power(const Vec<T, N>& x, T y) {
-#if FUSE_GPU
-  return power(x, splat<N>(y));
-#else
   const bool quick = (target::rint(y + y) == y + y) & (y != 0) & (y * y <= 32 * 32);
+#if FUSE_GPU
+  auto one = [&](T base) FUSE_INLINE {
+    const T result = quick ? gpu_math::multiplied_power(base, int(y + y)) : not_a_number<T>();
+    return result == result ? result : target::pow(base, y);
+  };
+  return map_lanes(one, x);
+#else
   Vec<T, N> result{};
   if (quick) {
     result = simd_math::multiplied_power(x, int(y + y));

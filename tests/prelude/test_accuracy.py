@@ -14,7 +14,7 @@ UNARY = [
 BINARY = ["power", "hypot", "arctan2", "logaddexp", "logaddexp2"]
 NAMES = UNARY + BINARY
 
-pytestmark = [pytest.mark.cpu, pytest.mark.filterwarnings("ignore::RuntimeWarning")]
+pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")
 needs_long_double = pytest.mark.skipif(
     np.finfo(np.longdouble).nmant < 63, reason="the reference needs a wider type than float64"
 )
@@ -83,17 +83,16 @@ def assert_exact(name, dtype, want, x, y=1):
 
 
 @pytest.fixture(scope="module")
-def sweep(dtype):
-    with fuse.options(device="cpu", min_kernel_size=0), np.errstate(all="ignore"):
+def sweep(request, dtype):
+    device = request.config.getoption("--device")
+    with fuse.options(device=device, min_kernel_size=0), np.errstate(all="ignore"):
         x, y = operands(dtype)
         return x, y, all_results(x, y)
 
 
-@needs_long_double
-@pytest.mark.parametrize("name", NAMES)
-def test_within_four_ulp(name, sweep):
-    x, y, results = sweep
-    got, info = results[name], np.finfo(x.dtype)
+def errors_of(name, x, y, got):
+    """In ULP. Where the exact result is zero or not finite, `got` must be the same."""
+    info = np.finfo(x.dtype)
     exact = apply(np, name, x.astype(np.longdouble), y.astype(np.longdouble))
     rounded = exact.astype(x.dtype)
     special = ~np.isfinite(rounded) | (exact == 0)
@@ -104,9 +103,16 @@ def test_within_four_ulp(name, sweep):
         # The larger operand and a logarithm are added, and may cancel.
         size = np.maximum(size, abs(exact - np.maximum(x, y)))
     unit = np.ldexp(np.longdouble(1), np.maximum(np.frexp(size)[1] - 1, info.minexp) - info.nmant)
-    error = np.where(special, 0, abs(got - exact) / unit)
+    return np.where(special, 0, abs(got - exact) / unit)
+
+
+@needs_long_double
+@pytest.mark.parametrize("name", NAMES)
+def test_within_four_ulp(name, sweep):
+    x, y, results = sweep
+    error = errors_of(name, x, y, results[name])
     worst = error.argmax()
-    assert error[worst] <= 4, (x[worst], y[worst], got[worst])
+    assert error[worst] <= 4, (x[worst], y[worst], results[name][worst])
 
 
 def test_bits_do_not_depend_on_neighbours(sweep):
@@ -123,6 +129,7 @@ def test_bounded_functions_stay_in_bounds(sweep):
     assert np.nanmin(results["cosh"]) == 1
 
 
+@pytest.mark.cpu
 def test_peaks_are_exact(dtype):
     turns = np.arange(-20, 21)
     assert_exact("cos", dtype, (-1.0) ** turns, turns * np.pi)
@@ -132,6 +139,7 @@ def test_peaks_are_exact(dtype):
     assert_exact("exp", dtype, 1, [0.0, -0.0])
 
 
+@pytest.mark.cpu
 def test_familiar_angles_are_exact(dtype):
     assert_exact("arcsin", dtype, [np.pi / 2, -np.pi / 2], [1, -1])
     assert_exact("arccos", dtype, [0, np.pi / 2, np.pi], [1, 0, -1])
@@ -139,6 +147,7 @@ def test_familiar_angles_are_exact(dtype):
     assert_exact("arctan2", dtype, np.pi * np.array([1, 0.5, -0.75]), [0, 2, -3], [-1, 0, -3])
 
 
+@pytest.mark.cpu
 def test_powers_of_two_are_exact(dtype):
     info = np.finfo(dtype)
     k = np.arange(info.minexp - info.nmant, info.maxexp)
@@ -150,7 +159,7 @@ def test_powers_of_two_are_exact(dtype):
 
 
 @needs_long_double
-def test_one_kernel_raises_to_any_scalar(dtype):
+def test_one_kernel_raises_to_any_scalar(dtype, device):
     rng, info = np.random.default_rng(0), np.finfo(dtype)
     special = np.array([0, 1, np.inf, np.nan, info.max, info.tiny, info.smallest_subnormal], dtype)
     x = np.concatenate(
@@ -161,19 +170,25 @@ def test_one_kernel_raises_to_any_scalar(dtype):
         for y in map(dtype, [*exponents, 0.25, 1e30, np.inf, np.nan]):
             got, exact = np.asarray(fuse.asarray(x) ** y), np.power(x.astype(np.longdouble), [y])
             want = exact.astype(dtype)
-            sure = (want == exact) | ~np.isfinite(want) | (want == 0)
+            # A GPU leaves other exponents, and the ends of the range, to the vendor.
+            is_quick = y % 0.5 == 0 and abs(y) <= 32
+            moderate = (abs(np.log2(abs(want))) < 90) & (abs(x) > 2.0**-90)
+            ours = (device == "cpu") | (is_quick & moderate)
+            sure = (ours & (want == exact)) | ~np.isfinite(want) | (exact == 0)
             assert_same(got[sure], want[sure])
             errors = abs(got - exact)[~sure] / np.spacing(abs(want[~sure]))
-            assert np.nanmax(errors, initial=0) <= (0.8 if y % 0.5 == 0 else 2.5), y
+            assert not any(errors > np.where(ours, 0.8 if y % 0.5 == 0 else 2.5, 4)[~sure]), y
     assert moved.compiles <= 1
 
 
+@pytest.mark.cpu
 def test_logs_of_powers_of_ten_are_exact(dtype):
     largest = int(np.log10(np.finfo(dtype).max))
     k = np.arange(1 - largest, largest + 1)
     assert_exact("log10", dtype, k, [float(f"1e{n}") for n in k])
 
 
+@pytest.mark.cpu
 def test_powers_that_fit_are_exact(dtype):
     limit = 2 ** (np.finfo(dtype).nmant + 1)
     cases = [(b**n, b, n) for b in range(-100, 101) for n in range(40) if abs(b**n) < limit]
@@ -184,6 +199,7 @@ def test_powers_that_fit_are_exact(dtype):
     assert_exact("power", dtype, 1, x, 0)
 
 
+@pytest.mark.cpu
 def test_roots_that_fit_are_exact(dtype):
     roots = np.arange(-255.0, 256) * 2.0 ** np.array([[-49], [-7], [0], [34]])
     assert_exact("cbrt", dtype, roots, roots**3)
