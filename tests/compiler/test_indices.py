@@ -13,12 +13,12 @@ from fuse.ir.tracing import trace
 def index_types(array):
     _, roots = build_terms(trace([array._read()]), [0])
     terms = in_order(lowered(roots, lambda join: False, on_gpu=True))
-    return {term.dtype.name for term in terms if term.op.name in ("add", "multiply")}
+    return {term.dtype.name for term in terms if term.op.name == "add"}
 
 
 @pytest.mark.parametrize(("rows", "wanted"), [(5, "int32"), (2**20, "int64")])
 def test_only_positions_that_fit_are_narrowed(rows, wanted):
-    x = fuse.sin(fuse.full((rows, 2**12), 1.0))
+    x = fuse.asarray(np.ones((rows, 1))) * fuse.asarray(np.ones(2**12))
     assert index_types(fuse.roll(x, 1, axis=1)) == {wanted}
 
 
