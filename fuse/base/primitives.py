@@ -32,6 +32,7 @@ def _make_complex(real: Any, imag: Any) -> Any:
 CAST = Primitive("cast", CHEAP, _astype, typed=True)
 BITCAST = Primitive("bitcast", CHEAP, lambda x, dtype: x.view(dtype), typed=True)
 WHERE = Primitive("where", CHEAP, np.where)
+GUARD = "guard"  # the `data` of a WHERE (failed, old, new) that skips a write if a check fails
 CLIP = Primitive("clip", CHEAP, np.clip)
 REAL = Primitive("real", CHEAP, np.real)
 IMAG = Primitive("imag", CHEAP, np.imag)

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from fuse.base.backend import Code, Problem
-from fuse.base.replays import Generated, Noted, Replayer, replays_for
+from fuse.base.replays import Generated, Handwritten, Noted, Replayer, replays_for
 from fuse.base.settings import current
 from fuse.capturing.scripts import script_for
 from fuse.capturing.stand_in import Allocation, Tape, stand_in_for
@@ -24,6 +24,7 @@ class Launches:
             each for each in tape.programs if stand_in_for(self.device) in each.launches
         ]
         self.steps = tape.steps
+        self.has_raw_kernel = any([isinstance(each.kernel, Handwritten) for each in tape.launches])
         self._backend = replays_for(self.device)
         self.words = (ctypes.c_int32 * len(self.faults))()  # for the CPU's checks
 

@@ -18,7 +18,7 @@ from fuse.capturing.regions import address_of, as_input, host_address
 from fuse.capturing.swaps import apply
 from fuse.engine.runtime import compute
 from fuse.frontend.arrays import Array
-from fuse.ir.flags import Flag
+from fuse.ir.flags import Flag, as_notices
 from fuse.ir.graph import LOCK, load
 from fuse.ir.storage import Buffer, allocate
 from fuse.recording.cell import Cell
@@ -158,14 +158,17 @@ class Replay:
     def _pass_on(self, flags: list[Flag], arrays: list[Array], results: list[Cell]) -> None:
         """On a GPU, all that the launches wrote depends on their checks, and on their inputs'."""
         written: list[Buffer] = []
+        # Writes that depend on the function's own checks are skipped, unless a raw kernel's.
+        own = () if self.launches.has_raw_kernel else tuple(flags)
         for members, _, is_written in self.inputs:
             buffer = arrays[members[0][0]]._linked().cell.home().buffer
             flags += buffer.flags
             written += [buffer] * is_written
         if flags:
-            for buffer in written + [cell.home().buffer for cell in results]:
-                buffer.add_flags(tuple(flags))
+            for buffer in written:
+                buffer.add_flags((*as_notices(buffer.device, own), *flags[len(own) :]))
             for cell in results:
+                cell.home().buffer.add_flags(tuple(flags))
                 cell.hold(load(cell.home()))  # a load that knows of the flags
             for buffer in written:
                 if buffer.fixed:  # another library would read it unawares

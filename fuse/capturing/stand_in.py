@@ -59,6 +59,7 @@ class Tape:
         self.steps: list[tuple[Any, int, int]] = []  # theirs, each with the range of its launches
         self.numbers: list[Allocation] = []
         self.checks: dict[Allocation, Fault] = {}  # the words that kernels set if a check fails
+        self.words: dict[int, Allocation] = {}  # the same, by their addresses while it is recorded
 
     def allocate(self, nbytes: int) -> Allocation:
         if nbytes >> OFFSET_BITS - 1:
@@ -88,11 +89,14 @@ class Tape:
             operand = code.operands[slot] if slot < len(code.operands) else None
             if operand and operand.role == "index":
                 continue
-            if operand and address < FIRST:  # the fill of a pad, which the engine keeps itself
+            if operand and address in self.words:  # for a write that a failed check skips
+                allocation, offset = self.words[address], 0
+            elif operand and address < FIRST:  # the fill of a pad, which the engine keeps itself
                 allocation, offset = self.allocate(operand.dtype.itemsize), 0
                 allocation.contents = ctypes.string_at(address, allocation.nbytes)
             elif address < FIRST:
                 allocation, offset = self.allocate(4), 0
+                self.words[address] = allocation
                 self.checks[allocation] = fault_at(stand_in_for(self.device), address)
             else:
                 allocation = self.find(address)
@@ -208,15 +212,15 @@ class StandIn:
         self._mapped.append(ctypes.create_string_buffer(nbytes))
         return ctypes.addressof(self._mapped[-1])
 
-    def mark(self) -> "_Passed":
-        return _Passed()
+    def mark(self) -> "_Mark":
+        return _Mark()
 
 
-class _Passed:
+class _Mark:
     """No check fails while it is recorded. Each replay has flags of its own."""
 
     def is_passed(self) -> bool:
-        return True
+        return False  # or later writes would take the check as passed, in every replay
 
     def wait(self) -> None:
         pass

@@ -19,6 +19,7 @@ from fuse.base.primitives import (
     CLIP,
     COPY,
     GATHER,
+    GUARD,
     JOINS,
     LOAD,
     PLACE,
@@ -39,7 +40,7 @@ from fuse.engine.donation import is_offered, obstacles
 from fuse.engine.flights import is_main_thread, unlocked
 from fuse.engine.interpreter import Interpreter, with_kernel_bits
 from fuse.engine.launches import Launch, Watcher
-from fuse.ir.flags import Flag, joined, new_flag, tidy
+from fuse.ir.flags import Flag, joined, new_flag, notices_in, tidy
 from fuse.ir.graph import SEEN, Node
 from fuse.ir.storage import Stored, adopt, allocate, upload
 from fuse.ir.terms import Term, build_terms, in_order
@@ -185,7 +186,9 @@ def _launch(
         own[check], words[check] = new_flag(device, check.data)
     flags = _spread_flags(plan, nodes, data, own)
     if flags and target:
-        target.buffer.add_flags(flags[plan.roots[0]])
+        found = flags[plan.roots[0]]
+        is_guarded = plan.roots[0].op is SCATTER  # by its mask
+        target.buffer.add_flags(notices_in(found) if is_guarded else found)
     watcher = profiler
     _mark_seen(nodes)
     if not (is_main_thread() or target or watcher or batch) and _may_unlock(
@@ -355,6 +358,9 @@ def _spread_flags(
     for term in plan.terms:
         if term.op is LOAD:
             flags[term] = data[term].buffer.flags
+        elif term.data is GUARD:
+            failed, old, new = [flags[source] for source in term.sources]
+            flags[term] = joined(device, old + notices_in(failed + new))
         else:
             found = [flag for source in term.sources for flag in flags[source]]
             flags[term] = joined(device, [*found, own[term]] if term in own else found)

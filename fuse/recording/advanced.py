@@ -1,5 +1,6 @@
 """Indexing by integer arrays and masks, by NumPy's rules."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from fuse.engine.runtime import to_host
 from fuse.ir.graph import Node
 from fuse.recording import gathers, recorder
 from fuse.recording.handle import Handle
-from fuse.recording.ranges import extremes, range_of
+from fuse.recording.ranges import extremes, is_distinct, range_of
 from fuse.recording.transfer import from_host
 
 _WHOLE = slice(None)
@@ -211,5 +212,12 @@ def write(array: Handle, key: tuple[Any, ...], value: Any) -> None:
         value = recorder.fitted(value, view.shape)
     if 0 not in view.shape:
         array._note_write()
-        gathers.put(cell, gathers.positions(view, indices, array._device), value)
+        at = gathers.positions(view, indices, array._device)
+        gathers.put(cell, at, value, may_repeat=not array._is_whole() or _may_repeat(indices))
     return None
+
+
+def _may_repeat(indices: list[tuple[Node, int]]) -> bool:
+    """Whether these may name an element twice. Those of `a[arange(n), labels]` cannot."""
+    count = prod(broadcast_shapes(*[node.shape for node, _ in indices]))
+    return not any([node.size == count and is_distinct(node) for node, _ in indices])

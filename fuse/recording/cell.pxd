@@ -33,6 +33,8 @@ cdef class Cell:
     cpdef bint is_in_reach(self) except -1
     cpdef bint replace(self, Node value) except -1
     cpdef write(self, view, value)
+    cdef bint _recorded(self, view, value) except -1
+    cdef _guarded(self, view, value)
     cpdef bint may_wait(self, view) except -1
 
     @cython.locals(old=Node)

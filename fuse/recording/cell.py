@@ -1,6 +1,7 @@
 # cython: annotation_typing=False, auto_pickle=False
 """What an array and its views have in common: a value that writes replace, and maybe a home."""
 
+from collections.abc import Sequence
 from math import prod
 from typing import Any
 from weakref import ref
@@ -28,6 +29,7 @@ from fuse.ir.graph import (
     view_of,
 )
 from fuse.ir.storage import Stored
+from fuse.recording import guards
 
 try:
     import cython
@@ -144,7 +146,7 @@ class Cell:
         with LOCK:
             if self.is_fixed():
                 return False
-            self._take(value)
+            self._take(value if value.marks is None else self._guarded(whole(self.shape), value))
         return True
 
     def write(self, view: View, value: Any) -> None:
@@ -154,14 +156,34 @@ class Cell:
                 if histories(value):
                     raise GradientError(WRITE_LOSES_GRADIENT)
                 check_now([value])
-            elif prod(view[0]) == prod(self.shape) and self._replaced(view, value):
-                return
-            elif self.may_wait(view) and not _may_raise(value):
-                args, flags = (self.node or self.read(whole(self.shape)), value), current().flags
-                self._take(new_node(UPDATE, args, self.shape, self.dtype, self.device, view, flags))
+            elif self._recorded(view, value := self._guarded(view, value)):
                 return
             self._update(view, value)
             bound_memory()
+
+    def _recorded(self, view: View, value: Any) -> bool:
+        """Leave a write pending, if it may be."""
+        if prod(view[0]) == prod(self.shape) and self._replaced(view, value):
+            return True
+        if not self.may_wait(view) or _may_raise(value):
+            return False
+        args, flags = (self.node or self.read(whole(self.shape)), value), current().flags
+        self._take(new_node(UPDATE, args, self.shape, self.dtype, self.device, view, flags))
+        return True
+
+    def failure(self, values: list[Any], beside: Sequence[Node] = ()) -> Node | None:
+        """Whether a GPU must skip a write here that depends on `values`; None if it never need."""
+        if not any([may_fail(value) for value in values]):
+            return None
+        return guards.failure(values, self.node or self.read(whole(self.shape)), beside)
+
+    def _guarded(self, view: View, value: Any) -> Any:
+        if not may_fail(value):
+            return value
+        if prod(view[0]) < prod(self.shape) and self.is_pending():
+            self._evaluated()  # as it is about to be, so that the guard reads just the part
+        failed = self.failure([value])
+        return value if failed is None else guards.guarded(failed, self.read(view), value)
 
     def _replaced(self, view: View, value: Any) -> bool:
         """Take `value` for the whole cell, with no work done, if `view` is all of it."""

@@ -17,7 +17,7 @@ from fuse.engine.runtime import compute, stored_copy, to_host
 from fuse.engine.writes import write_at
 from fuse.ir.graph import LOCK, Node, copy_of, histories, load, remember, view_of
 from fuse.ir.storage import adopt, allocate
-from fuse.recording import recorder
+from fuse.recording import guards, recorder
 from fuse.recording.cell import WRITE_LOSES_GRADIENT, Cell, check_now
 from fuse.recording.handle import Handle
 
@@ -133,22 +133,22 @@ def nonzero(mask: Node) -> list[Node]:
     ]
 
 
-def put(cell: Cell, at: Node, values: Any) -> None:
+def put(cell: Cell, at: Node, values: Any, may_repeat: bool = True) -> None:
     """Write to positions of a cell. Of several values for one position, the last wins."""
     if not at.size:
         return
     with LOCK:
         # Evaluated first, so that they read the old data.
         args = [copy_of(at)] + ([copy_of(values, at.shape)] if type(values) is Node else [])
-        compute(args)
         if cell.is_fixed():
             check_now(args)
+        failed = cell.failure(args, beside=args)
+        compute(args)
         at, values = args[0], args[-1] if type(values) is Node else values
         size = prod(cell.shape)
-        racing = type(values) is Node and at.device.name != "cpu"
-        scatter = recorder.scatter(
-            at, values, _last_writers(at, size) if racing else np.True_, size
-        )
+        racing = may_repeat and type(values) is Node and at.device.name != "cpu"
+        mask = guards.unless(failed, _last_writers(at, size) if racing else np.True_)
+        scatter = recorder.scatter(at, values, mask, size)
         if not (histories(cell.node) or histories(values)):
             return write_at(cell.claim(), scatter)
         if cell.is_fixed():

@@ -13,6 +13,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from fuse.base.elements import Host
+from fuse.base.layout import covers
 from fuse.base.primitives import IOTA, LOAD, REDUCE
 from fuse.base.traversal import post_order
 from fuse.ir.graph import Node, sources
@@ -80,6 +81,24 @@ def range_of(root: Node) -> Range:
         fits = found is not None and widest[0] <= found[0] and found[1] <= widest[1]
         ranges[node] = found if found and fits else widest
     return ranges[root]
+
+
+def is_distinct(node: Node) -> bool:
+    """Whether an int64 index is sure to have no two elements alike, as a range is."""
+    while node.size > 1 and node.op is not IOTA:
+        name, inputs = node.op.name, sources(node)
+        if len(inputs) != 1 or inputs[0].size != node.size or node.dtype != inputs[0].dtype:
+            return False
+        if name == "view":
+            keeps_apart = covers(node.data, node.size)
+        elif name == "multiply":  # by an odd number, which keeps them apart even if they wrap round
+            keeps_apart = type(node.args[1]) is not Node and bool(node.args[1] & 1)
+        else:
+            keeps_apart = name == "copy" or (name == "add" and type(node.args[1]) is not Node)
+        if not keeps_apart:
+            return False
+        node = inputs[0]
+    return True
 
 
 def extremes(host: Host) -> Range:

@@ -15,7 +15,7 @@ from fuse.engine.runtime import compute, stored_copy, to_host, try_kernels
 from fuse.engine.writes import program_into
 from fuse.ir.graph import LOCK, Node, histories, load
 from fuse.ir.storage import Stored
-from fuse.recording import recorder
+from fuse.recording import guards, recorder
 from fuse.recording.cell import Cell, check_now
 from fuse.recording.searches import in_order
 
@@ -127,8 +127,8 @@ def _run(cell: Cell, how: Combining, at: Node, values: Any) -> None:
     """A scatter-reduce in the cell's own memory."""
     if cell.is_fixed():
         check_now([at, values])
-    size = prod(cell.shape)
-    scatter = recorder.with_line(SCATTER, (at, values, np.True_), (size,), cell.dtype, how)
+    size, mask = prod(cell.shape), guards.unless(cell.failure([at, values]))
+    scatter = recorder.with_line(SCATTER, (at, values, mask), (size,), cell.dtype, how)
     home: Stored = cell.claim()
     if not is_small(at.size, at.device):
         program, walk = program_into(scatter, whole((size,)))

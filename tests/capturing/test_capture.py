@@ -398,8 +398,10 @@ def test_a_bad_index_raises(device):
     assert_same(step(y, fresh(), fuse.asarray(good))[1:], good + 1.0)
     with pytest.raises(IndexError):
         np.array(step(y, fresh(9), fuse.asarray(good + 2)))
-    if device == "cpu":
-        assert_same(y[1:], good + 0.0)
+    if device != "cpu":
+        with pytest.raises(IndexError):
+            np.array(y)
+    assert_same(y[1:], good + 0.0)
     assert_same(step(fresh(), fresh(), fuse.asarray(good))[1:], good + 1.0)
 
 

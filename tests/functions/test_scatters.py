@@ -93,9 +93,10 @@ def test_float_sums(dtype, size, count, device):
     assert_same(got, want)
 
 
-def test_fast_math_adds_in_one_launch():
+def test_fast_math_adds_in_one_launch(device):
     with fuse.options(fast_math=True):
-        assert on_device(updated(np.add), X[:50], KEYS, X, atol=1e-11).launches == 1
+        moved = on_device(updated(np.add), X[:50], KEYS, X, atol=1e-11)
+    assert moved.launches == 1 + (device != "cpu")  # a GPU first checks the index
 
 
 def test_values_fuse_into_the_update():

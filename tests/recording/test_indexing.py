@@ -124,10 +124,9 @@ def test_an_index_out_of_range(bad):
         for use in (lambda x: x, lambda x: x.sum(), lambda x: x[0], lambda x: x[:1].sum()):
             with pytest.raises(IndexError, match="out of bounds for axis 0 with size 4"):
                 np.asarray(use(a[index] + 1))
-    written = a if a.device == "cpu" else a.copy()  # a GPU raises only when it is read
     with pytest.raises(IndexError):
-        written[places] = 5
-        np.asarray(written)
+        a[places] = 5
+        np.asarray(a)  # a GPU raises only now
     assert_same((a, good), (CUBE, CUBE + 1))
 
 

@@ -283,8 +283,6 @@ class Program:
         if not (target := self.pick(writeable=True)) or target[0].ndim != 1:
             return
         kind = self.rng.randrange(3)
-        if kind != 1 and getattr(target[1], "device", "cpu") != "cpu":
-            return  # a GPU reports a bad index when the array is read
         self.note("caught", kind)
         for xp, x in zip((np, fuse), target):
             with suppress(IndexError, ValueError):
@@ -294,6 +292,8 @@ class Program:
                     x += xp.ones(len(x) + 2, x.dtype)
                 else:
                     x[xp.asarray([0, len(x)])] = 1
+                if getattr(x, "device", "cpu") != "cpu":
+                    np.array(x)  # a GPU reports a bad index when the array is read
 
     def expose(self):
         want, got = self.pick()

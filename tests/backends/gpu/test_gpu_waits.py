@@ -186,19 +186,6 @@ def test_a_long_loop_gathers_no_flags(gpu):
     assert len(ledger.sealed) < 10 and len(x._cell.node.data.buffer.flags) <= flags.MAX_FLAGS
 
 
-def test_a_failed_write_is_raised_by_reads_until_the_array_is_replaced():
-    x, bad = fuse.asarray(VALUES), fuse.asarray(BAD)
-    y, before = fuse.asarray(VALUES), x.copy()
-    with counted() as moved:
-        x[1:] = y[bad][1:]
-    assert moved.waits == 0
-    for read in (np.asarray, lambda a: float(a[3]), lambda a: a.__dlpack__()):
-        with pytest.raises(IndexError, match="earlier operation"):
-            read(x)
-    x[:] = before
-    assert_same((x, y), (VALUES, VALUES))
-
-
 def test_a_failed_write_never_reaches_another_library():
     x, bad = fuse.asarray(VALUES), fuse.asarray(BAD)
     theirs = fuse.from_dlpack(Foreign(x))
