@@ -20,7 +20,7 @@ from weakref import ProxyTypes, ref
 
 import numpy as np
 
-from fuse.base.callers import PACKAGE
+from fuse.base.authorship import is_fuses
 from fuse.frontend.arrays import Array
 from fuse.recording.at_once import INERT
 
@@ -81,7 +81,7 @@ class Reach:
 
 def _behind_function(function: FunctionType, names: set[str]) -> list[Any]:
     found = [function.__closure__, function.__defaults__, function.__kwdefaults__]
-    if function.__code__.co_filename.startswith(PACKAGE):  # as a wrapper of `fused` or `grad`
+    if is_fuses(function.__code__.co_filename):  # as a wrapper of `fused` or `grad`
         return [getattr(function, "__wrapped__", None)]
     # A library's globals are its own business, unless the library is what is being fused.
     if not names or not is_installed(function.__module__):
@@ -104,8 +104,6 @@ def names_in(code: CodeType) -> frozenset[str]:
 def is_installed(module: str | None) -> bool:
     if module == "__main__" or module not in modules:
         return False
-    if module.startswith("fuse_backends"):  # in a clone, its folder is not within fuse's
-        return True
     path = getattr(modules[module], "__file__", None)
-    places = [sysconfig.get_path(kind) for kind in ("stdlib", "purelib", "platlib")]
-    return path is None or path.startswith((PACKAGE, *places)) or "site-packages" in path
+    places = tuple(map(sysconfig.get_path, ("stdlib", "purelib", "platlib")))
+    return path is None or is_fuses(path) or path.startswith(places) or "site-packages" in path
