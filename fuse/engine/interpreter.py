@@ -49,6 +49,25 @@ _REMAINDERS = ("floor_divide", "remainder", "fmod")  # costly, but exact
 _loops: dict[tuple[str, DType], Any] = {}
 
 
+def _skipping_nan(keeping_nan: np.ufunc, x: Any, y: Any) -> Any:
+    return np.where(y != y, x, np.where(x != x, y, keeping_nan(x, y)))
+
+
+def _clip(x: Any, low: Any, high: Any) -> Any:
+    """A tie keeps `x`. Of equal operands `maximum` gives the second, or of float16 the first."""
+    if x.dtype == np.float16:
+        return np.minimum(np.maximum(x, low), high)
+    return np.minimum(high, np.maximum(low, x))
+
+
+# Which of two zeros NumPy's own loops give depends on an element's place and a bound's shape.
+_CHOICES: dict[str, Callable[..., Any]] = {
+    "fmax": partial(_skipping_nan, np.maximum),
+    "fmin": partial(_skipping_nan, np.minimum),
+    "clip": _clip,
+}
+
+
 class Interpreter:
     """A list of NumPy calls on numbered values: the trace's scalars, then the terms."""
 
@@ -112,6 +131,8 @@ def with_kernel_bits(terms: Sequence[Term]) -> dict[Term, Any] | None:
             # A power by a scalar has a way of its own.
             own[term] = "power" not in op.name and _loop(op.name, term.dtype, len(term.args))
             is_exact = bool(own[term])
+        elif kind == "f" and op.name in _CHOICES:
+            own[term], is_exact = _CHOICES[op.name], True
         elif op is SCATTER:  # the CPU takes the updates in NumPy's order
             is_exact = term.data is not None and term.data.op.cost < MATH
         else:

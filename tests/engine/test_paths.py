@@ -35,6 +35,26 @@ def test_ever_new_sizes_are_replayed_with_a_kernels_bits():
     assert moved.launches == 30
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_replayed_choices_between_zeros_have_a_kernels_sign(dtype):
+    def choices(size):
+        x, y, z = (fuse.asarray(host[:size]) for host in hosts)
+        made = [fuse.fmax(x, y), fuse.fmin(x, y), fuse.fmax(x, 0), fuse.fmin(x[::-1], -0.0)]
+        made += [fuse.maximum(x, y), fuse.minimum(x, y), fuse.clip(x, y, z), fuse.clip(x, 0, 1)]
+        fuse.evaluate(made)
+        return np.signbit(np.nan_to_num(np.array(made), nan=2))
+
+    hosts = np.random.default_rng(0).choice([0.0, -0.0, 1, np.nan], (3, 41_000)).astype(dtype)
+    for size in range(40_000, 40_000 + paths.PATIENCE):
+        choices(size)
+    with counted() as moved:
+        replayed = choices(40_015)
+    assert moved.launches == 0
+    with fuse.options(wait_for_compiler=True), counted() as moved:
+        assert_same(replayed, choices(40_015))
+    assert moved.launches
+
+
 def test_a_short_program_of_modest_arrays_does_not_load_the_compiler():
     code = """
 import sys, fuse, numpy
