@@ -10,6 +10,7 @@ from fuse.base.layout import filled_in, is_contiguous, permute
 from fuse.ir.graph import LOCK
 from fuse.recording.evaluation import evaluate
 from fuse.recording.handle import Handle
+from fuse.recording.operators import check_writeable
 
 _LETTERS = {"C": "c_contiguous", "F": "f_contiguous", "O": "owndata", "W": "writeable"}
 
@@ -142,6 +143,7 @@ class Flat:
         return picked.copy() if picked.shape else picked
 
     def __setitem__(self, key: Any, value: Any) -> None:
+        check_writeable(self.base)
         with LOCK:  # it may read and write back all of the array
             line = self.base.reshape(-1)
             if np.ndim(value):  # values repeat, instead of broadcasting

@@ -18,6 +18,7 @@ from fuse.ir.graph import LOCK
 from fuse.recording import indexing
 from fuse.recording.at_once import HELD, is_shift, view_in
 from fuse.recording.evaluation import as_scalar, evaluate
+from fuse.recording.operators import check_writeable
 
 
 def get(array: Array, key: Any) -> Any:
@@ -42,6 +43,7 @@ def get(array: Array, key: Any) -> Any:
 
 
 def put(array: Array, key: Any, value: Any) -> None:
+    check_writeable(array)
     if capture := current().capture:
         key = capture.run_time_key(key)
     items, basic = indexing.items_of(key)
@@ -53,8 +55,6 @@ def put(array: Array, key: Any, value: Any) -> None:
     on_host = all([a.device == "cpu" and not a._is_traced for a in arrays]) and array.dtype in HELD
     if not (on_host and _numpy_writes(array, items, basic, value)):
         return indexing.setitem(array, items, value)
-    if not array.flags.writeable:
-        raise ValueError("assignment destination is read-only")
     with LOCK:
         evaluate(arrays[1:])
         cell = array._cell

@@ -171,10 +171,8 @@ def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = 
         return None if is_usual and cell.replace(node) else out._write(node)  # type: ignore[union-attr]
     if node.dtype != dtype:
         if not np.can_cast(node.dtype, dtype, casting):
-            raise TypeError(
-                f"Cannot cast ufunc {name!r} output from {node.dtype!r} to {dtype!r} with casting "
-                f"rule {casting!r}"
-            )
+            check_writeable(out)
+            _refuse_cast(name, node.dtype, dtype, casting)
         node = recorder.cast(recorder.inner(node), dtype)
     with LOCK:  # with a mask, the other elements are read and written back
         if mask:
@@ -186,3 +184,18 @@ def store(out: Handle, node: Node, name: str, casting: Any, mask: Node | None = 
             )
         out._write(node)
     return None
+
+
+def check_writeable(array: Handle) -> None:
+    """NumPy refuses a read-only array before it looks at the index or the value."""
+    if not (array._host.flags.writeable if array._cell is None else array._linked()[2]):
+        raise ValueError("assignment destination is read-only")
+
+
+def _refuse_cast(name: str, source: DType, target: DType, casting: Any) -> None:
+    if name in OPS and (ufunc := OPS[name].ufunc).__name__ == name:  # its error's type is private
+        ufunc(*[np.empty(0, source)] * ufunc.nin, out=np.empty(0, target), casting=casting)
+    raise TypeError(
+        f"Cannot cast ufunc {name!r} output from {source!r} to {target!r} with casting "
+        f"rule {casting!r}"
+    )

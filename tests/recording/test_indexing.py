@@ -202,3 +202,29 @@ def test_an_evenly_spaced_list_gives_a_copy():
         assert_same(program(fuse), program(np))
     with pytest.raises(IndexError):
         fuse.zeros((4, 3))[:, [1, 2, 3]]
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "a += 1.5",
+        "a[1:] *= 1j",
+        "a /= a",
+        "a[[0]] += 0.5",
+        "fixed += 1.5",
+        "fixed[4] = 1",
+        "fixed[0, 0, 0] = 1",
+        "fixed[..., ...] = 1",
+        "fixed[0] = 2**70",
+        "fixed.flat[8] = 1",
+    ],
+)
+def test_a_refused_write_has_numpys_type_of_error(statement):
+    errors = []
+    for xp in (np, fuse):
+        a, fixed = xp.ones((4, 2), int), xp.ones((4, 2), int)
+        fixed.flags.writeable = False
+        with pytest.raises((TypeError, ValueError)) as raised:
+            exec(statement, {"a": a, "fixed": fixed})
+        errors.append(raised.type)
+    assert errors[0] is errors[1]
