@@ -1,5 +1,6 @@
 """Linear algebra. Norms, traces and `vecdot` fuse as reductions; the rest is NumPy's."""
 
+import operator
 from typing import Any
 
 import numpy as np
@@ -61,7 +62,7 @@ def vector_norm(x: Any, /, *, axis: Any = None, keepdims: bool = False, ord: flo
     """The `ord`-norm over `axis`, or of the flattened array."""
     if isinstance(ord, str):
         raise ValueError(f"Invalid norm order {ord!r} for vectors")
-    x = as_array(x)
+    x, keepdims = as_array(x), bool(keepdims)
     x = x if x.dtype.kind in "fc" else x.astype(np.float64)
     if ord == 2 or ord is None:
         squares = x.real**2 + x.imag**2 if x.dtype.kind == "c" else x**2
@@ -86,11 +87,11 @@ def norm(x: Any, ord: Any = None, axis: Any = None, keepdims: bool = False) -> A
     if (axis is None and ord is None) or (len(axes) == 2 and ord in (None, "fro", "f")):
         return vector_norm(x, axis=axes, keepdims=keepdims)
     if len(axes) == 1:
-        return vector_norm(x, axis=axes, keepdims=keepdims, ord=ord)
+        return vector_norm(x, axis=axes, keepdims=operator.index(keepdims), ord=ord)
     if len(axes) != 2 or ord not in (1, -1, np.inf, -np.inf) or not x.size:
         return NotImplemented
     sums = vector_norm(x, axis=axes[abs(ord) != 1], keepdims=True, ord=1)
-    return (sums.max if ord > 0 else sums.min)(axes, keepdims=keepdims)
+    return (sums.max if ord > 0 else sums.min)(axes, keepdims=bool(keepdims))
 
 
 @_routed

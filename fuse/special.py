@@ -147,6 +147,6 @@ def logsumexp(
     terms = xp.exp(counted - peak)
     if isinstance(b, Array) and b._is_traced:  # a weight of 0 has a derivative all the same
         terms = xp.exp(xp.where(xp.isfinite(xp.exp(a - peak)), a, counted) - peak)
-    total = (terms if b is None else terms * b).sum(axis, keepdims=keepdims)
+    total = (terms if b is None else terms * b).sum(axis, keepdims=bool(keepdims))
     result = xp.log(abs(total) if return_sign else total) + peak.reshape(total.shape)
     return (result, xp.sign(total)) if return_sign else result

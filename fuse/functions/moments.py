@@ -189,7 +189,7 @@ def _nan_position(reducer: Reducer, a: Any, axis: Any, out: Any, keepdims: bool)
     if category(a.dtype) in "fc":
         missing = recorder.reduce(MIN, recorder.step("isnan", a._read()), axes)
         node = recorder.check(node, missing, ALL_NAN)
-    return finish(node, axes, keepdims, out, f"nan{reducer.name.lower()}")
+    return finish(node, axes, bool(keepdims), out, f"nan{reducer.name.lower()}")
 
 
 def nanargmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:

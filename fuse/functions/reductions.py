@@ -1,6 +1,7 @@
 """Reductions and scans, with NumPy's arguments, result types and corner cases."""
 
 import builtins
+import operator
 from collections.abc import Callable
 from functools import partial
 from math import prod as product
@@ -51,7 +52,7 @@ def axes_of(axis: Any, ndim: int) -> tuple[int, ...]:
 
 def finish(node: Node, axes: tuple[int, ...], keepdims: bool, out: Any, name: str) -> Any:
     """Hand back a result that still has its reduced axes."""
-    if not keepdims:
+    if not operator.index(keepdims):  # a ufunc's reduction takes no None
         node = recorder.finish_as(node, tuple(n for a, n in enumerate(node.shape) if a not in axes))
     if out is not None and getattr(out, "shape", node.shape) != node.shape:
         raise ValueError(f"{name}: `out` has shape {out.shape}, but the result {node.shape}")
@@ -230,12 +231,12 @@ def position(reducer: Reducer, node: Node, axis: Any) -> tuple[Node, tuple[int, 
 
 def argmax(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """The first position of the largest element, or of a NaN."""
-    return finish(*position(ARGMAX, as_array(a)._read(), axis), keepdims, out, "argmax")
+    return finish(*position(ARGMAX, as_array(a)._read(), axis), bool(keepdims), out, "argmax")
 
 
 def argmin(a: Any, axis: Any = None, out: Any = None, *, keepdims: bool = False) -> Any:
     """The first position of the smallest element, or of a NaN."""
-    return finish(*position(ARGMIN, as_array(a)._read(), axis), keepdims, out, "argmin")
+    return finish(*position(ARGMIN, as_array(a)._read(), axis), bool(keepdims), out, "argmin")
 
 
 def _scan(reducer: Reducer, a: Any, axis: Any, dtype: Any, out: Any) -> Any:

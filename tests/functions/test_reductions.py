@@ -164,3 +164,17 @@ def test_errors_are_numpys(call):
         call(HOST)
     with pytest.raises(want.type):
         call(fuse.asarray(HOST))
+
+
+@pytest.mark.filterwarnings("ignore:.*went from the GPU")
+@pytest.mark.parametrize("keepdims", [None, 1.0])
+def test_keepdims_is_an_integer_where_numpy_needs_one(keepdims):
+    x = fuse.asarray(HOST)
+    for name in ("sum", "max", "any", "ptp", "mean", "std", "nanmin", "count_nonzero", "average"):
+        with pytest.raises(TypeError):
+            getattr(fuse, name)(x, axis=1, keepdims=keepdims)
+    with pytest.raises(TypeError):
+        fuse.linalg.norm(x, axis=1, keepdims=keepdims)
+    for name in ("argmax", "nanargmin"):
+        got = getattr(fuse, name)(x, 1, keepdims=keepdims)
+        assert got.shape == getattr(np, name)(HOST, 1, keepdims=keepdims).shape
