@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,13 @@ def test_a_wheel_runs_beside_a_users_own_backends_module(tmp_path):
         shutil.copytree(ROOT / name, source / name)
     for name in ("pyproject.toml", "README.md"):
         shutil.copy(ROOT / name, source)
+    # Modules that are compiled already go where setuptools looks, which saves a minute or two.
+    built = source / f"build/lib.{sysconfig.get_platform()}-{sys.implementation.cache_tag}"
+    for name, package in (("fuse", "fuse"), ("backends", "fuse_backends")):
+        for module in (ROOT / name).rglob("*.so"):
+            place = built / package / module.relative_to(ROOT / name)
+            place.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy2(module, place)
     build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "-o", tmp_path, source]
     subprocess.run(build, check=True, capture_output=True)
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site", "zip")
