@@ -357,13 +357,16 @@ def _spread_flags(
     flags: dict[Term, tuple[Flag, ...]] = {}
     for term in plan.terms:
         if term.op is LOAD:
-            flags[term] = data[term].buffer.flags
+            flags[term] = joined(device, found) if (found := data[term].buffer.flags) else ()
         elif term.data is GUARD:
             failed, old, new = [flags[source] for source in term.sources]
             flags[term] = joined(device, old + notices_in(failed + new))
         else:
-            found = [flag for source in term.sources for flag in flags[source]]
-            flags[term] = joined(device, [*found, own[term]] if term in own else found)
+            found = (own[term],) if term in own else ()
+            for source in term.sources:
+                if (more := flags[source]) and more is not found:
+                    found = joined(device, found + more) if found else more
+            flags[term] = found
     return flags
 
 

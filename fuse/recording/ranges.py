@@ -6,6 +6,7 @@ index by itself, where it could have fused with the gather. But most, such as `i
 """
 
 from collections.abc import Callable
+from functools import cache
 from itertools import product
 from operator import add, floordiv, mul, sub
 from typing import Any, TypeAlias
@@ -61,11 +62,11 @@ def range_of(root: Node) -> Range:
 
     def of(arg: Any) -> Range:
         if type(arg) is Node:
-            return ranges.get(arg) or _of_type(arg)
-        return (int(arg), int(arg)) if arg.dtype.kind in "biu" else _of_type(arg)
+            return ranges.get(arg) or _of_type(arg.dtype)
+        return (int(arg), int(arg)) if arg.dtype.kind in "biu" else _of_type(arg.dtype)
 
     for node in post_order([root], behind):
-        found, widest = None, _of_type(node)
+        found, widest = None, _of_type(node.dtype)
         unread = node.op is LOAD and node.device.name != "cpu"
         if node.dtype.kind not in "iu" or not node.size or unread:
             pass
@@ -121,8 +122,9 @@ def _of_stored(load: Node) -> Range:
     return found
 
 
-def _of_type(value: Any) -> Range:
-    if value.dtype.kind in "iu":
-        info = np.iinfo(value.dtype)
+@cache
+def _of_type(dtype: np.dtype[Any]) -> Range:
+    if dtype.kind in "iu":
+        info = np.iinfo(dtype)
         return info.min, info.max
-    return (0, 1) if value.dtype.kind == "b" else (-(1 << 65), 1 << 65)
+    return (0, 1) if dtype.kind == "b" else (-(1 << 65), 1 << 65)
