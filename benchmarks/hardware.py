@@ -38,6 +38,7 @@ TESTS = [
     *("products", "convolution", "gpu_products"),
     *("raw_kernel", "exchange", "philox", "low_precision", "integers", "custom_ops"),
     *("gpu_waits", "gpu_whole_programs", "gpu_library", "fragments", "capture"),
+    *("gpu_failed_writes", "scatters", "lookups", "updates", "vendor", "accuracy", "indices"),
 ]
 SANITIZED = {"memcheck": "cases", "racecheck": "reductions", "synccheck": "reductions"}
 # The benchmarks' exit statuses. For a test, any but 0 is a failure.
