@@ -14,6 +14,7 @@ from .hardware import Hardware
 
 BLOCK = 256
 PACK_BYTES = 16
+MAX_PARTS = 1 << 16  # of one grid; so many would run for hours, and listing more fills memory
 # Threads look a little past the end of a space, and that must fit in an index too.
 NARROW_LIMIT = 2**31 - 2**20
 
@@ -158,6 +159,8 @@ def blueprint(
 def within_limits(task: Task, block: int, launches: Sequence[Launch]) -> tuple[Launch, ...]:
     """`launches`, with each grid that is too large for the device cut into several."""
     most = task.hardware.max_blocks(block)
+    if any([launch.blocks > MAX_PARTS * most for launch in launches]):
+        raise MemoryError(f"{prod(task.problem.shape)} elements are too many for this GPU.")
     return tuple(
         launch._replace(blocks=min(most, launch.blocks - first), first_block=first)
         for launch in launches

@@ -220,6 +220,6 @@ def test_past_the_limits_the_recording_line_raises(kind):
 
 def test_the_most_elements_can_be_recorded_but_not_stored():
     x = fuse.arange(2**62)
-    with pytest.raises(MemoryError, match=f"{2**65} bytes"):
+    with pytest.raises(MemoryError, match=f"{2**65} bytes|{2**62} elements"):
         fuse.evaluate(x)
     assert int(x[-1]) == 2**62 - 1
