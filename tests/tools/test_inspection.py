@@ -37,7 +37,7 @@ def test_explaining_runs_and_compiles_nothing_and_ignores_min_kernel_size():
     assert (moved.launches, moved.compiles, moved.disk_hits) == (0, 0, 0)
     assert "1 kernel for 4 operations" in text
     assert re.search(r"computes +2 x multiply, add, tanh", text)
-    assert re.search(r"launch +\w+: routine=", text)
+    assert re.search(r"launch +\S+: routine=", text)
     assert "<svg" in html and "fused_kernel" in html
     assert plan.kernels[0].source == fuse.source(y)
 
