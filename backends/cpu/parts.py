@@ -13,10 +13,14 @@ from fuse.base.settings import current
 
 from . import modules
 from .paths import Kernel
-from .plan import Routine
+from .plan import Routine, threads_for
 from .runtime import NO_BUFFERS, Entry
 
 REVIEW_SECONDS = 0.001  # of running, between two looks at which kernels are hot or ready
+# In nanoseconds of one thread's work: a slab, the least piece of a box, and the most for a launch
+# in slabs, which does not hear Ctrl-C.
+SLAB_TIME, PIECE_TIME, MOST_TIME = 16_000, 1_000, 20_000_000
+MAX_SLABS = 1024
 
 
 class Prepared(NamedTuple):
@@ -24,6 +28,29 @@ class Prepared(NamedTuple):
     kernel: Kernel
     routine: Routine
     plan: bytes  # less its head
+
+
+def slabs_for(parts: Sequence[Prepared]) -> int:
+    """How many slabs of prelude/cpu/parts.h the parts run in; zero if they run in turn."""
+    total = sum([each.routine.nanoseconds for each in parts])
+    if len(parts) < 2 or total > MOST_TIME:
+        return 0
+    for (code, *_), _, routine, _ in parts:
+        only_stores = code.family == "elementwise" and not code.combine and not code.tables
+        # Few lines, as channels are, would leave most of the threads with nothing.
+        if not only_stores or (routine.name == "tiled" and 4 * routine.nanoseconds > total):
+            return 0
+        if 1 < routine.lines.extent < 16 and routine.nanoseconds > 4 * SLAB_TIME:
+            return 0
+    return min(int(total // SLAB_TIME) + 1, MAX_SLABS)
+
+
+def _pieces(routine: Routine, slabs: int) -> tuple[int, int]:
+    """Into how many pieces a box is cut, and at multiples of what."""
+    pieces, lines = max(1, min(slabs, int(routine.nanoseconds // PIECE_TIME))), routine.lines
+    if lines.extent == 1:
+        return pieces, routine.blueprint.lanes
+    return pieces, lines.run if lines.extent >= 16 * lines.run else 1
 
 
 class PartsLauncher:
@@ -46,11 +73,14 @@ class PartsLauncher:
         return self.parts[0].kernel.compiled() is not None
 
     def _written(self) -> bytes:
-        """The script of `fuse_launch_parts`, in prelude/cpu/runtime.cpp."""
-        script, start = array("q", [len(self.parts)]).tobytes(), 8 * self._count
+        """The script of `fuse_launch_parts`, as prelude/cpu/parts.h reads it."""
+        slabs, start = slabs_for(self.parts), 8 * self._count
+        total = sum([each.kernel.slowdown * each.routine.nanoseconds for each in self.parts])
+        total = min(total, 1e18)
+        script = array("q", [len(self.parts), slabs, int(total), threads_for(total)]).tobytes()
         for (code, _, places, at), kernel, routine, rest in self.parts:
             plan = kernel.head(routine.nanoseconds) + rest
-            words = [len(places), start + at, code.scalar_bytes, len(plan)]
+            words = [len(places), start + at, code.scalar_bytes, len(plan), *_pieces(routine, slabs)]
             for base, offset in places:
                 # An index may pass 64 bits, and wraps as its values do.
                 words += base, offset + start * (base == SCALARS)

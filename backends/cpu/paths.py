@@ -99,6 +99,10 @@ class Kernel:
         return pack_head(self.code, SLOWDOWN * nanoseconds, *plain)
 
     @property
+    def slowdown(self) -> int:
+        return 1 if self.library else SLOWDOWN
+
+    @property
     def threshold(self) -> float:
         return HOT_SHARE * history.compile_seconds(self.effort)
 

@@ -5,6 +5,7 @@
 
 #include "cpu/items.h"
 #include "cpu/launch.h"
+#include "cpu/parts.h"
 #include "cpu/threads.h"
 #include "cpu/walker.h"
 #include "cpu/waves.h"
@@ -79,6 +80,8 @@ FUSE_EXPORT void fuse_configure(const Python* interpreter) {
 // What the kernels of one call from Python share. Short ones keep the GIL, since getting it back
 // could take far longer than they do.
 struct Call {
+  static constexpr i64 gil_nanoseconds = 10000;
+
   int max_threads;
   void* gil = nullptr;
 
@@ -86,9 +89,9 @@ struct Call {
     Launch launch(plan, args);
     launch.run = run_blocks;
     launch.items = plan.lanes.blocks() * plan.lines.blocks();
-    launch.threads = min(plan.threads, python.cores);
-    if (max_threads > 0) launch.threads = min(launch.threads, max_threads);
-    if (plan.nanoseconds > 10000) {
+    launch.threads = allowed(plan.threads);
+    launch.is_brief = plan.nanoseconds < brief_nanoseconds;
+    if (plan.nanoseconds > gil_nanoseconds) {
       launch.listens = plan.interruptible && pthread_equal(pthread_self(), python.main_thread);
       if (!gil) gil = python.release_gil();
     }
@@ -102,6 +105,25 @@ struct Call {
     return launch.outcome.get();
   }
 
+  Outcome run_slabs(const Parts& parts, const u64* args) {
+    Slabs slabs(parts, args);
+    if (!slabs.launches) return out_of_memory;
+    slabs.threads = allowed(parts.threads);
+    slabs.run = [](Job& job, int thread) {
+      int finished_shares = 0;
+      for (i64 item; (item = team.next(job, thread, finished_shares)) >= 0;) {
+        ((Slabs&)job).run_slab(item, thread);
+      }
+    };
+    if (parts.nanoseconds > gil_nanoseconds) gil = python.release_gil();
+    team.run(slabs);
+    return slabs.outcome();
+  }
+
+  int allowed(i64 threads) const {
+    return min(min(threads, python.cores), max_threads > 0 ? max_threads : threads);
+  }
+
   ~Call() {
     if (gil) python.acquire_gil(gil);
   }
@@ -112,30 +134,15 @@ FUSE_EXPORT Outcome fuse_launch(const Plan* plan, const u64* args, int max_threa
   return Call{max_threads}.run(*plan, args);
 }
 
-// As packed by backends/cpu/parts.py. Its places follow, and then its plan.
-struct Part {
-  i64 place_count, scalars_at, scalar_bytes, plan_bytes;
-};
-
-struct Place {
-  i64 base;  // which of the arguments to count from; if negative, from their own address
-  u64 offset;
-};
-
 // The same for several kernels, whose arguments follow from those of the launch.
-FUSE_EXPORT Outcome fuse_launch_parts(const i64* script, const u64* args, int max_threads) {
+FUSE_EXPORT Outcome fuse_launch_parts(const Parts* parts, const u64* args, int max_threads) {
   Call call{max_threads};
-  const Part* part = (const Part*)(script + 1);
-  for (i64 left = *script; left; --left) {
+  if (parts->slabs) return call.run_slabs(*parts, args);
+  const Part* part = parts->first();
+  for (i64 left = parts->count; left; --left, part = part->next()) {
     u64 own[512 + max_operands];
-    const Place* places = (const Place*)(part + 1);
-    for (i64 i = 0; i < part->place_count; ++i) {
-      own[i] = (places[i].base < 0 ? u64(args) : args[places[i].base]) + places[i].offset;
-    }
-    memcpy(own + part->place_count, (const char*)args + part->scalars_at, part->scalar_bytes);
-    const Plan* plan = (const Plan*)(places + part->place_count);
-    if (const Outcome outcome = call.run(*plan, own)) return outcome;
-    part = (const Part*)((const char*)plan + part->plan_bytes);
+    part->fill(own, args);
+    if (const Outcome outcome = call.run(part->plan(), own)) return outcome;
   }
   return success;
 }

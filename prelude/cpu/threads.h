@@ -6,6 +6,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <sys/resource.h>
 #include <time.h>
 
 #include "cpu/copy.h"
@@ -28,20 +29,34 @@ inline i64 nanoseconds() {
   return now.tv_sec * 1000000000ll + now.tv_nsec;
 }
 
-// Spins until `ready`, or gives up after about the time that sleeping and waking would take.
+// How often this thread has had to give up its core; zero where the system does not say.
+inline i64 preemptions() {
+#ifdef RUSAGE_THREAD
+  rusage usage;
+  if (!getrusage(RUSAGE_THREAD, &usage)) return usage.ru_nivcsw;
+#endif
+  return 0;
+}
+
+// Spins until `ready`, for `patience` nanoseconds at most. `longest` is the most that a turn took.
 template <class F>
-bool spin_until(F ready) {
-  constexpr i64 patience = 100000;
-  for (i64 deadline = 0;;) {
+bool spin_until(F ready, i64 patience, i64& longest) {
+  for (i64 start = 0, last = 0;;) {
     for (int i = 0; i < 64; ++i) {
       if (ready()) return true;
       target::pause();
     }
-    if (!deadline) deadline = nanoseconds() + patience;
-    if (nanoseconds() > deadline) return false;
+    if (!start) start = last = nanoseconds();
+    if (last - start > patience) return false;
     sched_yield();  // the thread that is waited for may need this core
+    const i64 now = nanoseconds();
+    if (now - last > longest) longest = now - last;
+    last = now;
   }
 }
+
+// A job of less work is over before a thread that must share a core has had its turn.
+constexpr i64 brief_nanoseconds = 1000000;
 
 // Work in numbered items. `run` is called once on each thread, and takes items with `Team::next`.
 struct Job {
@@ -50,6 +65,7 @@ struct Job {
   i64 items;
   int threads;
   i64 taken;  // by a thread that works alone
+  bool is_brief = false;
 };
 
 class Team {
@@ -74,11 +90,12 @@ class Team {
       shares[i].end = job.items * (i + 1) / job.threads;
     }
     current.set(&job);
-    announce(job.threads);
+    announce(job.threads, job.is_brief ? nanoseconds() : never);
     job.run(job, 0);
     // A worker that has not woken by now is not waited for.
     current.set(nullptr);
-    for (timespec nap{0, 50000}; !spin_until([&] { return inside.get() == 0; });) {
+    i64 longest = 0;
+    for (timespec nap{0, 50000}; !spin_until([&] { return !inside.get(); }, 100000, longest);) {
       job.waiting(job);
       nanosleep(&nap, nullptr);
     }
@@ -102,7 +119,7 @@ class Team {
   void dismiss() {
     if (busy.swap(true)) return;
     leaving.set(true);
-    announce(hired + 1);
+    announce(hired + 1, never);
     for (; hired; --hired) pthread_join(workers[hired].thread, nullptr);
     leaving.set(false);
     busy.set(false);
@@ -119,6 +136,12 @@ class Team {
   }
 
  private:
+  static constexpr i64 never = 1ll << 62;
+  // A worker spins through the Python between two steps of a loop, since waking it takes about as
+  // long as a step's kernel.
+  static constexpr i64 worker_patience = 1000000;
+  static constexpr i64 least_stay = 500000, longest_rest = 250000000;
+
   struct alignas(64) Share {
     Atomic<i64> next;
     i64 end;
@@ -126,15 +149,41 @@ class Team {
 
   struct alignas(64) Worker {
     Atomic<bool> called, asleep;
+    Atomic<i64> rests_until;
+    i64 rest;
     Team* team;
     pthread_t thread;
     pthread_mutex_t mutex;
     pthread_cond_t wake;
+
+    // Another thread has held its core for `lost`, as those of BLAS do, which spin between calls.
+    // Competing would hold up both, so it leaves brief jobs alone, for longer if that goes on.
+    void step_back(i64 lost) {
+      const i64 now = nanoseconds();
+      const bool again = now - lost < rests_until.get() + 16 * least_stay + rest;
+      rest = min(again ? 4 * rest + lost : lost, longest_rest);
+      rests_until.set(now + rest);
+    }
+
+    void wait_for_call() {
+      const i64 before = preemptions();
+      i64 longest = 0;
+      const bool is_called = spin_until([&] { return called.get(); }, worker_patience, longest);
+      if (longest > least_stay && preemptions() != before) step_back(longest);
+      if (is_called) return;
+      pthread_mutex_lock(&mutex);
+      asleep.set(true);
+      while (!called.get()) pthread_cond_wait(&wake, &mutex);
+      asleep.set(false);
+      pthread_mutex_unlock(&mutex);
+    }
   };
 
-  void announce(int threads) {
+  // Calls the workers that are not resting at the time `now`.
+  void announce(int threads, i64 now) {
     for (int i = 1; i < threads && i <= hired; ++i) {
       Worker& worker = workers[i];
+      if (worker.rests_until.get() > now) continue;
       worker.called.set(true);
       if (!worker.asleep.get()) continue;
       pthread_mutex_lock(&worker.mutex);
@@ -168,13 +217,7 @@ class Team {
     Team& team = *worker.team;
     const int thread = &worker - team.workers;
     for (;;) {
-      if (!spin_until([&] { return worker.called.get(); })) {
-        pthread_mutex_lock(&worker.mutex);
-        worker.asleep.set(true);
-        while (!worker.called.get()) pthread_cond_wait(&worker.wake, &worker.mutex);
-        worker.asleep.set(false);
-        pthread_mutex_unlock(&worker.mutex);
-      }
+      worker.wait_for_call();
       worker.called.set(false);
       if (team.leaving.get()) return nullptr;
       team.inside.add(1);

@@ -66,6 +66,9 @@ class Walker {
     }
   }
 
+  // For an elementwise kernel, which may be cut anywhere.
+  void run_box(Range lanes, Range lines) { sweep(lines, lanes, {{}, 0, ~0ull, nullptr, false}); }
+
   // Starts a pass. If there are no more, the kernel runs to its end and finishes the rows instead.
   bool begin(Range rows, States states, int index, Pass& about) {
     about.exists = false;
