@@ -19,7 +19,7 @@ from .runtime import NO_BUFFERS, Entry
 REVIEW_SECONDS = 0.001  # of running, between two looks at which kernels are hot or ready
 # In nanoseconds of one thread's work: a slab, the least piece of a box, and the most for a launch
 # in slabs, which does not hear Ctrl-C.
-SLAB_TIME, PIECE_TIME, MOST_TIME = 16_000, 1_000, 20_000_000
+SLAB_TIME, PIECE_TIME, MOST_TIME = 32_000, 2_000, 20_000_000
 MAX_SLABS = 1024
 
 
@@ -40,7 +40,7 @@ def slabs_for(parts: Sequence[Prepared]) -> int:
         # Few lines, as channels are, would leave most of the threads with nothing.
         if not only_stores or (routine.name == "tiled" and 4 * routine.nanoseconds > total):
             return 0
-        if 1 < routine.lines.extent < 16 and routine.nanoseconds > 4 * SLAB_TIME:
+        if 1 < routine.lines.extent < 16 and routine.nanoseconds > 2 * SLAB_TIME:
             return 0
     return min(int(total // SLAB_TIME) + 1, MAX_SLABS)
 

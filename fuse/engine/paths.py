@@ -65,11 +65,15 @@ def why_replayed(program: Program, device: Device) -> str | None:
         return None
     if program.siblings >= PATIENCE and program.replayed_work + program.work < PLAN_WORK:
         why = FLEETING
-    elif program.size < MODEST * least and totals.work < START_WORK and not totals.has_planned:
+    elif program.size < MODEST * least and _is_early(program):
         why = EARLY
     else:
         return None
     return why if program.interpreter(exact=True) else None
+
+
+def _is_early(program: Program) -> bool:
+    return not totals.has_planned and totals.work + program.work < START_WORK
 
 
 def write_may_wait(old: Node | None, view: View, shape: Shape, device: Device) -> bool:

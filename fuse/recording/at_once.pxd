@@ -3,6 +3,7 @@ cimport cython
 from fuse.base.fields cimport base_of, dtype_of, rank_of, size_of
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
+from fuse.base.tiny cimport arithmetic, connect, element, updated, vector
 from fuse.recording.cell cimport Cell
 from fuse.recording.evaluation cimport store_for_numpy
 from fuse.recording.handle cimport Handle, make
@@ -54,6 +55,8 @@ cdef _small(value, Py_ssize_t limit, bint writes, int depth=*)
 
 cpdef hosts_of(nested)
 
+cpdef small_vector(cls, items)
+
 cpdef tokens(value)
 
 cpdef view_in(Handle array, part)
@@ -97,6 +100,7 @@ cdef bint _is_plain(Handle array) except -1
 
 cdef Entry _call_entry(result, Function function, tuple args, dict kwargs)
 
+@cython.locals(function=Function)
 cdef _product(a, b)
 
 cdef _named(dict kwargs)

@@ -31,7 +31,9 @@ except ImportError:
 
 if not cython.compiled:
     from fuse.base.fields import base_of, dtype_of, rank_of, size_of
+    from fuse.base.tiny import arithmetic, connect, element, updated, vector
 
+connect(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
 ndarray = np.ndarray
 _remember = SCALARS.append
 
@@ -96,7 +98,11 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
         ours: Entry = _entry_of(array)
         theirs = _token(other)
         if ours.size < limit and (type(theirs) is not Entry or _is_small(ours, theirs, limit)):
-            result = operator.call(y, x) if reflected else operator.call(x, y)
+            if reflected:
+                x, y = y, x
+            result = arithmetic(operator.sign, x, y)
+            if result is None:
+                result = operator.call(x, y)
             if type(result) is not ndarray:
                 return _scalar(array, result)
             first, second = (theirs, ours) if reflected else (ours, theirs)
@@ -123,7 +129,9 @@ def unary(operator: Operator, array: Handle) -> Any:
     if x is not None:
         ours: Entry = _entry_of(array)
         if ours.size < _quick():
-            result = operator.call(x)
+            result = arithmetic(ord("*"), x, x) if operator is SQUARE else None
+            if result is None:
+                result = operator.call(x)
             if type(result) is not ndarray:
                 return _scalar(array, result)
             return _made(type(array), result, applied(result, operator.general, ours, None))
@@ -138,7 +146,8 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
         y = _partner(other)
         if y is not None and ours.size < _quick():
             theirs = _token(other)
-            operator.update(x, y)
+            if updated(operator.sign, x, y) is None:
+                operator.update(x, y)
             array._note_write()
             array._entry = applied(x, operator.general, ours, theirs)
             return array
@@ -168,6 +177,8 @@ def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
         return False
     if not _is_plain(array):
         return False
+    if type(other) is ndarray:  # recording would copy it
+        return dtype_of(other) in _HELD
     if not isinstance(other, Handle):
         return array._parent is not None and type(other) in _NUMBERS
     source = other._cell
@@ -234,6 +245,12 @@ def hosts_of(nested: Any) -> Any:
     return _small(nested, _quick(), False)
 
 
+def small_vector(cls: Any, items: Any) -> Any:
+    """The array for a short list of floats; None for any other."""
+    host = vector(items) if _is_quick_on_cpu() else None
+    return None if host is None or size_of(host) >= _quick() else make(cls, host, None, None)
+
+
 def tokens(value: Any) -> Any:
     """Arguments as the journal keeps them, with no array or long list in them."""
     kind = type(value)
@@ -261,6 +278,9 @@ def getitem(array: Handle, key: Any) -> Any:
     limit = _quick()
     if type(host) is not ndarray or not limit:
         return _sliced(array, key, limit) if limit and _is_basic(key) else array._get(key)
+    result = element(host, key)
+    if result is not None:
+        return result
     if not _is_basic(key):
         return _picked(array, host, key, limit)
     result = host[key]
@@ -453,7 +473,7 @@ def _stored(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
         return _REFUSED
     arrays = []
     for arg in args:
-        if type(arg) is not int:
+        if type(arg) is not int and type(arg) is not ndarray:
             if not (isinstance(arg, Handle) and _is_plain(arg)):
                 return _REFUSED
             arrays.append(arg)
@@ -575,7 +595,15 @@ _NO_KEYWORDS: dict[str, Any] = {}
 
 
 def _product(a: Any, b: Any) -> Any:
-    result = attempt(_PRODUCT[0], (a, b), _NO_KEYWORDS, False)
+    function: Function = _PRODUCT[0]
+    x, y = _partner(a), _partner(b)
+    if type(x) is ndarray and type(y) is ndarray and float(size_of(x)) * size_of(y) < _quick():
+        result = x @ y
+        if type(result) is ndarray:
+            return _made(function.cls, result, applied(result, function.public, _token(a), _token(b)))
+        _remember((result, (function.public, (_token(a), _token(b)), None)))
+        return result
+    result = attempt(function, (a, b), _NO_KEYWORDS, False)
     return PRODUCT[1](a, b) if result is _REFUSED else result
 
 
