@@ -1,6 +1,7 @@
 # cython: annotation_typing=False, auto_pickle=False
 """Boxes: the parts of an array that slices by steps of 1 select."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,12 +64,13 @@ def as_box(view: View, shape: Shape) -> tuple[Box, Shape] | None:
 class Course(NamedTuple):
     """How a view moves through the coordinates of its source."""
 
-    corner: list[int]  # of its first element
-    steps: list[list[int]]  # for each of its axes
-    lows: list[int]
-    highs: list[int]
+    corner: Sequence[int]  # of its first element
+    steps: Sequence[Sequence[int]]  # for each of its axes
+    lows: Sequence[int]
+    highs: Sequence[int]
 
 
+@lru_cache(maxsize=2048)
 def course_of(view: View, shape: Shape) -> Course | None:
     """None if the view runs on from one row of its source into the next."""
     corner = unravel(view.offset, shape)

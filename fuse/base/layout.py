@@ -74,6 +74,7 @@ def broadcast_shapes(*shapes: Shape) -> Shape:
     return as_shape(result)
 
 
+@lru_cache(maxsize=1024)
 def broadcast(view: View, shape: Shape) -> View:
     added = len(shape) - len(view.shape)
     if added < 0 or any(old not in (1, new) for old, new in zip(view.shape, shape[added:])):
@@ -124,6 +125,11 @@ def compose(outer: View, inner: View) -> View | None:
         return whole(outer.shape)
     if not inner[2] and is_contiguous(inner) and prod(inner[0]) > 1:
         return outer
+    return _composed(outer, inner)
+
+
+@lru_cache(maxsize=4096)  # each box of a plan, and each variant of a loop's step, asks again
+def _composed(outer: View, inner: View) -> View | None:
     extents: list[int] = []
     strides: list[int] = []
     for extent, stride in zip(inner.shape, inner.strides):

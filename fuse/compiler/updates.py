@@ -1,5 +1,6 @@
 """What a kernel sees of a write to a slice: what was written, what was kept, or their border."""
 
+from functools import lru_cache
 from typing import NamedTuple
 
 from fuse.base.boxes import Box, as_box, course_of
@@ -17,11 +18,15 @@ class Border(NamedTuple):
 
 def written_part(update: Term) -> tuple[Box, Shape]:
     """The box that an update writes, and its value's stride along each axis of the array."""
-    found = as_box(update.data, update.shape)
-    assert found is not None  # other writes do not wait
     value = update.args[1]
-    shape = value.shape if isinstance(value, Term) else ()
-    strides = broadcast(whole(shape), update.data.shape).strides
+    return _written_part(update.data, update.shape, value.shape if isinstance(value, Term) else ())
+
+
+@lru_cache(maxsize=256)
+def _written_part(view: View, shape: Shape, value_shape: Shape) -> tuple[Box, Shape]:
+    found = as_box(view, shape)
+    assert found is not None  # other writes do not wait
+    strides = broadcast(whole(value_shape), view.shape).strides
     return found[0], tuple([strides[axis] if axis >= 0 else 0 for axis in found[1]])
 
 
