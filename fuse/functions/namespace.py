@@ -43,6 +43,7 @@ from fuse.functions.sizes import (
     of_repeat,
     of_shape,
     of_take,
+    rolls_far,
     shape_of,
     stops_early,
 )
@@ -85,7 +86,7 @@ _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
 _give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
-_give("roll", usual=usual_calls.roll)
+_give("roll", usual=usual_calls.roll, prefers_numpy=rolls_far, stores_first=rolls_far)
 _give("where", usual=usual_calls.where)
 _give("sum", usual=usual_calls.along(SUM))
 _give("max amax", usual=usual_calls.along(MAX))

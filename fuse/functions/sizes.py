@@ -14,11 +14,13 @@ from fuse.base.contraction import BLAS_TYPES
 from fuse.base.elements import BOOL
 from fuse.base.layout import broadcast_shapes
 from fuse.engine.costs import CACHE_BYTES
+from fuse.engine.paths import MARGIN
 from fuse.ir.graph import sources
 from fuse.recording.handle import Handle
 from fuse.recording.operators import NUMBERS
 
 _BLAS_DTYPES = frozenset(map(np.dtype, BLAS_TYPES))
+FAR = 4 * MARGIN  # elements, past which a shift or the end of a slice is likely to move
 _ARRAYS = (Handle, np.ndarray)
 _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
@@ -110,6 +112,17 @@ def stops_early(args: Any, kwargs: Any) -> bool:
     """NumPy's search of a mask ends at the first find."""
     is_mask = len(args) == 1 and not kwargs and getattr(args[0], "dtype", None) == BOOL
     return is_mask or is_cached(args, kwargs)
+
+
+def rolls_far(args: Any, kwargs: Any) -> bool:
+    """Whether this rolls an array in the cache further than a stencil reaches.
+
+    Such a shift tends to change at each call, and each would need a plan of its own.
+    """
+    shift = args[1] if len(args) > 1 else kwargs.get("shift")
+    if not args or (type(shift) is not int and not isinstance(shift, np.integer)):
+        return False
+    return not -FAR <= shift <= FAR and getattr(args[0], "nbytes", inf) < 2 * CACHE_BYTES
 
 
 def joins_in_cache(args: Any, kwargs: Any) -> bool:
