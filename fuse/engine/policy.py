@@ -31,9 +31,18 @@ from fuse.base.primitives import COPY, LOAD, VIEW
 from fuse.base.traversal import post_order
 from fuse.engine.costs import HOARD_BYTES, KERNEL_WORK, MOST_WORK, SPARE_BYTES, STORE
 from fuse.engine.periods import MANY_KEPT, Loop, find_loop
-from fuse.ir.graph import SEEN, Node, behind_views, is_named, is_orphan, reachable, sources
+from fuse.ir.graph import (
+    SEEN,
+    Node,
+    behind_views,
+    is_named,
+    is_orphan,
+    is_wanted,
+    reachable,
+    sources,
+)
 from fuse.ir.storage import LARGE_BYTES, large_buffers, made_bytes
-from fuse.ir.tracing import PAST, WANTED, Trace, is_in
+from fuse.ir.tracing import PAST, WANTED, Trace
 
 PATIENCE = 3  # lengths of one loop that get a kernel of their own
 MAX_LOOPS = 256
@@ -188,43 +197,46 @@ def _work(nodes: list[Node]) -> int:
 
 
 def _pending_users(node: Node) -> list[Node]:
-    return [user for each in node.users if type(user := each()) is Node and user.args]
-
-
-def _connected(start: Node) -> list[Node]:
-    """The pending nodes that share work with `start`, oldest first. Loops come here often."""
-    found = [start]
-    start.place = 0
-    for node in found:
-        for each in node.users:
-            _add_pending(each(), found)
-        for arg in node.args:
-            _add_pending(arg, found)
-    found.sort(key=_TIME)
+    found = []
+    for each in node.users:
+        user = each()
+        if type(user) is Node:
+            later: Node = user
+            if later.args:
+                found.append(later)
     return found
 
 
-def _add_pending(item: object, found: list[Node]) -> None:
-    if type(item) is Node:
-        node: Node = item
-        if node.op is not LOAD and not is_in(node, found):
-            node.place = len(found)
-            found.append(node)
+def _connected(start: Node) -> list[Node]:
+    """The pending nodes that share work with `start`, oldest first."""
+    return sorted(post_order([start], _pending_neighbours), key=_TIME)
+
+
+def _pending_neighbours(node: Node) -> list[Node]:
+    found = _pending_users(node)
+    for arg in node.args:
+        if type(arg) is Node:
+            source: Node = arg
+            if source.op is not LOAD:
+                found.append(source)
+    return found
 
 
 def _handed_on(graph: list[Node], ends: list[int]) -> list[list[Node]]:
     """For each of `ends` in turn, what to store so that nothing of `graph` till then is pending."""
-    for place, node in enumerate(graph):
-        node.place = place
     groups, place = [], 0
+    done: set[Node] = set()
     for end in ends:
         found: dict[Node, None] = {}
+        first = place
         while place < len(graph):
             node = graph[place]
             if node.time > end:
                 break
+            done.add(node)
             place += 1
-            if _is_used_after(node, end, graph) and sources(node):
+        for node in graph[first:place]:
+            if is_wanted(node, done) and sources(node):
                 # For a view, its source, which other views may share. An array that is a copy of
                 # a small part would then keep all of that alive.
                 source = node.args[0]
@@ -234,19 +246,6 @@ def _handed_on(graph: list[Node], ends: list[int]) -> list[list[Node]]:
         if group := [each for each in found if not is_inflated(each)]:
             groups.append(group)
     return groups
-
-
-def _is_used_after(node: Node, end: int, graph: list[Node]) -> bool:
-    for each in node.users:
-        user = node.user(each)
-        if user is None:
-            continue
-        if type(user) is not Node:
-            return True
-        later: Node = user
-        if later.time > end or not is_in(later, graph):
-            return True
-    return False
 
 
 def _ends_of(graph: list[Node]) -> list[int]:

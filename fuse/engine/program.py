@@ -124,21 +124,24 @@ class Program:
             self._interpreters[exact] = made
         return self._interpreters[exact]
 
-    def interpret(self, walk: Trace, exact: bool = False) -> None:
-        """Evaluate the roots through NumPy."""
+    def interpret(self, walk: Trace, exact: bool = False, target: Stored | None = None) -> None:
+        """Evaluate the roots through NumPy. With a `target`, the first is written there."""
         interpreter, watching = self.interpreter(exact), profiler
         assert interpreter is not None
         self.replayed_work += self.work
         totals.work += self.work
         values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
         nodes = walk.nodes
-        for root in dict.fromkeys(self.roots):
+        for root in dict.fromkeys(self.roots[1:] if target else self.roots):
             host = values[root.order]
             fresh = isinstance(root.op, Op) or root.op in _MAKES_ANEW or not root.sources
             if not (fresh and root.shape and host.flags.c_contiguous):
                 host = np.array(host, order="C")
             _settle(self, root, adopt(nodes[0].device, host), nodes, {})
         _mark_seen(nodes)
+        if target:
+            memory, target.origin = target.host, self  # from here the write is sure to happen
+            memory[...] = values[self.roots[0].order]
 
     def launch(
         self, walk: Trace, threads: int, target: Stored | None = None, batch: Batch | None = None

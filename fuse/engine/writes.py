@@ -242,9 +242,13 @@ def store(target: Stored, value: Any) -> None:
         root = copy_of(value, shape) if type(value) is Node else None
         root = root or Node(COPY, (value,), shape, target.dtype, device)
         program, walk = program_into(root, View(shape, target.view.strides))
-        if why_replayed(program, device) not in EXACT and try_kernels(program, walk, target):
-            return
+        if why_replayed(program, device) not in EXACT:
+            if try_kernels(program, walk, target):
+                return None
+        elif type(value) is Node and value.op is not LOAD:
+            return program.interpret(walk, True, target)
     if type(value) is Node:
         compute([value])
         value = value.data.host
     target.host[...] = value
+    return None

@@ -23,6 +23,7 @@ from fuse.frontend.fallback import unwrapped
 from fuse.frontend.routing import miniature_of
 from fuse.ir.graph import LOCK, Node, load, remember
 from fuse.ir.storage import upload
+from fuse.recording import usual_calls
 from fuse.recording.at_once import HELD, REFUSED, hosts_of, journalled_copy, small_vector
 from fuse.recording.evaluation import evaluate
 from fuse.recording.handle import make
@@ -73,6 +74,9 @@ def converted(
         made = _from_small_lists(a, dtype, order) if device is None and copy is not False else None
         if made is not None:
             return made
+        is_usual = dtype is None and device is None and copy is not False and order in (None, "K")
+        if is_usual and (node := usual_calls.stack(a)) is not None:
+            return Array._new(node)
     if isinstance(a, list | tuple):
         if copy is not False and (inside := _arrays_in(a)):
             return _from_nested(a, inside, dtype, order, device)

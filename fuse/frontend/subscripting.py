@@ -16,7 +16,7 @@ from fuse.frontend.attributes import Flat
 from fuse.frontend.routing import Route, miniature_of
 from fuse.ir.graph import LOCK
 from fuse.recording import indexing
-from fuse.recording.at_once import HELD, is_shift, view_in
+from fuse.recording.at_once import HELD, view_in
 from fuse.recording.evaluation import as_scalar, evaluate
 from fuse.recording.operators import check_writeable
 
@@ -58,9 +58,6 @@ def put(array: Array, key: Any, value: Any) -> None:
     with LOCK:
         evaluate(arrays[1:])
         cell = array._cell
-        if cell is not None and is_shift(array, value):
-            cell.claim()
-            value = value._memory()  # read as a load, it would make the whole array move
         items, value = mapped(Array._peek, (items, value), Array)
         array._note_write()
         if cell is not None:
@@ -87,12 +84,22 @@ def _numpy_writes(array: Array, items: tuple[Any, ...], basic: bool, value: Any)
             return False
         size = prod(index(whole(array.shape), items).shape)
         copies = isinstance(value, np.ndarray | Array) and at_hand and size < array.size
-        return size < limit or copies or is_shift(array, value) or (at_hand and array._is_shared())
+        return size < limit or copies or (at_hand and array._is_shared())
     # A write by a mask fuses with whatever is pending around it. NumPy is quicker at all others.
     mask = items[0]
     if array._is_fixed() or array.size < limit or getattr(mask, "dtype", None) != np.bool_:
         return True
-    return not any([isinstance(a, Array) and _is_pending(a) for a in (array, mask, value)])
+    if not _is_pending_array(value) and _has_each_row(value, array.ndim - mask.ndim + 1):
+        return True  # a kernel would first have to count its way along the mask
+    return not any([_is_pending_array(a) for a in (array, mask, value)])
+
+
+def _has_each_row(value: Any, rank: int) -> bool:
+    return getattr(value, "ndim", 0) == rank > 0 and value.shape[0] > 1
+
+
+def _is_pending_array(value: Any) -> bool:
+    return isinstance(value, Array) and _is_pending(value)
 
 
 def _is_pending(array: Array) -> bool:

@@ -74,8 +74,8 @@ cdef _picked(Handle array, host, key, Py_ssize_t limit)
 @cython.locals(limit=Py_ssize_t, cell=Cell)
 cpdef setitem(Handle array, key, value)
 
-@cython.locals(source=Cell, target=Handle)
-cdef bint _wrote(Handle array, tuple key, Handle value, Py_ssize_t limit) except -1
+@cython.locals(cell=Cell, source=Cell, scope=Scope, target=Handle)
+cdef bint _wrote(Handle array, tuple key, Handle value) except -1
 
 
 cdef class Function:

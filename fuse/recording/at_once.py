@@ -333,34 +333,38 @@ def setitem(array: Handle, key: Any, value: Any) -> None:
             host[where] = plain
             return
     host = plain = None  # or the array could not move
-    is_usual = cell is not None and limit and isinstance(value, Handle) and _is_basic(key)
-    if not (is_usual and _wrote(array, key if type(key) is tuple else (key,), value, limit)):
+    is_usual = cell is not None and isinstance(value, Handle) and _is_basic(key)
+    if not (is_usual and _wrote(array, key if type(key) is tuple else (key,), value)):
         array._set(key, value)
 
 
-def _wrote(array: Handle, key: tuple[Any, ...], value: Handle, limit: int) -> bool:
-    """Record the usual write to a large part of a cell: of a value that needs no cast."""
-    source = value._cell
-    if source is None or value._is_shared() or value.dtype is not array.dtype:
+def _wrote(array: Handle, key: tuple[Any, ...], value: Handle) -> bool:
+    """Make the usual writes to part of a cell: of a value that needs no cast."""
+    scope: Scope = _current()
+    cell, source = array._cell, value._cell
+    if cell is None or source is None or not scope.at_once or value.dtype is not array.dtype:
         return False
     link = array._linked()
     view = index(link[1], key)
-    if not (_is_for_kernels(array, view, limit) and array._is_whole()):
+    if source is cell and view[0] and link[2]:
+        if value._link == (cell, view, True, link[3]):  # the end of `a[key] += b`
+            return True
+        # As a load, the source would make the whole array move. NumPy shifts a vector in place.
+        is_light = len(cell.shape) == 1 or prod(view[0]) < scope.at_once
+        if is_light and not cell.is_pending() and _is_plain(array):
+            with LOCK:
+                array._note_write()
+                cell.claim()
+                array._memory()[key] = value._memory()
+            return True
+    if not scope.quick or value._is_shared() or not array._is_whole():
         return False
-    if source is not array._cell or value._link != (source, view, True, ()):  # not `a[key] += b`
-        if is_shift(array, value):
-            return False
-        target: Handle = array._view(view)
-        target._write(value._read())
+    is_large = _is_for_kernels(array, view, scope.quick)
+    if not (is_large or (prod(view[0]) > 1 and cell.is_pending() and cell.may_wait(view))):
+        return False
+    target: Handle = array._view(view)
+    target._write(value._read())
     return True
-
-
-def is_shift(array: Handle, value: Any) -> bool:
-    """Whether `value` is part of the stored vector `array`, which NumPy moves without a copy."""
-    cell = array._cell
-    if cell is None or not isinstance(value, Handle) or value._cell is not cell:
-        return False
-    return len(cell.shape) == 1 and not cell.is_pending() and value.dtype is array.dtype
 
 
 class Function:
@@ -597,10 +601,12 @@ _NO_KEYWORDS: dict[str, Any] = {}
 def _product(a: Any, b: Any) -> Any:
     function: Function = _PRODUCT[0]
     x, y = _partner(a), _partner(b)
-    if type(x) is ndarray and type(y) is ndarray and float(size_of(x)) * size_of(y) < _quick():
+    is_small = type(x) is ndarray and type(y) is ndarray and _is_quick_on_cpu()
+    if is_small and float(size_of(x)) * size_of(y) < _quick():
         result = x @ y
         if type(result) is ndarray:
-            return _made(function.cls, result, applied(result, function.public, _token(a), _token(b)))
+            entry = applied(result, function.public, _token(a), _token(b))
+            return _made(function.cls, result, entry)
         _remember((result, (function.public, (_token(a), _token(b)), None)))
         return result
     result = attempt(function, (a, b), _NO_KEYWORDS, False)

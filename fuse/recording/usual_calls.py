@@ -11,16 +11,18 @@ from typing import Any
 from fuse.base.boxes import replaced
 from fuse.base.callers import user_line
 from fuse.base.elements import BOOL, FLOAT32, FLOAT64
-from fuse.base.layout import whole
-from fuse.base.primitives import REDUCE, ROLL, VIEW, WHERE, Along, Reducer
+from fuse.base.layout import index, whole
+from fuse.base.primitives import CONCATENATE, REDUCE, ROLL, VIEW, WHERE, Along, Reducer
 from fuse.base.settings import UNFUSED, Scope, current
 from fuse.base.strictness import errors_are_watched
 from fuse.engine.costs import CACHE_BYTES
-from fuse.ir.graph import Node, new_node
+from fuse.ir.graph import Node, new_node, view_of
 from fuse.recording.handle import Handle
 from fuse.recording.operators import has_fewer
 
 Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], Node | None]
+
+FEW_PIECES = 4  # of a stack, which its full form would fuse too
 
 
 def _large(value: Any, scope: Scope) -> Node | None:
@@ -54,6 +56,27 @@ def roll(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
     if not shifts[axis]:
         return None
     return new_node(ROLL, (node,), node.shape, node.dtype, node.device, tuple(shifts), scope.flags)
+
+
+def stack(pieces: Any) -> Node | None:
+    """`array(pieces)`, for a few large arrays of one shape and type on the CPU."""
+    scope: Scope = current()
+    if not (1 < len(pieces) <= FEW_PIECES and scope.quick and scope.on_cpu):
+        return None
+    for piece in pieces:
+        if not isinstance(piece, Handle) or piece._is_shared() or scope.flags & UNFUSED:
+            return None
+        if piece.shape != pieces[0].shape or piece.dtype is not pieces[0].dtype:
+            return None
+        if piece._cell.device.name != "cpu" or has_fewer(piece.shape, max(scope.at_once, 2)):  # type: ignore[union-attr]
+            return None
+    first = pieces[0]
+    view = index(whole(first.shape), (None,))
+    args = tuple([view_of(piece._read(), view) for piece in pieces])
+    shape = (len(pieces), *first.shape)
+    node = new_node(CONCATENATE, args, shape, first.dtype, args[0].device, 0, scope.flags)
+    node.line = user_line()
+    return node
 
 
 def where(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
