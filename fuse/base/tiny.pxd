@@ -73,25 +73,38 @@ cdef extern from *:
         for (; size > 1; size -= 2, out += 2, x += 2 * i, y += 2 * j) { \\
             *(TinyPair *)out = (TinyPair){x[0], x[i]} OP (TinyPair){y[0], y[j]}; \\
         } \\
-        if (size) *out = *x OP *y
+        if (size) *out = *x OP *y; \\
+        break
+
+    __attribute__((always_inline)) static inline void tiny_steps(
+        int sign, double *restrict out, Py_ssize_t size,
+        const double *x, Py_ssize_t i, const double *y, Py_ssize_t j
+    ) {
+        switch (sign) {
+            case '+': TINY_LOOP(+);
+            case '-': TINY_LOOP(-);
+            case '*': TINY_LOOP(*);
+            case '/': TINY_LOOP(/);
+        }
+    }
 
     /* Not inlined, so that its arithmetic stays between the tests of the error flags. */
     __attribute__((noinline)) static void tiny_loop(
         int sign, double *out, Py_ssize_t size, const TinyOperand *a, const TinyOperand *b
     ) {
-        const double *x = a->data, *y = b->data;
         const Py_ssize_t i = a->step, j = b->step;
-        switch (sign) {
-            case '+': TINY_LOOP(+); break;
-            case '-': TINY_LOOP(-); break;
-            case '*': TINY_LOOP(*); break;
-            case '/': TINY_LOOP(/); break;
-        }
+        if (i == 1 && j == 1) tiny_steps(sign, out, size, a->data, 1, b->data, 1);
+        else if (i == 0 && j == 1) tiny_steps(sign, out, size, a->data, 0, b->data, 1);
+        else tiny_steps(sign, out, size, a->data, i, b->data, j);
+    }
+
+    static inline void tiny_clear(void) {
+        if (fetestexcept(TINY_ERRORS)) feclearexcept(TINY_ERRORS);
     }
 
     /* False after a floating-point error, which NumPy must report in its own way. */
     static inline int tiny_run(int sign, double *out, Py_ssize_t size, TinyOperand *a, TinyOperand *b) {
-        if (fetestexcept(TINY_ERRORS)) feclearexcept(TINY_ERRORS);
+        tiny_clear();
         tiny_loop(sign, out, size, a, b);
         return !fetestexcept(TINY_ERRORS);
     }
@@ -120,6 +133,20 @@ cdef extern from *:
         if (!tiny_run(sign, values, a.size, &a, &b)) Py_RETURN_NONE;
         for (Py_ssize_t i = 0; i < a.size; ++i) a.data[i * a.step] = values[i];
         return Py_NewRef(x);
+    }
+
+    static inline PyObject *tiny_outer(PyObject *x, PyObject *y) {
+        TinyOperand a, b;
+        if (!tiny_open(x, &a) || !tiny_open(y, &b) || !a.array || !b.array) Py_RETURN_NONE;
+        PyObject *made = tiny_new(2, (Py_ssize_t[]){a.size, b.size});
+        if (!made) return NULL;
+        double *out = (double *)((FuseArrayFields *)made)->data;
+        const Py_ssize_t step = a.step;
+        tiny_clear();
+        for (a.step = 0; a.size--; a.data += step, out += b.size) tiny_loop('*', out, b.size, &a, &b);
+        if (!fetestexcept(TINY_ERRORS)) return made;
+        Py_DECREF(made);
+        Py_RETURN_NONE;
     }
 
     static inline PyObject *tiny_element(PyObject *host, PyObject *key) {
@@ -163,5 +190,6 @@ cdef extern from *:
     object connect "tiny_connect" (object capsule)
     object arithmetic "tiny_arithmetic" (int sign, object x, object y)
     object updated "tiny_updated" (int sign, object x, object y)
+    object outer "tiny_outer" (object x, object y)
     object element "tiny_element" (object host, object key)
     object vector "tiny_vector" (object items)

@@ -15,6 +15,10 @@ def updated(sign: int, x: Any, y: Any) -> Any:
     """The same for `x += y`."""
 
 
+def outer(x: Any, y: Any) -> Any:
+    """`numpy.outer(x, y)`, for float64 arrays."""
+
+
 def element(host: Any, key: Any) -> Any:
     """`host[key]`, for a key of one Python integer for each axis."""
 

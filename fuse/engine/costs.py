@@ -22,8 +22,8 @@ SPARE_BYTES = 64 << 20
 SHARED_CACHE_BYTES = 16 * CACHE_BYTES
 # Inputs that only pending work keeps alive are slow to read again once they pass this.
 HOARD_BYTES = 2 * CACHE_BYTES
-# Loading the compiler and making a first plan takes as long as this many plans for a new size.
-START_WORK = 64 * PLAN_WORK
+# Replaying this much takes as long as loading the compiler and making a first plan.
+START_WORK = 16 * PLAN_WORK
 # A graph with no period waits this long for one to show, which takes two steps of the loop.
 MOST_WORK = 5 * KERNEL_WORK
 # A copy of fewer elements is not worth splitting into the slabs around a write.

@@ -49,6 +49,7 @@ class Route(Function):
         stores_first: Callable[..., bool] | None = None,
         rehearsal: Callable[..., Any] | None = None,
         usual: Callable[..., Any] | None = None,
+        plain: Callable[..., Any] | None = None,
         cost: int = CHEAP,
         views: bool = False,
         writes: bool = False,
@@ -63,13 +64,14 @@ class Route(Function):
         stores_first: whether it is even if pending operands must be computed for it
         rehearsal: a result in NumPy's memory order, if that is not always C's for operands in C's
         usual: a short cut to what `ours` would record, from `recording.usual_calls`
+        plain: a quicker form of `theirs`, with the same results
         views: the result may be a view of the first argument
         reads: the values of the arguments matter, not only their shapes
         ordered: `ours` sees to the memory order itself
         settles: a small result is computed when it is recorded, as small work will follow
         """
         self.ours, self.theirs, self.cls = ours, theirs, Array
-        self.plain = getattr(theirs, "_implementation", theirs)
+        self.plain = plain or getattr(theirs, "_implementation", theirs)
         self.public = None if ours is None else self.__call__
         self.size, self.prefers_numpy, self.rehearsal, self.cost = (
             size,

@@ -47,7 +47,7 @@ from fuse.functions.sizes import (
     shape_of,
     stops_early,
 )
-from fuse.recording import usual_calls
+from fuse.recording import at_once, usual_calls
 
 # These answer any argument themselves.
 _DIRECT = {"fromfunction", "mgrid", "ogrid", "r_", "c_", *queries.__all__, *sorting.__all__}
@@ -81,12 +81,13 @@ _give("linspace logspace", size=of_shape(2, "num", 50), ordered=True)
 _give("arange", size=of_range)
 _give("where clip isclose allclose", size=of_broadcast)
 _give("outer meshgrid", size=of_outer)
-_give("outer", prefers_numpy=is_modest_outer)
+_give("outer", prefers_numpy=is_modest_outer, plain=at_once.outer_product)
 _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
 _give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
-_give("roll", usual=usual_calls.roll, prefers_numpy=rolls_far, stores_first=rolls_far)
+_give("roll", usual=usual_calls.roll, plain=usual_calls.rolled)
+_give("roll", prefers_numpy=rolls_far, stores_first=rolls_far)
 _give("where", usual=usual_calls.where)
 _give("sum", usual=usual_calls.along(SUM))
 _give("max amax", usual=usual_calls.along(MAX))

@@ -3,7 +3,7 @@ cimport cython
 from fuse.base.fields cimport base_of, dtype_of, rank_of, size_of
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
-from fuse.base.tiny cimport arithmetic, connect, element, updated, vector
+from fuse.base.tiny cimport arithmetic, connect, element, outer, updated, vector
 from fuse.recording.cell cimport Cell
 from fuse.recording.evaluation cimport store_for_numpy
 from fuse.recording.handle cimport Handle, make

@@ -31,7 +31,7 @@ except ImportError:
 
 if not cython.compiled:
     from fuse.base.fields import base_of, dtype_of, rank_of, size_of
-    from fuse.base.tiny import arithmetic, connect, element, updated, vector
+    from fuse.base.tiny import arithmetic, connect, element, outer, updated, vector
 
 connect(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
 ndarray = np.ndarray
@@ -249,6 +249,12 @@ def small_vector(cls: Any, items: Any) -> Any:
     """The array for a short list of floats; None for any other."""
     host = vector(items) if _is_quick_on_cpu() else None
     return None if host is None or size_of(host) >= _quick() else make(cls, host, None, None)
+
+
+def outer_product(a: Any, b: Any, out: Any = None) -> Any:
+    """`numpy.outer`, which is slow on short rows."""
+    result = outer(a, b) if out is None else None
+    return np.outer(a, b, out) if result is None else result
 
 
 def tokens(value: Any) -> Any:

@@ -8,6 +8,8 @@ in `functions/` would record. For any other call it gives None, and the full for
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
 from fuse.base.boxes import replaced
 from fuse.base.callers import user_line
 from fuse.base.elements import BOOL, FLOAT32, FLOAT64
@@ -56,6 +58,19 @@ def roll(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
     if not shifts[axis]:
         return None
     return new_node(ROLL, (node,), node.shape, node.dtype, node.device, tuple(shifts), scope.flags)
+
+
+def rolled(a: Any, shift: Any, axis: Any = None) -> Any:
+    """`numpy.roll`, whose own Python takes as long as copying 10,000 elements."""
+    along = 0 if axis is None and type(a) is np.ndarray and a.ndim == 1 else axis
+    is_usual = type(a) is np.ndarray and type(shift) is int and type(along) is int
+    if not (is_usual and a.size and -a.ndim <= along < a.ndim):
+        return np.roll(a, shift, axis)
+    result, extent, before = np.empty_like(a), a.shape[along], (slice(None),) * (along % a.ndim)
+    cut = shift % extent
+    result[(*before, slice(cut, None))] = a[(*before, slice(extent - cut))]
+    result[(*before, slice(cut))] = a[(*before, slice(extent - cut, None))]
+    return result
 
 
 def stack(pieces: Any) -> Node | None:
