@@ -9,7 +9,7 @@ from typing import NamedTuple
 from fuse.base.backend import Problem, Window
 from fuse.base.layout import View, compose, whole
 from fuse.base.ops import COSTLY, SLOW
-from fuse.base.primitives import CHECK, COPY, JOINS, LOAD, SCATTER, VIEW
+from fuse.base.primitives import CHECK, COPY, JOINS, LOAD, SCATTER, UPDATE, VIEW
 from fuse.base.settings import FAST_MATH, UNFUSED
 from fuse.compiler.body import Access, Tape
 from fuse.compiler.codegen import Result, Unit, generate
@@ -193,9 +193,12 @@ def _repeated(
     """
     count = Counter([term for kernel in kernels for term in kernel.computes])
     users: dict[Term, int] = {}
-    for term in terms:
+    for term in reversed(terms):
         for source in term.sources:
-            users[source] = max(users.get(source, 0), count[term])
+            # A view is not stored, so kernels that share most of an update part ways at that.
+            is_interior = term.op is VIEW and source.op is UPDATE and 2 * term.size > source.size
+            sharing = users.get(term, 0) if is_interior and term not in stored else count[term]
+            users[source] = max(users.get(source, 0), sharing)
     work: dict[Term, int] = {}
     largest: dict[Term, int] = {}  # of the arrays that it is computed from
     found = []
