@@ -54,7 +54,7 @@ def timed(run: Callable[[], object]) -> float:
 
 def measure(name: str, scale: float) -> dict[str, float]:
     # What a process loads for its first kernel, whichever that is, is timed apart.
-    start_up = timed(lambda: fuse.evaluate(-fuse.asarray(np.ones(100_000, np.int16), device="cpu")))
+    start_up = timed(lambda: fuse.evaluate(-fuse.asarray(np.ones(200_000, np.int16), device="cpu")))
     make, workload = (WORKLOADS | LOOPS)[name]
     inputs = make(np.random.default_rng(0), scale)
     arrays = [fuse.asarray(array, device="cpu") for array in inputs]
@@ -108,27 +108,27 @@ def main() -> None:
         return
 
     print(f"{cpu.open_device(0).description}; {cpu.compiler_version()}; milliseconds\n")
-    print("| workload | NumPy | first call | over NumPy | compiles | second call | compiled |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+    columns = "NumPy | first call | over NumPy | with loading | compiles | second call | compiled"
+    print(f"| workload | {columns} |\n|---|" + "--:|" * 7)
     leads, start_ups = [], []
     with tempfile.TemporaryDirectory() as template:
         in_new_process(template, "-c", "from fuse_backends import cpu; cpu.build_loops()")
         for name in options.names or WORKLOADS | LOOPS:
             row = best_of(options.repeats, name, options.scale, template)
             lead = row["numpy"] / row["first"]
-            leads += [lead] * (name in WORKLOADS)
+            with_loading = row["numpy"] / (row["first"] + row["start-up"])
+            leads += [(lead, with_loading)] * (name in WORKLOADS)
             start_ups.append(row["start-up"])
             times = ("numpy", "first", "second", "compiled")
             numpy, first, *later = (
                 f"{1e3 * row[each]:.1f}" if each in row else "-" for each in times
             )
-            cells = [name, numpy, first, f"{lead:.2f}x", str(row["compiles"]), *later]
+            ratios = f"{lead:.2f}x", f"{with_loading:.2f}x"
+            cells = [name, numpy, first, *ratios, str(row["compiles"]), *later]
             print(f"| {' | '.join(cells)} |", flush=True)
     print(f"\nOnce in each process, before these: {1e3 * median(start_ups):.1f} ms of loading")
-    if leads:
-        print(
-            f"First calls over NumPy: mean {geometric_mean(leads):.2f}x, lowest {min(leads):.2f}x"
-        )
+    for what, own in zip(("First calls", "With loading"), zip(*leads)):
+        print(f"{what}, over NumPy: mean {geometric_mean(own):.2f}x, lowest {min(own):.2f}x")
 
 
 if __name__ == "__main__":

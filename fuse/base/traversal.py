@@ -2,9 +2,10 @@
 """Walking a directed graph without recursion, whatever its nodes are."""
 
 from collections.abc import Callable, Iterable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+_FINISHED = object()  # marks where all that is behind an item ends
 
 
 def post_order(roots: Iterable[T], behind: Callable[[T], Iterable[T]]) -> list[T]:
@@ -12,16 +13,17 @@ def post_order(roots: Iterable[T], behind: Callable[[T], Iterable[T]]) -> list[T
     order: list[T] = []
     met: set[T] = set()
     path: list[T] = []
-    stack = [iter(roots)]
+    # One flat list, since an iterator for each level would set off the garbage collector.
+    stack: list[Any] = list(roots)[::-1]
     while stack:
-        for item in stack[-1]:
-            if item not in met:
-                met.add(item)
-                path.append(item)
-                stack.append(iter(behind(item)))
-                break
-        else:
-            stack.pop()
-            if path:
-                order.append(path.pop())
+        item = stack.pop()
+        if item is _FINISHED:
+            order.append(path.pop())
+        elif item not in met:
+            met.add(item)
+            path.append(item)
+            stack.append(_FINISHED)
+            following = list(behind(item))
+            while following:
+                stack.append(following.pop())
     return order

@@ -484,11 +484,14 @@ def _stored(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     arrays = []
     for arg in args:
         if type(arg) is not int and type(arg) is not ndarray:
-            if not (isinstance(arg, Handle) and _is_plain(arg)):
+            if not isinstance(arg, Handle):
                 return _REFUSED
             arrays.append(arg)
     if not function.stores_first(args, kwargs):
         return _REFUSED
+    for array in arrays:
+        if not _is_plain(array):
+            return _REFUSED
     store_for_numpy(arrays)
     for array in arrays:
         array._memory()
