@@ -36,6 +36,7 @@ _shared: list[Library] = []
 
 
 def kernel(compiler: Compiler, code: Code, blueprint: Blueprint, *more: str) -> Module:
+    @cache  # a look on disk, the history and the compile each ask
     def recipe() -> Recipe:
         # Reordering frees a selection's masks sooner, but loads a long list of scalars too early.
         # In the passes of a row kernel it makes addresses spill.

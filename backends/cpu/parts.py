@@ -80,7 +80,13 @@ class PartsLauncher:
         script = array("q", [len(self.parts), slabs, int(total), threads_for(total)]).tobytes()
         for (code, _, places, at), kernel, routine, rest in self.parts:
             plan = kernel.head(routine.nanoseconds) + rest
-            words = [len(places), start + at, code.scalar_bytes, len(plan), *_pieces(routine, slabs)]
+            words = [
+                len(places),
+                start + at,
+                code.scalar_bytes,
+                len(plan),
+                *_pieces(routine, slabs),
+            ]
             for base, offset in places:
                 # An index may pass 64 bits, and wraps as its values do.
                 words += base, offset + start * (base == SCALARS)

@@ -69,7 +69,7 @@ def defines(code: Code, blueprint: Blueprint) -> list[str]:
         "OPERANDS": len(code.operands),
         "ACCUMULATORS": code.accumulators,
     }
-    called = (OPS.get(name) for name in re.findall(r"(\w+)\(", code.source))
+    called = (OPS.get(name) for name in re.findall(r"\b(\w++)\(", code.source))
     if sum(op.cost >= MATH for op in called if op) > MAX_INLINE_CALLS:
         values["OUTLINE_MATH"] = 1
     if code.fast_math:

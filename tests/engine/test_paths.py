@@ -159,3 +159,70 @@ for step in range(600):
 fuse.evaluate(u)
 """
     assert run_python("import os; os.dup2(1, 2)" + program, FUSE_MIN_KERNEL_SIZE="32768") == ""
+
+
+def test_rolls_by_ever_new_distances_need_no_new_plans(monkeypatch):
+    def program(xp):
+        u, v = xp.asarray(np.floor(np.resize(HOST, 200_000) * 9)), xp.zeros(200_000)
+        totals = []
+        for shift in range(100, 3000, 100):
+            v += xp.roll(u, shift)
+            totals.append((u * xp.roll(u + 1, -shift, 0)).sum())
+        return v, np.array(totals)
+
+    plans, plan = [], planner.schedule
+    monkeypatch.setattr(planner, "schedule", lambda *a, **k: plans.append(1) or plan(*a, **k))
+    with fuse.options(wait_for_compiler=True):
+        assert_same(program(fuse), program(np))
+    assert len(plans) <= 6
+
+
+def test_writes_to_ever_new_parts_are_replayed():
+    def knapsack(xp):
+        best = xp.asarray(np.arange(150_000) % 7)
+        for value, weight in enumerate(range(50, 2000, 50)):
+            best[weight:] = xp.maximum(best[weight:], best[:-weight] + value)
+            best[weight:] *= best[weight:] % 3 < 2
+        return best
+
+    with counted() as moved:
+        assert_same(knapsack(fuse), knapsack(np))
+    assert moved.launches < 39
+
+
+WRITES = {
+    "ghost cells": lambda xp, a: [a.__setitem__(k, a[s]) for k, s in [(0, -2), (-1, 1)]],
+    "ghost columns": lambda xp, a: a.__setitem__((..., 0), a[:, -2]),
+    "a row to a column": lambda xp, a: a.__setitem__((..., 3), a[5, :200]),
+    "a shift in a view": lambda xp, a: a[3].__setitem__(slice(1, None), a[3, :-1]),
+    "by a NumPy array": lambda xp, a: a.__isub__(HOST.reshape(200, 250)),
+    "by its own memory": lambda xp, a: a.__isub__(np.asarray(a)[::-1]),
+    "masked rows": lambda xp, a: a.__setitem__(
+        HOST[:200] > 1, HOST.reshape(200, 250)[HOST[:200] > 1]
+    ),
+}
+
+
+@pytest.mark.parametrize("is_pending", [False, True], ids=["stored", "pending"])
+@pytest.mark.parametrize("name", WRITES)
+def test_a_short_cut_of_writing_leaves_earlier_values_alone(name, is_pending):
+    def program(xp):
+        a = xp.asarray(HOST.reshape(200, 250).copy())
+        a = a * 3 + 1 if is_pending else a
+        earlier = a * 2, a[:, :5].copy()
+        WRITES[name](xp, a)
+        return a, *earlier
+
+    assert_same(program(fuse), program(np))
+
+
+def test_a_list_of_large_arrays_is_a_stack_of_their_present_values():
+    def program(xp):
+        a = xp.asarray(HOST.reshape(200, 250).copy())
+        stacks = [xp.array([a, a * 2, a[::-1]]), xp.array((a.T, a.T)), xp.array([a, a > 1])]
+        a += 1
+        return stacks
+
+    for got, want in zip(program(fuse), program(np)):
+        assert got.strides == want.strides
+        assert_same(got, want)

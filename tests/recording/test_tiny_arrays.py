@@ -1,0 +1,130 @@
+"""What skips NumPy's dispatch must still give all that NumPy gives."""
+
+import operator
+from itertools import product
+
+import numpy as np
+import pytest
+from checks import assert_same
+
+import fuse
+
+pytestmark = pytest.mark.cpu
+GRID = np.random.default_rng(0).normal(size=(24, 24))
+GRID[3, :5] = 0, -0.0, np.inf, np.nan, 5e-324
+OPERATORS = [operator.add, operator.sub, operator.mul, operator.truediv]
+UPDATES = [operator.iadd, operator.isub, operator.imul, operator.itruediv]
+PARTS = [
+    lambda a: a[0],
+    lambda a: a[3],
+    lambda a: a[:, 1],
+    lambda a: a[::-1, 2],
+    lambda a: a[5, :1],
+    lambda a: a[5, :0],
+    lambda a: a[4, 5, ...],
+    lambda a: a[6:7],
+    lambda a: a[:, 7:8],
+    lambda a: a[:3, :],
+    lambda a: a[:3, :].T.T,
+    lambda a: a[:, :3].T,
+    lambda a: a,
+    lambda a: a[0].astype("f4"),
+    lambda a: a[0] > 0,
+]
+NUMBERS = [2.5, -0.0, 3, -(2**53) - 1, 2**70, True, np.float64(0.1), np.float32(0.1), 1j]
+
+
+@pytest.fixture(autouse=True)
+def defaults(kernels_for_everything):
+    with fuse.options(min_kernel_size=32768):
+        yield
+
+
+def check(function):
+    """The same values and layout as under NumPy, or the same error."""
+
+    def outcome(xp):
+        try:
+            with np.errstate(all="ignore"):
+                return function(xp, xp.array(GRID))
+        except (ValueError, TypeError, IndexError, OverflowError) as error:
+            return type(error)
+
+    got, want = outcome(fuse), outcome(np)
+    if isinstance(want, type):
+        assert got is want
+        return
+    assert_same(got, want)
+    assert got.strides == want.strides
+    assert isinstance(got, fuse.Array) if type(want) is np.ndarray else type(got) is type(want)
+
+
+@pytest.mark.parametrize("op", OPERATORS)
+def test_arithmetic(op):
+    for f, g in product(PARTS, PARTS):
+        check(lambda xp, a, f=f, g=g: op(f(a), g(a)))
+    for f, number in product(PARTS, NUMBERS):
+        check(lambda xp, a, f=f, n=number: op(f(a), n))
+        check(lambda xp, a, f=f, n=number: op(n, f(a)))
+
+
+@pytest.mark.parametrize("op", UPDATES)
+def test_updates_that_overlap_their_operands(op):
+    def updated(a, target, value):
+        op(target, value)
+        return a
+
+    for f, g in product(PARTS, PARTS):
+        check(lambda xp, a, f=f, g=g: updated(a, f(a), g(a)))
+    check(lambda xp, a: updated(a, a[0, 1:], a[0, :-1]))
+    check(lambda xp, a: updated(a, xp.broadcast_to(a[0], (1, 24))[0], 2.0))
+
+
+def test_squares_and_products():
+    for f in PARTS:
+        check(lambda xp, a, f=f: f(a) ** 2)
+    for f, g in product(PARTS, PARTS):
+        check(lambda xp, a, f=f, g=g: xp.outer(f(a), g(a)[..., :2] if g(a).ndim else g(a)))
+        check(lambda xp, a, f=f, g=g: f(a) @ g(a))
+
+
+@pytest.mark.parametrize(
+    ("error", "x", "op", "y"),
+    [
+        ("divide", 1.0, operator.truediv, 0.0),
+        ("invalid", np.inf, operator.sub, np.inf),
+        ("over", 1e308, operator.mul, 10.0),
+        ("under", 1e-308, operator.mul, 1e-10),
+        ("over", 1e308, lambda a, b: fuse.outer(a, a), 0.0),
+        ("divide", 1.0, operator.itruediv, 0.0),
+    ],
+)
+def test_floating_point_errors_are_reported(error, x, op, y):
+    with np.errstate(**{error: "raise"}), pytest.raises(FloatingPointError):
+        op(fuse.array([1.0, 2.0, x]), y)
+    with np.errstate(**{error: "warn"}), pytest.warns(RuntimeWarning):
+        op(fuse.array([1.0, 2.0, x]), y)
+
+
+def test_an_update_with_an_error_is_made_once():
+    a = fuse.array([1.0, 1e308])
+    with np.errstate(over="ignore"):
+        a *= 10
+    assert_same(a, [10.0, np.inf])
+
+
+def test_single_elements():
+    for key in [(1, 2), (-1, -24), (24, 0), (0, -25), (2**70, 0), (1, True), 1, (1, 2, 3), ()]:
+        for dtype in "f8", "f2", "c8", "i1", "?":
+            check(lambda xp, a, key=key, dtype=dtype: a.astype(dtype).T[::-1][key])
+
+
+def test_lists_of_floats():
+    for items in [[1.5, np.float64(2)], [1.5, 2], [np.float32(1)], [], [[1.0]], [0.5] * 513]:
+        check(lambda xp, a, items=items: xp.array(items))
+        check(lambda xp, a, items=items: xp.asarray(items, "f4"))
+
+
+def test_rolls():
+    for f, shift, axis in product(PARTS, [0, 1, -25, (1, 2)], [None, 0, -1, 2, (0, 1)]):
+        check(lambda xp, a, f=f, shift=shift, axis=axis: xp.roll(f(a), shift, axis=axis))
