@@ -36,6 +36,11 @@ cdef _partner(other)
 @cython.locals(limit=Py_ssize_t, ours=Entry)
 cpdef binary(Operator operator, Handle array, other, bint reflected)
 
+cdef bint _was_read_by_numpy(Handle array, host) except -1
+
+@cython.locals(result=Handle)
+cdef _scaled(Operator operator, Handle array, host, number)
+
 cdef bint _is_small(Entry a, Entry b, Py_ssize_t limit) except -1
 
 @cython.locals(ours=Entry)

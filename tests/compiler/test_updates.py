@@ -131,3 +131,19 @@ def test_many_random_writes_on_the_plain_path():
     with fuse.options(min_kernel_size=1):
         for seed in range(100):
             assert_same(run(fuse, seed, 14), run(np, seed, 14))
+
+
+@pytest.mark.cpu
+def test_an_update_that_every_sweep_reads_is_computed_once():
+    def relaxed(xp, u):
+        source = xp.zeros_like(u)
+        source[1:-1] = (u[2:] - u[:-2]) * u[1:-1] / 3 + u[2:] * u[2:] * 5
+        p = u[1:-1] * 2
+        for step in range(4):
+            p = xp.roll(p, 1) - xp.roll(p, -1) + (step + 2) * source[1:-1]
+        return p
+
+    host = np.random.default_rng(0).random(300)
+    result = relaxed(fuse, fuse.asarray(host))
+    assert sum("divide(" in kernel.source for kernel in fuse.explain(result).kernels) == 1
+    assert_same(result, relaxed(np, host))

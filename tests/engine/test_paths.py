@@ -226,3 +226,17 @@ def test_a_list_of_large_arrays_is_a_stack_of_their_present_values():
     for got, want in zip(program(fuse), program(np)):
         assert got.strides == want.strides
         assert_same(got, want)
+
+
+def test_the_short_updates_between_dot_products_are_numpys():
+    def solver(xp):
+        x, r, p = (xp.asarray(HOST * k) for k in (1, 2, 3))
+        for _ in range(5):
+            alpha = xp.vdot(r, r) / xp.vdot(p, p) / 8
+            x += alpha * p
+            r -= p * alpha  # the second is recorded
+        return x, r
+
+    with fuse.options(wait_for_compiler=True), counted() as moved:
+        assert_same(solver(fuse), solver(np))
+    assert moved.launches == 5
