@@ -88,6 +88,7 @@ _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=
 _give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
 _give("roll", usual=usual_calls.roll, plain=usual_calls.rolled)
 _give("roll", prefers_numpy=rolls_far, stores_first=rolls_far)
+_give("zeros_like", usual=usual_calls.zeros_like)
 _give("where", usual=usual_calls.where)
 _give("sum", usual=usual_calls.along(SUM))
 _give("max amax", usual=usual_calls.along(MAX))

@@ -14,7 +14,7 @@ from fuse.base.boxes import replaced
 from fuse.base.callers import user_line
 from fuse.base.elements import BOOL, FLOAT32, FLOAT64
 from fuse.base.layout import index, whole
-from fuse.base.primitives import CONCATENATE, REDUCE, ROLL, VIEW, WHERE, Along, Reducer
+from fuse.base.primitives import CONCATENATE, COPY, REDUCE, ROLL, VIEW, WHERE, Along, Reducer
 from fuse.base.settings import UNFUSED, Scope, current
 from fuse.base.strictness import errors_are_watched
 from fuse.engine.costs import CACHE_BYTES
@@ -71,6 +71,20 @@ def rolled(a: Any, shift: Any, axis: Any = None) -> Any:
     result[(*before, slice(cut, None))] = a[(*before, slice(extent - cut))]
     result[(*before, slice(cut))] = a[(*before, slice(extent - cut, None))]
     return result
+
+
+def zeros_like(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
+    scope: Scope = current()
+    if kwargs or len(args) != 1 or not (scope.on_cpu and isinstance(args[0], Handle)):
+        return None
+    array: Handle = args[0]
+    cell = array._cell
+    if cell is None or cell.device.name != "cpu" or not array._is_whole():
+        return None
+    if has_fewer(cell.shape, max(scope.at_once, 2)):
+        return None
+    fill = (cell.dtype.type(0),)
+    return new_node(COPY, fill, cell.shape, cell.dtype, cell.device, None, scope.flags)
 
 
 def stack(pieces: Any) -> Node | None:

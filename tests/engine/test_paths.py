@@ -77,6 +77,9 @@ def test_a_total_in_the_cache_is_numpys_and_still_explains_what_it_was_of():
 
 USUAL_CALLS = {
     "roll": lambda xp, a, b: xp.roll(a, -3, 1) + xp.roll(b, 201, axis=-2) + xp.roll(a, 200, 0),
+    "zeros": lambda xp, a, b: (
+        xp.zeros_like(a > 1) + xp.zeros_like(b.T).T + xp.zeros_like(a * b) - b
+    ),
     "where": lambda xp, a, b: (
         xp.where(a > 1, a, b) * xp.where(b > 1, 0.5, a) + xp.where(a < b, a, 2)
     ),
