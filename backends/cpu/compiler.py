@@ -2,7 +2,10 @@
 
 import os
 import platform
+import shlex
+import shutil
 import sys
+import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, cached_property, lru_cache, partial
@@ -58,7 +61,7 @@ class Compiler:
             x86 = platform.machine().lower() in ("x86_64", "amd64")
             self.command.append("-march=native" if x86 else "-mcpu=native")
         # A compiler is told by its files, so that a process that only loads kernels starts none.
-        programs = [os.stat(path) for path in map(_which, command) if path]
+        programs = [os.stat(path) for path in map(shutil.which, command) if path]
         stamps = [f"{status.st_size} {status.st_mtime_ns}" for status in programs]
         self.identity = [*self.command, *stamps, _processor()]
         self._heads: dict[tuple[str, ...], bytes] = {}
@@ -143,8 +146,6 @@ class Compiler:
                 f"Could not run {self.command[0]}: {error}. Check that CXX names a C++ compiler "
                 "and that TMPDIR is a folder with free space."
             ) from error
-        import shlex
-
         _check_room()
         log = said.decode(errors="replace").strip() or "(no output)"
         raise CompileError(
@@ -154,29 +155,12 @@ class Compiler:
         )
 
 
-def _which(program: str, path: str | None = None) -> str | None:
-    """`shutil.which`. That module, `tempfile` and `shlex` are slow to import, and seldom needed."""
-    folders = [""] if "/" in program else os.get_exec_path(None if path is None else {"PATH": path})
-    files = [os.path.join(folder, program) for folder in folders]
-    return next((each for each in files if os.access(each, os.X_OK) and os.path.isfile(each)), None)
-
-
-def _temporary_folder() -> str:
-    import tempfile
-
-    return tempfile.gettempdir()
-
-
 def _room() -> int:
-    status = os.statvfs(_temporary_folder())
-    return status.f_bavail * status.f_frsize
+    return shutil.disk_usage(tempfile.gettempdir()).free
 
 
 @contextmanager
 def _scratch_folder() -> Iterator[str]:
-    import shutil
-    import tempfile
-
     # TemporaryDirectory would also remove it at exit, maybe before its compiler has been stopped.
     folder = tempfile.mkdtemp(prefix="fuse-")
     try:
@@ -189,7 +173,7 @@ def _check_room() -> None:
     """A full disk is as good as no compiler: the answers must still come."""
     if _room() < SCRATCH_BYTES:
         raise MissingCompilerError(
-            f"The compiler has no room in {_temporary_folder()}. Free some, or set TMPDIR to "
+            f"The compiler has no room in {tempfile.gettempdir()}. Free some, or set TMPDIR to "
             "another folder."
         )
 
@@ -201,13 +185,11 @@ def find_compiler() -> Compiler:
 @lru_cache(maxsize=8)
 def _find(chosen: str, path: str | None) -> Compiler:
     if chosen:
-        import shlex
-
         try:
-            program, *arguments = [chosen] if _which(chosen) else shlex.split(chosen)
+            program, *arguments = [chosen] if shutil.which(chosen) else shlex.split(chosen)
         except ValueError as error:
             raise CompileError(f"CXX={chosen} is not a command: {error}. Correct it.") from None
-        if not (found := _which(program, path)):
+        if not (found := shutil.which(program, path=path)):
             raise MissingCompilerError(
                 f"CXX names {program}, which was not found. Correct or unset CXX. {INSTALL}"
             )
@@ -217,7 +199,7 @@ def _find(chosen: str, path: str | None) -> Compiler:
         commands.append([str(Path(ziglang.origin).with_name("zig")), "cc"])
     faults = []
     for program, *arguments in commands:
-        if found := _which(program, path):
+        if found := shutil.which(program, path=path):
             compiler = Compiler([os.path.abspath(found), *arguments])
             try:
                 if not compiler.is_gcc or int(compiler.macros["__GNUC__"]) >= 12:

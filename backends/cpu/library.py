@@ -3,6 +3,7 @@
 import _ctypes
 import ctypes
 import sys
+import tempfile
 import weakref
 from contextlib import suppress
 from itertools import count
@@ -43,8 +44,6 @@ def _load(binary: bytes) -> ctypes.CDLL:
             # reused, so each load spells its path differently.
             spelling = f"{next(_loads):b}".replace("0", "/").replace("1", "./")
             return ctypes.CDLL(f"/proc/self/fd/{spelling}{file.fileno()}")
-    import tempfile
-
     try:
         with tempfile.NamedTemporaryFile(prefix=f"fuse-{next(_loads)}-", suffix=".so") as named:
             named.write(binary)
