@@ -10,7 +10,6 @@ cdef extern from *:
         int nd;
         Py_ssize_t *dimensions, *strides;
         PyObject *base, *descr;
-        int flags;
     } FuseArrayFields;
     """
     ctypedef struct FuseArrayFields:

@@ -24,7 +24,7 @@ from fuse.frontend.routing import miniature_of
 from fuse.ir.graph import LOCK, Node, load, remember
 from fuse.ir.storage import upload
 from fuse.recording import usual_calls
-from fuse.recording.at_once import HELD, REFUSED, hosts_of, journalled_copy, small_vector
+from fuse.recording.at_once import HELD, REFUSED, hosts_of, journalled_copy
 from fuse.recording.evaluation import evaluate
 from fuse.recording.handle import make
 from fuse.recording.indexing import unsafe_cast
@@ -126,8 +126,6 @@ def _foreign(host: Any, given: Any, target: Device | None, copy: bool | None, sh
 
 def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
     """The usual case: numbers and small arrays, for the CPU. None for any other."""
-    if dtype is None and order in (None, "K") and (made := small_vector(Array, nested)) is not None:
-        return made
     scope = current()
     hosts = hosts_of(nested) if scope.quick and scope.on_cpu else REFUSED
     if hosts is REFUSED:

@@ -47,7 +47,7 @@ from fuse.functions.sizes import (
     shape_of,
     stops_early,
 )
-from fuse.recording import at_once, usual_calls
+from fuse.recording import usual_calls
 
 # These answer any argument themselves.
 _DIRECT = {"fromfunction", "mgrid", "ogrid", "r_", "c_", *queries.__all__, *sorting.__all__}
@@ -81,7 +81,7 @@ _give("linspace logspace", size=of_shape(2, "num", 50), ordered=True)
 _give("arange", size=of_range)
 _give("where clip isclose allclose", size=of_broadcast)
 _give("outer meshgrid", size=of_outer)
-_give("outer", prefers_numpy=is_modest_outer, plain=at_once.outer_product)
+_give("outer", prefers_numpy=is_modest_outer)
 _give("tile repeat", size=of_repeat)
 _give("take", size=of_take, settles=True)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)

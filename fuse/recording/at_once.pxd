@@ -3,7 +3,6 @@ cimport cython
 from fuse.base.fields cimport base_of, dtype_of, rank_of, size_of
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
-from fuse.base.tiny cimport arithmetic, connect, element, outer, updated, vector
 from fuse.recording.cell cimport Cell
 from fuse.recording.evaluation cimport store_for_numpy
 from fuse.recording.handle cimport Handle, make
@@ -59,8 +58,6 @@ cdef bint _is_basic(key) except -1
 cdef _small(value, Py_ssize_t limit, bint writes, int depth=*)
 
 cpdef hosts_of(nested)
-
-cpdef small_vector(cls, items)
 
 cpdef tokens(value)
 

@@ -31,9 +31,7 @@ except ImportError:
 
 if not cython.compiled:
     from fuse.base.fields import base_of, dtype_of, rank_of, size_of
-    from fuse.base.tiny import arithmetic, connect, element, outer, updated, vector
 
-connect(np._core._multiarray_umath._ARRAY_API)  # type: ignore[attr-defined]
 ndarray = np.ndarray
 _remember = SCALARS.append
 
@@ -98,16 +96,12 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
         ours: Entry = _entry_of(array)
         theirs = _token(other)
         if ours.size < limit and (type(theirs) is not Entry or _is_small(ours, theirs, limit)):
-            if reflected:
-                x, y = y, x
-            result = arithmetic(operator.sign, x, y)
-            if result is None:
-                result = operator.call(x, y)
+            result = operator.call(y, x) if reflected else operator.call(x, y)
             if type(result) is not ndarray:
                 return _scalar(array, result)
             first, second = (theirs, ours) if reflected else (ours, theirs)
             return _made(type(array), result, applied(result, operator.general, first, second))
-        is_scaling = operator.sign == ord("*") and type(theirs) is not Entry
+        is_scaling = operator is MULTIPLY and type(theirs) is not Entry
         if is_scaling and _was_read_by_numpy(array, x):
             return _scaled(operator, array, x, other)
     a, b = (other, array) if reflected else (array, other)
@@ -149,9 +143,7 @@ def unary(operator: Operator, array: Handle) -> Any:
     if x is not None:
         ours: Entry = _entry_of(array)
         if ours.size < _quick():
-            result = arithmetic(ord("*"), x, x) if operator is SQUARE else None
-            if result is None:
-                result = operator.call(x)
+            result = operator.call(x)
             if type(result) is not ndarray:
                 return _scalar(array, result)
             return _made(type(array), result, applied(result, operator.general, ours, None))
@@ -166,8 +158,7 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
         y = _partner(other)
         if y is not None and ours.size < _quick():
             theirs = _token(other)
-            if updated(operator.sign, x, y) is None:
-                operator.update(x, y)
+            operator.update(x, y)
             array._note_write()
             array._entry = applied(x, operator.general, ours, theirs)
             return array
@@ -265,18 +256,6 @@ def hosts_of(nested: Any) -> Any:
     return _small(nested, _quick(), False)
 
 
-def small_vector(cls: Any, items: Any) -> Any:
-    """The array for a short list of floats; None for any other."""
-    host = vector(items) if _is_quick_on_cpu() else None
-    return None if host is None or size_of(host) >= _quick() else make(cls, host, None, None)
-
-
-def outer_product(a: Any, b: Any, out: Any = None) -> Any:
-    """`numpy.outer`, which is slow on short rows."""
-    result = outer(a, b) if out is None else None
-    return np.outer(a, b, out) if result is None else result
-
-
 def tokens(value: Any) -> Any:
     """Arguments as the journal keeps them, with no array or long list in them."""
     kind = type(value)
@@ -304,9 +283,6 @@ def getitem(array: Handle, key: Any) -> Any:
     limit = _quick()
     if type(host) is not ndarray or not limit:
         return _sliced(array, key, limit) if limit and _is_basic(key) else array._get(key)
-    result = element(host, key)
-    if result is not None:
-        return result
     if not _is_basic(key):
         return _picked(array, host, key, limit)
     result = host[key]

@@ -10,7 +10,6 @@ from fuse.recording.handle cimport Handle, make
 cdef class Operator:
     cdef public object op, call, update, general, update_generally
     cdef public dict loops
-    cdef public int sign
 
 
 @cython.locals(array=Handle, cell=Cell)

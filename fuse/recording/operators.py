@@ -26,19 +26,17 @@ NUMBERS = frozenset(
     [*PYTHON_NUMBERS, bool, np.longlong, np.ulonglong]
     + [d.type for d in C_NAMES if d not in NARROW]
 )
-_SIGNS = {"add": "+", "subtract": "-", "multiply": "*", "divide": "/"}
 
 
 class Operator:
     """A ufunc of one result, as a function or as one of Python's operators."""
 
-    __slots__ = ("call", "general", "loops", "op", "sign", "update", "update_generally")
+    __slots__ = ("call", "general", "loops", "op", "update", "update_generally")
 
     def __init__(self, name: str, call: Callable[..., Any], update: Any = None) -> None:
         self.op = OPS[name]
         self.call = call  # on NumPy's arrays
         self.update = update  # the same, in place
-        self.sign = ord(_SIGNS.get(name, "\0"))  # for `base.tiny`
         # For the types of operands that need no cast: the result's type, and each number's.
         self.loops: dict[Any, tuple[DType, Any, Any]] = {}
         # What takes any operands. A higher layer provides these.

@@ -2,6 +2,7 @@
 
 import gc
 import pickle
+import sys
 import weakref
 from collections import namedtuple
 
@@ -67,7 +68,8 @@ def orderings(gpu, monkeypatch):
 @pytest.mark.parametrize(
     "part", [lambda a: a, lambda a: a.T[::-1, 1:], lambda a: a[1, 2, ...], lambda a: a[:0]]
 )
-def test_dlpack_shares_both_ways(part):
+def test_dlpack_shares_both_ways(part, monkeypatch):
+    monkeypatch.delitem(sys.modules, "torch", raising=False)  # for whose sake some are refused
     x = fuse.asarray(DATA) * 2
     earlier = x + 0
     y = fuse.from_dlpack(Tensor(part(x)))

@@ -1,4 +1,4 @@
-"""What skips NumPy's dispatch must still give all that NumPy gives."""
+"""The short cuts for small arrays must give all that NumPy gives."""
 
 import operator
 from itertools import product
