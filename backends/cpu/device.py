@@ -14,7 +14,7 @@ from fuse.base.errors import DeviceError
 from fuse.base.parts import Deferred, Part
 
 from .cores import usable_cores
-from .memory import HostPool
+from .memory import HostPool, warm_the_heap
 
 
 class Cpu:
@@ -24,6 +24,7 @@ class Cpu:
         self.pool = HostPool()
         self.allocate = self.pool.take
         os.register_at_fork(before=self.pool.stop_watching)
+        warm_the_heap()
 
     @property
     def description(self) -> str:

@@ -9,12 +9,15 @@ from contextlib import suppress
 from itertools import cycle
 from sys import is_finalizing
 
+import numpy as np
+
 from ..common.pool import Pool
 
 ALIGNMENT = 64
 MAPPED_BYTES = 1 << 18
 HUGE_PAGE = 1 << 21
 SPARE_BYTES = 48 << 20  # may always lie unused
+HEAP_BYTES = 16 << 20  # the largest of NumPy's own arrays that the C library is taught to recycle
 WATCH_INTERVAL = 0.01  # seconds, in which a process can touch some tens of megabytes
 PATIENCE = 5.0  # seconds after the last large block came back, when all but the spare ones go
 
@@ -88,6 +91,15 @@ class HostPool(Pool):
             if self._watching.acquire(timeout=1):
                 self._watching.release()
             time.sleep(0.001)  # the thread has a few steps left to take
+
+
+def warm_the_heap() -> None:
+    """Let NumPy's temporaries use the same pages again, as they would without fuse.
+
+    glibc hands freed memory back to the system until it has seen a large block freed. Fusion removes
+    just those blocks, so each modest array would fault in new pages. This one is never touched.
+    """
+    np.empty(HEAP_BYTES, np.uint8)
 
 
 def _room(peak: int, needed: int) -> int:
