@@ -228,7 +228,7 @@ def _is_at_once(route: Route, given: _Arguments, args: Any, kwargs: Any, writes:
     if runs_at_once(size, route.cost, given.shared if route.reads else 0) or (
         route.prefers_numpy and route.prefers_numpy(args, kwargs)
     ):
-        if route.stores_first and not writes and route.stores_first(args, kwargs):
+        if route.stores_first and writes == route.writes and route.stores_first(args, kwargs):
             store_for_numpy(arrays)
         return all([array._memory() is not None for array in arrays])
     return False

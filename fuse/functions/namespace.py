@@ -33,7 +33,7 @@ from fuse.functions.sizes import (
     blas_has_it,
     gains_little_fused,
     has_cached_factors,
-    is_cached,
+    is_cached_or_total,
     is_float_total,
     is_modest_outer,
     joins_in_cache,
@@ -95,7 +95,7 @@ _give("max amax", usual=usual_calls.along(MAX))
 _give("min amin", usual=usual_calls.along(MIN))
 _give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
-_give("sum prod max min amax amin mean norm", prefers_numpy=is_cached)
+_give("sum prod max min amax amin mean norm", prefers_numpy=is_cached_or_total)
 _give("sum prod max min amax amin mean norm", stores_first=gains_little_fused)
 _give("std var", prefers_numpy=is_float_total, stores_first=is_float_total)
 _give(

@@ -13,9 +13,11 @@ import numpy as np
 from fuse.base.contraction import BLAS_TYPES
 from fuse.base.elements import BOOL
 from fuse.base.layout import broadcast_shapes
-from fuse.engine.costs import CACHE_BYTES
+from fuse.base.primitives import LOAD
+from fuse.engine.costs import CACHE_BYTES, STORE
 from fuse.engine.paths import MARGIN
-from fuse.ir.graph import sources
+from fuse.ir.graph import reachable, sources
+from fuse.ir.storage import Stored
 from fuse.recording.handle import Handle
 from fuse.recording.operators import NUMBERS
 
@@ -148,7 +150,30 @@ def is_float_total(args: Any, kwargs: Any) -> bool:
 
     It would also need a plan for each size, since the order of a sum decides its bits.
     """
-    return len(args) == 1 and not kwargs and is_cached(args, kwargs) and args[0].dtype.kind == "f"
+    if len(args) != 1 or kwargs or not (is_cached(args, kwargs) or _reads_far_slice(args[0])):
+        return False
+    return bool(args[0].dtype.kind == "f")
+
+
+def _reads_far_slice(array: Any) -> bool:
+    """Whether this is light work on a slice such as `u[lag:]`, whose length tends to change."""
+    cell = array._cell if isinstance(array, Handle) else None
+    if cell is None or array.ndim != 1 or array.nbytes >= 2 * CACHE_BYTES:
+        return False
+    if not (array._is_whole() and cell.is_pending()):
+        return len(cell.shape) == 1 and array.size + FAR < cell.shape[0] < 4 * array.size
+    graph = reachable([cell.node])
+    is_light = sum([node.op.cost for node in graph]) < STORE
+    return is_light and any([_is_far_slice(node.data) for node in graph if node.op is LOAD])
+
+
+def _is_far_slice(stored: Stored) -> bool:
+    reach = stored.nbytes + FAR * stored.dtype.itemsize
+    return stored.view.strides == (1,) and reach < stored.buffer.nbytes < 2 * CACHE_BYTES
+
+
+def is_cached_or_total(args: Any, kwargs: Any) -> bool:
+    return is_cached(args, kwargs) or is_float_total(args, kwargs)
 
 
 def gains_little_fused(args: Any, kwargs: Any) -> bool:

@@ -1,5 +1,7 @@
 """`ufunc.at`: updating elements by an index that may name them several times."""
 
+from collections.abc import Callable
+from functools import partial
 from math import prod
 from typing import Any
 
@@ -11,8 +13,9 @@ from fuse.base.layout import broadcast_shapes
 from fuse.base.nesting import found
 from fuse.base.ops import Op
 from fuse.base.primitives import COMBINED
+from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
-from fuse.engine.paths import numpy_may_help
+from fuse.engine.paths import CHANNELS, numpy_may_help
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array
 from fuse.frontend.routing import Route
@@ -21,6 +24,7 @@ from fuse.recording import advanced, indexing, recorder, scatters
 
 # From this many updates, fusing them with their values beats NumPy's quick loops.
 WORTH_FUSING = 1 << 20
+MANY_ROWS = 256  # enough to repay a call of NumPy's for each column
 _SUMS = ("add", "subtract")
 
 
@@ -28,7 +32,15 @@ def route(op: Op) -> Route:
     def ours(*args: Any) -> Any:
         return at(op, *args)
 
-    return Route(ours, op.ufunc.at, size=_updates, prefers_numpy=_is_flat, writes=True)
+    return Route(
+        ours,
+        op.ufunc.at,
+        size=_updates,
+        prefers_numpy=lambda args, kwargs: _is_flat(args, kwargs) or _has_short_rows(args, kwargs),
+        stores_first=_has_short_rows,
+        plain=partial(_by_columns, op.ufunc.at),
+        writes=True,
+    )
 
 
 def _updates(args: Any, kwargs: Any) -> int:
@@ -50,6 +62,29 @@ def _is_flat(args: Any, kwargs: Any) -> bool:
         return False
     b = args[2]
     return bool(args[0].dtype == getattr(b, "dtype", type(b)))
+
+
+def _has_short_rows(args: Any, kwargs: Any) -> bool:
+    """Whether this updates many short rows, as forces on particles are, but too few to fuse."""
+    if len(args) != 3 or kwargs or not all([type(arg) in (Array, np.ndarray) for arg in args]):
+        return False
+    a, rows, b = args
+    if a.ndim != 2 or rows.ndim != 1 or b.shape != (rows.size, a.shape[1]) or a.dtype != b.dtype:
+        return False
+    is_modest = rows.size >= MANY_ROWS and 0 < b.size < WORTH_FUSING
+    return bool(is_modest and a.shape[1] <= CHANNELS and rows.dtype.kind in "iu")
+
+
+def _by_columns(numpys: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+    """NumPy's `at` is several times as quick on vectors. Each element's updates keep their order."""
+    if not _has_short_rows(args, kwargs) or errors_are_watched():
+        return numpys(*args, **kwargs)
+    a, rows, b = args
+    if np.may_share_memory(a, b) or np.may_share_memory(a, rows) or not a.flags.forc:
+        return numpys(*args)
+    for column in range(a.shape[1]):
+        numpys(a[:, column], rows, b[:, column])
+    return None
 
 
 def at(op: Op, a: Any, indices: Any, b: Any = None, /) -> Any:

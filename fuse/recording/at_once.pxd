@@ -102,6 +102,8 @@ cdef bint _is_plain(Handle array) except -1
 
 cdef Entry _call_entry(result, Function function, tuple args, dict kwargs)
 
+cdef double _product_size(x, y) except -1
+
 @cython.locals(function=Function)
 cdef _product(a, b)
 

@@ -603,11 +603,18 @@ _PRODUCT = PRODUCT
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
+def _product_size(x: Any, y: Any) -> float:
+    """No fewer elements than either factor or the result has."""
+    if rank_of(x) == 1 or rank_of(y) == 1:
+        return max(size_of(x), size_of(y))
+    return float(size_of(x)) * size_of(y)
+
+
 def _product(a: Any, b: Any) -> Any:
     function: Function = _PRODUCT[0]
     x, y = _partner(a), _partner(b)
     is_small = type(x) is ndarray and type(y) is ndarray and _is_quick_on_cpu()
-    if is_small and float(size_of(x)) * size_of(y) < _quick():
+    if is_small and _product_size(x, y) < _quick():
         result = x @ y
         if type(result) is ndarray:
             entry = applied(result, function.public, _token(a), _token(b))
