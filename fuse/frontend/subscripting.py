@@ -138,8 +138,16 @@ def _is_modest(args: Any, kwargs: Any) -> bool:
     """Whether NumPy should pick. A selection by a whole mask waits, as it may never be needed."""
     array, items = args
     if len(items) == 1 and items[0].dtype == np.bool_:
-        return bool(items[0].shape != array.shape)
+        return bool(items[0].shape != array.shape) or _selects_few(array, items[0])
     return bool(_picked_size(args, kwargs) * array.itemsize < CACHE_BYTES)
+
+
+def _selects_few(array: Any, mask: Any) -> bool:
+    """Whether a selection is known to be small, and so would be made as soon as it was recorded."""
+    if array.nbytes >= CACHE_BYTES or _is_pending_array(mask):
+        return False
+    host = mask._memory() if type(mask) is Array else mask
+    return host is not None and np.count_nonzero(host) < current().at_once
 
 
 def _pick(host: Any, items: tuple[Any, ...]) -> Any:
