@@ -96,8 +96,8 @@ class HostPool(Pool):
 def warm_the_heap() -> None:
     """Let NumPy's temporaries use the same pages again, as they would without fuse.
 
-    glibc hands freed memory back to the system until it has seen a large block freed. Fusion removes
-    just those blocks, so each modest array would fault in new pages. This one is never touched.
+    glibc hands freed memory back to the system until it has seen a large block freed. Fusion
+    removes just those, so each modest array would fault in new pages. This one is never touched.
     """
     np.empty(HEAP_BYTES, np.uint8)
 

@@ -16,7 +16,7 @@ COSTLY = MATH  # storing anything cheaper costs more than computing it again
 LN2, LN10, HALF_ROOT_PI = math.log(2), math.log(10), math.sqrt(math.pi) / 2
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(frozen=True, eq=False, repr=False, slots=True)
 class Op:
     """One elementwise operation.
 
@@ -32,6 +32,9 @@ class Op:
     output: int = 0
     function: Callable[[float], float] | None = None
     definition: str = ""  # C++ for a functor that the prelude lacks; it goes into each kernel
+
+    def __repr__(self) -> str:
+        return f"Op({self.name!r})"
 
     @property
     def arity(self) -> int:

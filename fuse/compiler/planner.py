@@ -4,18 +4,18 @@ from collections import Counter
 from collections.abc import Container, Hashable, Sequence
 from heapq import heappop, heappush
 from operator import attrgetter
-from typing import NamedTuple
 
 from fuse.base.backend import Problem, Window
 from fuse.base.layout import View, compose, whole
 from fuse.base.ops import COSTLY, SLOW
-from fuse.base.primitives import CHECK, COPY, JOINS, LOAD, SCATTER, UPDATE, VIEW
+from fuse.base.primitives import COPY, JOINS, LOAD, SCATTER, UPDATE, VIEW
 from fuse.base.settings import FAST_MATH, UNFUSED
 from fuse.compiler.body import Access, Tape
 from fuse.compiler.codegen import Result, Unit, generate
 from fuse.compiler.fuser import Fusion
 from fuse.compiler.passes import lowered
 from fuse.compiler.pieces import CannotSplit, Place, boxes, tables_of
+from fuse.compiler.plans import Piece, Schedule, Step
 from fuse.compiler.resizing import refitted, structure
 from fuse.compiler.space import Space, arrange, squeeze
 from fuse.compiler.sweeps import Sweep, fuse_one, fuse_together
@@ -25,48 +25,7 @@ ASKED = "it was asked for"
 NO_FUSION = "fusion is off"
 REPEATED = "several kernels would each compute it"
 SHARED = "it is a product that several kernels use"
-
-
 JOINED = "it is rolled, padded or joined, and so read from memory"
-
-
-class Piece(NamedTuple):
-    """One call of a kernel: its space, and where each operand starts."""
-
-    unit: Unit
-    problem: Problem
-    places: Sequence[Place]
-
-
-class Step:
-    """One launch of a plan. It has several pieces, largest first, if it reads joins or updates."""
-
-    def __init__(
-        self,
-        pieces: Sequence[Piece],
-        outputs: Sequence[Term],
-        computes: Sequence[Term],
-        loads: Sequence[Term],
-        made_by: Sequence[tuple[Fusion, Tape, Unit]],
-    ) -> None:
-        self.pieces = pieces
-        self.unit, self.problem = pieces[0].unit, pieces[0].problem
-        self.outputs = outputs
-        self.computes = computes  # in order, the outputs included
-        self.loads = loads
-        self.made_by = made_by  # for `resizing`
-
-
-class Schedule:
-    def __init__(
-        self, terms: list[Term], roots: list[Term], steps: list[Step], reasons: dict[Term, str]
-    ) -> None:
-        self.terms = terms  # after the passes
-        self.roots, self.steps = roots, steps
-        self.reasons = reasons  # why each output of a step is stored
-        self.loads = [term for term in terms if term.op is LOAD]
-        self.checks = [term for term in terms if term.op is CHECK]
-
 
 MOST_RESULTS = 32  # of one kernel; each that joins it has all the others fused again
 MAX_REMEMBERED_TERMS = 4000
@@ -117,7 +76,7 @@ def _resized(
         outputs, computes, loads = (
             [new[term] for term in each] for each in (step.outputs, step.computes, step.loads)
         )
-        steps.append(Step(pieces, outputs, computes, loads, ()))
+        steps.append(Step(pieces, outputs, computes, loads))
     return Schedule(terms, roots, steps, {new[term]: why for term, why in plan.reasons.items()})
 
 

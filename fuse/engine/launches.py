@@ -18,7 +18,7 @@ from fuse.ir.storage import Stored
 from fuse.ir.terms import Slot, Term
 
 if TYPE_CHECKING:
-    from fuse.compiler.planner import Piece, Step
+    from fuse.compiler.plans import Piece, Step
 
 
 class Watcher(Protocol):

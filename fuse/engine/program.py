@@ -47,7 +47,7 @@ from fuse.ir.terms import Term, build_terms, in_order
 from fuse.ir.tracing import Trace, is_used_outside
 
 if TYPE_CHECKING:
-    from fuse.compiler.planner import Schedule
+    from fuse.compiler.plans import Schedule
 
 # The cache is bounded by the nodes that it describes, since that is what its memory follows.
 MAX_CACHED_NODES = 50_000
@@ -109,11 +109,11 @@ class Program:
         self._interpreters: dict[bool, Interpreter | None] = {}
 
     def schedule(self, device: Device) -> "Schedule":
-        from fuse.compiler.planner import schedule  # a fifth of the time of importing fuse
+        from fuse.engine.saved_plans import plan_for  # a program of small arrays needs none
 
         on_cpu = device.name.startswith("cpu")  # or its stand-in, while a function is captured
         if on_cpu not in self._schedules:
-            self._schedules[on_cpu] = schedule(self.roots, self.target, in_pieces=on_cpu)
+            self._schedules[on_cpu] = plan_for(self.terms, self.roots, self.target, on_cpu)
         return self._schedules[on_cpu]
 
     def interpreter(self, exact: bool) -> Interpreter | None:

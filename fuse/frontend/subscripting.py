@@ -147,7 +147,7 @@ def _selects_few(array: Any, mask: Any) -> bool:
     if array.nbytes >= CACHE_BYTES or _is_pending_array(mask):
         return False
     host = mask._memory() if type(mask) is Array else mask
-    return host is not None and np.count_nonzero(host) < current().at_once
+    return host is not None and int(np.count_nonzero(host)) < current().at_once
 
 
 def _pick(host: Any, items: tuple[Any, ...]) -> Any:

@@ -162,7 +162,7 @@ def _reads_far_slice(array: Any) -> bool:
         return False
     if not (array._is_whole() and cell.is_pending()):
         return len(cell.shape) == 1 and array.size + FAR < cell.shape[0] < 4 * array.size
-    graph = reachable([cell.node])
+    graph = reachable([array._read()])
     is_light = sum([node.op.cost for node in graph]) < STORE
     return is_light and any([_is_far_slice(node.data) for node in graph if node.op is LOAD])
 

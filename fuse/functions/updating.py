@@ -76,7 +76,7 @@ def _has_short_rows(args: Any, kwargs: Any) -> bool:
 
 
 def _by_columns(numpys: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    """NumPy's `at` is several times as quick on vectors. Each element's updates keep their order."""
+    """NumPy's `at` is much quicker on vectors. Each element's updates keep their order."""
     if not _has_short_rows(args, kwargs) or errors_are_watched():
         return numpys(*args, **kwargs)
     a, rows, b = args

@@ -35,11 +35,6 @@ cdef _partner(other)
 @cython.locals(limit=Py_ssize_t, ours=Entry)
 cpdef binary(Operator operator, Handle array, other, bint reflected)
 
-cdef bint _was_read_by_numpy(Handle array, host) except -1
-
-@cython.locals(result=Handle)
-cdef _scaled(Operator operator, Handle array, host, number)
-
 cdef bint _is_small(Entry a, Entry b, Py_ssize_t limit) except -1
 
 @cython.locals(ours=Entry)
@@ -102,6 +97,7 @@ cdef bint _is_plain(Handle array) except -1
 
 cdef Entry _call_entry(result, Function function, tuple args, dict kwargs)
 
+@cython.locals(left=double, right=double)
 cdef double _product_size(x, y) except -1
 
 @cython.locals(function=Function)

@@ -101,29 +101,9 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
                 return _scalar(array, result)
             first, second = (theirs, ours) if reflected else (ours, theirs)
             return _made(type(array), result, applied(result, operator.general, first, second))
-        is_scaling = operator is MULTIPLY and type(theirs) is not Entry
-        if is_scaling and _was_read_by_numpy(array, x):
-            return _scaled(operator, array, x, other)
     a, b = (other, array) if reflected else (array, other)
     node = recorded(operator, a, b, False)
     return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
-
-
-def _was_read_by_numpy(array: Handle, host: Any) -> bool:
-    """Whether an array in the cache has just been an operand of NumPy's, as of a dot product."""
-    is_stored = type(host) is ndarray and array._is_whole() and _is_quick_on_cpu()
-    return is_stored and host.nbytes < CACHE_BYTES // 2
-
-
-def _scaled(operator: Operator, array: Handle, host: Any, number: Any) -> Any:
-    """For the `x += alpha * p` between a solver's products, which is too short to repay a launch.
-
-    A wrong guess costs one pass. It is not made again until NumPy has read the array again.
-    """
-    array._host = None
-    result: Handle = array._adopted(host * number)
-    result._entry = applied(result, operator.general, _entry_of(array), number)
-    return result
 
 
 def _scalar(array: Handle, result: Any) -> Any:
@@ -605,9 +585,9 @@ _NO_KEYWORDS: dict[str, Any] = {}
 
 def _product_size(x: Any, y: Any) -> float:
     """No fewer elements than either factor or the result has."""
-    if rank_of(x) == 1 or rank_of(y) == 1:
-        return max(size_of(x), size_of(y))
-    return float(size_of(x)) * size_of(y)
+    left: float = size_of(x)
+    right: float = size_of(y)
+    return max(left, right) if rank_of(x) == 1 or rank_of(y) == 1 else left * right
 
 
 def _product(a: Any, b: Any) -> Any:

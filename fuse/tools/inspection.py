@@ -12,7 +12,8 @@ from fuse.base.errors import MissingCompilerError
 from fuse.base.placement import backend_for, get_device
 from fuse.base.settings import current
 from fuse.capturing.stand_in import stand_in_for
-from fuse.compiler.planner import ASKED, Step
+from fuse.compiler.planner import ASKED
+from fuse.compiler.plans import Step
 from fuse.engine.paths import why_replayed
 from fuse.engine.program import Program, program_for
 from fuse.frontend.arrays import Array

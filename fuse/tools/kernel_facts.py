@@ -5,7 +5,7 @@ from math import prod
 
 from fuse.base.layout import distinct, span
 from fuse.base.primitives import CAST, IOTA, LOAD, VIEW
-from fuse.compiler.planner import Step
+from fuse.compiler.plans import Step
 from fuse.ir.names import op_name
 from fuse.ir.terms import Term
 

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol, cast
 from fuse.base.backend import CpuBackend, Device, Launcher, load_backend
 from fuse.base.counters import Stats, stats
 from fuse.capturing.stand_in import StandIn
-from fuse.compiler.planner import Step
+from fuse.compiler.plans import Step
 from fuse.engine import program
 from fuse.engine.interpreter import Interpreter
 from fuse.ir.tracing import Trace

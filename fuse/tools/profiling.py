@@ -14,7 +14,7 @@ from typing import Any
 
 from fuse.base.backend import Device
 from fuse.base.counters import Stats, counters
-from fuse.compiler.planner import Step
+from fuse.compiler.plans import Step
 from fuse.tools import launches, probes, profile_report
 from fuse.tools.kernel_facts import kernel_name
 from fuse.tools.probes import (

@@ -62,7 +62,7 @@ x = fuse.arange(40_000.0)
 for count in (3, 3000):
     for _ in range(count):
         numpy.asarray(x * 2 + 1)
-    print("fuse.compiler.planner" in sys.modules)
+    print("fuse_backends.cpu.launchers" in sys.modules)
 """
     assert run_python(code, FUSE_DEVICE="cpu").split() == ["False", "True"]
 
@@ -231,15 +231,22 @@ def test_a_list_of_large_arrays_is_a_stack_of_their_present_values():
         assert_same(got, want)
 
 
-def test_the_short_updates_between_dot_products_are_numpys():
-    def solver(xp):
-        x, r, p = (xp.asarray(HOST * k) for k in (1, 2, 3))
-        for _ in range(5):
-            alpha = xp.vdot(r, r) / xp.vdot(p, p) / 8
-            x += alpha * p
-            r -= p * alpha  # the second is recorded
-        return x, r
+def test_totals_of_ever_new_slices_are_numpys_and_need_no_plan_each():
+    host = np.tile(HOST, 4)
+    u, lags = fuse.asarray(host), range(20, 60)
+    with counted() as moved:
+        got = [((u[lag:] * u[:-lag]).sum(), u[lag:].mean()) for lag in lags]
+    assert got == [((host[lag:] * host[:-lag]).sum(), host[lag:].mean()) for lag in lags]
+    assert moved.launches <= paths.PATIENCE
 
-    with fuse.options(wait_for_compiler=True), counted() as moved:
-        assert_same(solver(fuse), solver(np))
-    assert moved.launches == 5
+
+@pytest.mark.parametrize("least", [0.6, 1.4])
+def test_selections_by_a_mask_in_memory(least):
+    def selected(xp):
+        x = xp.asarray(HOST.copy())
+        mask = xp.asarray(least < HOST)
+        first, second = x[mask], (x * 2)[mask]
+        x[mask] = x[mask] + 1
+        return first, second, x
+
+    assert_same(selected(fuse), selected(np))

@@ -169,3 +169,22 @@ def test_every_path_of_the_cpu_has_numpys_bits(settings):
             moved = on_device(program, x[:40], rows, x)
             fuse.synchronize()
     assert moved.fallbacks == 0 < moved.launches
+
+
+@pytest.mark.cpu
+@pytest.mark.parametrize("count", [300, 20_000])
+@pytest.mark.parametrize("name", ["add", "subtract", "maximum", "power"])
+def test_short_rows_have_numpys_bits_at_the_defaults(name, count):
+    def updated(xp):
+        table, own = xp.asarray(start.copy()), xp.asarray(values.copy())
+        at = getattr(xp, name).at
+        at(table, xp.asarray(rows), xp.asarray(values) / 4 + 0.75)
+        at(own, xp.asarray(rows), own)  # what is read is also written
+        with pytest.raises(IndexError):
+            at(table, xp.asarray(np.append(rows[1:], 50)), xp.asarray(values))
+        return table, own
+
+    rng = np.random.default_rng(0)
+    start, values, rows = rng.random((50, 3)), rng.random((count, 3)), rng.integers(-50, 50, count)
+    with fuse.options(min_kernel_size=32768):
+        assert_same(updated(fuse), updated(np))

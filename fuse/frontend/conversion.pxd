@@ -1,0 +1,9 @@
+cimport cython
+
+from fuse.base.settings cimport Scope
+from fuse.recording.at_once cimport hosts_of
+from fuse.recording.handle cimport make
+
+
+@cython.locals(scope=Scope)
+cdef _from_small_lists(nested, dtype, order)
