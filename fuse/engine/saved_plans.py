@@ -136,18 +136,23 @@ def dumped(plan: Schedule, terms: list[Term]) -> bytes:
     return file.getvalue()
 
 
-def loaded(saved: bytes, terms: list[Term]) -> Schedule:
-    class Unpickler(pickle.Unpickler):
-        def find_class(self, module: str, name: str) -> Any:
-            is_given = (module, name) == (__name__, _given.__name__)
-            return terms.__getitem__ if is_given else super().find_class(module, name)
+class _Unpickler(pickle.Unpickler):
+    def __init__(self, saved: bytes, terms: list[Term]) -> None:
+        super().__init__(io.BytesIO(saved))
+        self.terms = terms
 
-    plan: Schedule = Unpickler(io.BytesIO(saved)).load()[1]
+    def find_class(self, module: str, name: str) -> Any:
+        is_given = module == __name__ and name == _given.__name__
+        return self.terms.__getitem__ if is_given else super().find_class(module, name)
+
+
+def loaded(saved: bytes, terms: list[Term]) -> Schedule:
+    plan: Schedule = _Unpickler(saved, terms).load()[1]
     return plan
 
 
 def _given(order: int) -> Term:
-    raise NotImplementedError  # `loaded` puts the graph's terms in its place
+    raise NotImplementedError  # `_Unpickler` puts the graph's terms in its place
 
 
 def _made(fields: tuple[Any, ...], positions: list[int], beside: Term | None) -> Term:
