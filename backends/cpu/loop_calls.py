@@ -3,6 +3,7 @@
 import ctypes
 import struct
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,26 +19,37 @@ _SPAN = struct.Struct("=3q")  # of prelude/cpu/plain_calls.h
 _Loop = ctypes.CFUNCTYPE(None, *[ctypes.c_char_p] * 4, ctypes.c_int64, ctypes.c_int64)
 
 
-def loop_function(name: str, dtype: DType, arity: int) -> Callable[..., Any] | None:
-    """For an op whose arguments and result have one type. None if its loop is not built."""
-    loop = loops.Loop(name, (C_NAMES[dtype],) * (arity + 1))
+def loop_function(
+    name: str, dtypes: tuple[DType, ...], by_value: bool
+) -> Callable[..., Any] | None:
+    """`dtypes` are the result's and then the arguments'. None if the loop is not built."""
+    loop = loops.Loop(name, tuple([C_NAMES[dtype] for dtype in dtypes]), by_value)
     try:
         compiler = find_compiler()
     except MissingCompilerError:
         return None
     if not (loops.is_ready_made(loop) and modules.find(modules.ready_made(compiler, loop.group))):
         return None
-    run = _Loop(modules.loop_address(compiler, loop))
+    return partial(_apply, _Loop(modules.loop_address(compiler, loop)), dtypes[0])
 
-    def apply(*args: Any) -> Any:
-        common = np.broadcast(*args)
-        # The result and the arguments, each as whole vectors.
-        rows = np.empty((arity + 1, (common.size // MOST_LANES + 1) * MOST_LANES), dtype)
-        rows[:, common.size :] = 1
-        for row, arg in zip(rows[1:], args):
-            row[: common.size].reshape(common.shape)[...] = arg
-        start, step = rows.ctypes.data, rows.strides[0]
-        run(*[_SPAN.pack(start + min(k, arity) * step, 0, -1) for k in range(4)], rows.shape[1], 1)
-        return rows[0, : common.size].reshape(common.shape).copy()
 
-    return apply
+def _apply(run: Any, dtype: DType, *args: Any) -> Any:
+    common = np.broadcast(*args)
+    size = max(common.size, MOST_LANES)
+    lines = [np.empty(size, dtype), *[_as_line(arg, common.shape) for arg in args]]
+    # The last vector overlaps the one before it, so that nothing need be padded.
+    for first, length in ((0, size - size % MOST_LANES), (size - MOST_LANES, MOST_LANES)):
+        spans = [
+            _SPAN.pack(line.ctypes.data + first * line.itemsize, 0, -1)
+            if len(line) == size
+            else _SPAN.pack(line.ctypes.data, 0, 0)
+            for line in lines
+        ]
+        run(*spans, *spans[-1:] * (4 - len(spans)), length, 1)
+    return lines[0][: common.size].reshape(common.shape)
+
+
+def _as_line(arg: Any, shape: tuple[int, ...]) -> Any:
+    """Adjacent elements, a vector of them at least. One value fills just one vector."""
+    line = (arg if arg.size == 1 or arg.shape == shape else np.broadcast_to(arg, shape)).ravel()
+    return line if line.size >= MOST_LANES else np.resize(line, MOST_LANES)

@@ -212,9 +212,9 @@ class CpuBackend(Backend, Protocol):
         """Build what lets an expression run before its kernel is compiled, if it is not cached."""
 
     def loop_function(
-        self, name: str, dtype: np.dtype[Any], arity: int
+        self, name: str, dtypes: tuple[np.dtype[Any], ...], by_value: bool
     ) -> Callable[..., Any] | None:
-        """An op on NumPy arrays of one type, with a kernel's bits; None if it is not built."""
+        """An op on NumPy arrays, with a kernel's bits; None if it is not built."""
 
     def has_loops(self, types: Sequence[str]) -> bool:
         """Whether arithmetic in these types needs no compiler. If not, a build is started."""

@@ -11,7 +11,7 @@ import numpy as np
 from fuse.base.backend import CpuBackend, load_backend
 from fuse.base.contraction import through_numpy
 from fuse.base.definitions import DefinedOp
-from fuse.base.elements import NARROW, DType, Host
+from fuse.base.elements import NARROW, Host
 from fuse.base.layout import View
 from fuse.base.ops import MATH, Op
 from fuse.base.primitives import (
@@ -46,7 +46,7 @@ from fuse.ir.tracing import Trace
 
 _MOVES = frozenset([LOAD, COPY, VIEW, IOTA, CONSTANT, GATHER, SELECT, PLACE, UPDATE, *JOINS])
 _REMAINDERS = ("floor_divide", "remainder", "fmod")  # costly, but exact
-_loops: dict[tuple[str, DType], Any] = {}
+_loops: dict[tuple[Any, ...], Any] = {}
 
 
 def _skipping_nan(keeping_nan: np.ufunc, x: Any, y: Any) -> Any:
@@ -78,13 +78,17 @@ class Interpreter:
         self.scalars = scalars
         self.blank = [None] * len(terms)
         self.loads: list[tuple[int, int]] = []
-        self.calls: list[tuple[Any, list[int], int, list[int]]] = []
+        self.calls: list[tuple[Any, list[int], int, list[int], int]] = []
+        functions = {t: own.get(t) or _function(t) for t in terms if t.op is not LOAD}
+        # What ufuncs alone make and read is in memory of its own, which its last reader may take.
+        temporaries = {t for t, function in functions.items() if type(function) is np.ufunc}
+        temporaries -= {arg for t in functions if t not in temporaries for arg in t.sources}
         needed = set(roots)
         for term in reversed(terms):
             if term.op is LOAD:
                 self.loads.append((scalars + term.order, term.positions[0]))
                 continue
-            args, dead = [], []
+            args, dead, out = [], [], -1
             for arg in term.args:
                 if not isinstance(arg, Term):
                     args.append(arg.position)
@@ -93,7 +97,9 @@ class Interpreter:
                 if arg not in needed:
                     needed.add(arg)
                     dead.append(args[-1])
-            self.calls.append((own.get(term) or _function(term), args, scalars + term.order, dead))
+                    fits = term.shape and arg.shape == term.shape and arg.dtype is term.dtype
+                    out = args[-1] if fits and arg in temporaries else out
+            self.calls.append((functions[term], args, scalars + term.order, dead, out))
         self.calls.reverse()
 
     @np.errstate(all="ignore")
@@ -103,8 +109,10 @@ class Interpreter:
         nodes = walk.nodes
         for index, position in self.loads:
             values[index] = nodes[position].data.host
-        for function, args, result, dead in self.calls:
-            if len(args) == 2:
+        for function, args, result, dead, out in self.calls:
+            if out >= 0:
+                values[result] = function(*[values[arg] for arg in args], out=values[out])
+            elif len(args) == 2:
                 values[result] = function(values[args[0]], values[args[1]])
             else:
                 values[result] = function(*[values[arg] for arg in args])
@@ -125,30 +133,39 @@ def with_kernel_bits(terms: Sequence[Term]) -> dict[Term, Any] | None:
             return None
         if op in (REDUCE, SCAN):  # the order counts, even for the sign of a zero maximum
             is_exact = kind != "f"
-        elif op is CAST:  # a float may be out of range
-            is_exact = "f" not in kinds or kind in "bf"
-        elif type(op) is Op and "f" in kinds and op.cost >= MATH and op.name not in _REMAINDERS:
-            # A power by a scalar has a way of its own.
-            own[term] = "power" not in op.name and _loop(op.name, term.dtype, len(term.args))
-            is_exact = bool(own[term])
+        elif "f" in kinds and _has_own_bits(term):
+            own[term] = is_exact = _loop(term)
         elif kind == "f" and op.name in _CHOICES:
             own[term], is_exact = _CHOICES[op.name], True
         elif op is SCATTER:  # the CPU takes the updates in NumPy's order
             is_exact = term.data is not None and term.data.op.cost < MATH
         else:
-            is_exact = type(op) is Op or op in (WHERE, CLIP, BITCAST)
+            is_exact = type(op) is Op or op in (WHERE, CLIP, CAST, BITCAST)
         if not is_exact or any([each.dtype in NARROW for each in (term, *term.sources)]):
             return None
     return own
 
 
-def _loop(name: str, dtype: DType, arity: int) -> Any:
-    if (name, dtype) not in _loops:
-        function = cast(CpuBackend, load_backend("cpu")).loop_function(name, dtype, arity)
+def _has_own_bits(term: Term) -> bool:
+    """For a term of floats: one is approximated, and one that is cast may be out of range."""
+    if term.op is CAST:
+        return term.dtype.kind in "iu"
+    return type(term.op) is Op and term.op.cost >= MATH and term.op.name not in _REMAINDERS
+
+
+def _loop(term: Term) -> Any:
+    """The ready-made loop for an elementwise term, if there is one."""
+    # A power by a scalar has a way of its own, and passes may show an exponent to be one.
+    by_value = "power" in term.op.name
+    if by_value and isinstance(term.args[1], Term):
+        return None
+    key = term.op.name, tuple([each.dtype for each in (term, *term.args)]), by_value
+    if key not in _loops:
+        function = cast(CpuBackend, load_backend("cpu")).loop_function(*key)
         if function is None:
             return None
-        _loops[name, dtype] = function
-    return _loops[name, dtype]
+        _loops[key] = function
+    return _loops[key]
 
 
 def _function(term: Term) -> Callable[..., Any]:

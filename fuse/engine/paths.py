@@ -63,9 +63,10 @@ def why_replayed(program: Program, device: Device) -> str | None:
     # Only the rest depends on what ran before, so it is replayed with a kernel's bits.
     if program.launches or scope.wait_for_compiler:
         return None
-    if program.siblings >= PATIENCE and program.replayed_work + program.work < PLAN_WORK:
+    is_light = program.replayed_work + program.work < PLAN_WORK
+    if is_light and program.siblings >= PATIENCE:
         why = FLEETING
-    elif program.size < MODEST * least and _is_early(program):
+    elif (is_light or program.size < MODEST * least) and _is_early(program):
         why = EARLY
     else:
         return None

@@ -10,6 +10,7 @@ from fuse.ir.tracing cimport Trace
 
 cdef class _Family:
     cdef public dict by_roots, by_state
+    cdef public bint is_reused
 
 
 @cython.locals(node=Node, term=Term, launch=Launch, chosen=Launch, launches=list, data=dict, own=dict,

@@ -16,6 +16,7 @@ from fuse.base.counters import counters
 from fuse.base.layout import View, whole
 from fuse.base.ops import Op
 from fuse.base.primitives import (
+    CAST,
     CLIP,
     COPY,
     GATHER,
@@ -53,7 +54,10 @@ if TYPE_CHECKING:
 MAX_CACHED_NODES = 50_000
 _NODES_PER_ENTRY = 40
 _MAX_STATES = 64
-_MAKES_ANEW = (CLIP, GATHER, PLACE, PRODUCT, SCAN, SELECT, UPDATE, WHERE, *JOINS)  # in NumPy
+# Where an expression has many sizes, those that are used only once go early. Piling up, they would
+# set off the garbage collector.
+MANY_SIBLINGS, MAX_PASSING = 32, 128
+_MAKES_ANEW = (CAST, CLIP, GATHER, PLACE, PRODUCT, SCAN, SELECT, UPDATE, WHERE, *JOINS)  # in NumPy
 _recent: deque[int] = deque(maxlen=128)  # the operations of the latest programs, hashed
 _MOVES = (COPY, VIEW, UPDATE, *JOINS)
 
@@ -390,30 +394,48 @@ def _mark_seen(nodes: list[Node]) -> None:
 class _Family:
     """The programs for graphs of one key. They differ in what they store beside the roots."""
 
-    __slots__ = ("by_roots", "by_state")
+    __slots__ = ("by_roots", "by_state", "is_reused")
 
     def __init__(self) -> None:
         self.by_roots: dict[tuple[int, ...], Program] = {}
         self.by_state: dict[bytes, Program] = {}
+        self.is_reused = False
 
 
 # Oldest out first: refreshing an entry on a hit would hash its long key a second time.
 _families: OrderedDict[Any, _Family] = OrderedDict()
 _weight = 0
+_passing: deque[Any] = deque()  # the latest keys that were one size of many
 
 
 def known_program(walk: Trace, target: View | None = None) -> Program | None:
     """The program for a graph, if one of its key has been met before."""
     family: _Family | None = _families.get(walk.key if target is None else (walk.key, target))
-    return None if family is None else _member(family, walk, target)
+    if family is None:
+        return None
+    family.is_reused = True
+    return _member(family, walk, target)
 
 
 def program_for(walk: Trace, target: View | None = None) -> Program:
     key = walk.key if target is None else (walk.key, target)
-    family = _families.get(key)
-    if family is None:
-        family = _families[key] = _Family()
-    return _member(family, walk, target)
+    if (known := known_program(walk, target)) is not None:
+        return known
+    family = _families[key] = _Family()
+    program = _member(family, walk, target)
+    if program.siblings >= MANY_SIBLINGS:
+        _passing.append(key)
+        if len(_passing) > MAX_PASSING:
+            _forget(_passing.popleft())
+    return program
+
+
+def _forget(key: Any) -> None:
+    """Drop the programs of a key, unless one has been used again."""
+    global _weight
+    family: _Family | None = _families.get(key)
+    if family is not None and not family.is_reused:
+        _weight -= sum([each.weight for each in _families.pop(key).by_roots.values()])
 
 
 def _member(family: _Family, walk: Trace, target: View | None) -> Program:

@@ -30,6 +30,7 @@ from fuse.engine.paths import runs_at_once
 from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
 from fuse.frontend.fallback import Call, fallback
+from fuse.frontend.templates import Repeatable
 from fuse.recording.at_once import INERT, REFUSED, Function, attempt, call, journalled
 from fuse.recording.evaluation import as_scalar, evaluate, store_for_numpy
 
@@ -56,6 +57,7 @@ class Route(Function):
         reads: bool = True,
         ordered: bool = False,
         settles: bool = False,
+        repeats: bool = False,
     ) -> None:
         """The first five options take the call's arguments and keyword arguments.
 
@@ -69,8 +71,10 @@ class Route(Function):
         reads: the values of the arguments matter, not only their shapes
         ordered: `ours` sees to the memory order itself
         settles: a small result is computed when it is recorded, as small work will follow
+        repeats: `ours` may be recorded from a template; see `templates`
         """
         self.ours, self.theirs, self.cls = ours, theirs, Array
+        self.record = Repeatable(ours) if repeats else ours
         self.plain = plain or getattr(theirs, "_implementation", theirs)
         self.public = None if ours is None else self.__call__
         self.size, self.prefers_numpy, self.rehearsal, self.cost = (
@@ -112,7 +116,7 @@ class Route(Function):
 
         token = enter(scope.recording or scope)
         try:
-            result = self.ours(*args, **kwargs)
+            result = self.record(*args, **kwargs)
         except TypeError as error:
             if self.theirs is None or isinstance(error, GradientError) or _names_a_gpu(kwargs):
                 raise
