@@ -26,7 +26,7 @@ CHANNELS = 12  # the longest last axis that counts as channels
 SMALL = "every step is below min_kernel_size"
 MOVES = "it only selects, or moves data that fits in the cache"
 FLEETING = "its sizes keep changing, and NumPy is done before a plan would be"
-EARLY = "it is modest, and the program has not yet done enough to repay starting the compiler"
+EARLY = "it is light, and the program has not yet done enough to repay starting the compiler"
 EXACT = (FLEETING, EARLY)
 
 

@@ -67,7 +67,8 @@ def converted(
     if current().capture is not None:
         a = mapped(_from_varying, a, Varying)
     if type(a) is Array:
-        return _from_array(a, dtype, order, device, copy)
+        made = _from_small_array(a, dtype, order, copy) if device is None else None
+        return _from_array(a, dtype, order, device, copy) if made is None else made
     if isinstance(a, Flat):
         return _from_array(a.ravel(), dtype, order, device, copy)
     if type(a) is list or type(a) is tuple:
@@ -134,6 +135,19 @@ def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
     if host.dtype in HELD and host.size < scope.quick:
         return make(Array, host, None, None)
     return Array._adopted(host) if can_hold(host) else host
+
+
+def _from_small_array(a: Array, dtype: Any, order: Any, copy: bool | None) -> Any:
+    """Likewise for one small array in host memory."""
+    scope, host = current(), a._host
+    if host is None or host.size >= scope.quick or not scope.on_cpu:
+        return None
+    if dtype is not None and np.dtype(dtype) not in HELD:
+        return None
+    made = np.array(host, dtype, copy=copy, order=order or "K")
+    if made is host or made.base is not None:
+        return a
+    return journalled_copy(make(Array, made, None, None), a)
 
 
 def _arrays_in(nested: Any) -> list[Array]:

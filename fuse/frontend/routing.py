@@ -20,7 +20,7 @@ import numpy as np
 from fuse.base.elements import supported
 from fuse.base.errors import GradientError
 from fuse.base.layout import MAX_RANK
-from fuse.base.nesting import found, mapped
+from fuse.base.nesting import Leaf, found, mapped
 from fuse.base.ops import CHEAP
 from fuse.base.orders import Order, is_like_c, miniature, order_of
 from fuse.base.settings import Scope, current, enter, leave
@@ -148,10 +148,11 @@ class Route(Function):
 
     def finish(self, result: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         made = Call(args, kwargs, None)
-        made.seen = [(array, array._host) for array in made.arrays]
-        if any([host is None for _, host in made.seen]):
-            return self.route(args, kwargs)
+        made.seen = [(array, array._memory()) for array in made.arrays]
         result = made.finish(result)
+        for array, host in made.seen if self.writes else ():
+            if array._cell is not None and _may_keep(result, host):
+                array._cell.expose_views()
         if self.public is None or self.writes or "out" in kwargs or len(args) > self.out:
             return _written(result)
         return journalled(result, self, args, kwargs)
@@ -257,6 +258,16 @@ def _finished(route: Route, given: _Arguments, args: Any, kwargs: Any, result: A
     if route.settles and on_cpu and result.size < scope.at_once:
         evaluate(result)
     return result
+
+
+def _may_keep(result: Any, host: Any) -> bool:
+    """Whether, as an iterator or a masked array does, `result` may reach `host` unknown to fuse."""
+    for leaf in found(result, Leaf):
+        if type(leaf) is not Array and type(leaf) not in INERT:
+            return True
+        if type(leaf) is Array and leaf._cell is None and np.may_share_memory(leaf._host, host):
+            return True
+    return False
 
 
 def _written(result: Any) -> Any:

@@ -143,11 +143,11 @@ def _is_modest(args: Any, kwargs: Any) -> bool:
 
 
 def _selects_few(array: Any, mask: Any) -> bool:
-    """Whether a selection is known to be small, and so would be made as soon as it was recorded."""
-    if array.nbytes >= CACHE_BYTES or _is_pending_array(mask):
+    """Whether a selection is small, and so would be made as soon as it was recorded."""
+    if array.nbytes >= CACHE_BYTES:
         return False
-    host = mask._memory() if type(mask) is Array else mask
-    return host is not None and int(np.count_nonzero(host)) < current().at_once
+    host = mask._peek() if type(mask) is Array else mask  # recording would count it too
+    return int(np.count_nonzero(host)) < current().at_once
 
 
 def _pick(host: Any, items: tuple[Any, ...]) -> Any:

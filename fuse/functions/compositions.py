@@ -19,6 +19,7 @@ from fuse.functions.counting import bincount, histogram
 from fuse.functions.creation import zeros_like
 from fuse.functions.elementwise import where
 from fuse.functions.manipulation import concatenate, diff, pad, stack
+from fuse.functions.sizes import has_few
 from fuse.functions.views import flip, swapaxes
 
 __all__ = [
@@ -58,6 +59,9 @@ _GENERAL: dict[str, Any] = {
 _TRAITS: dict[str, dict[str, Any]] = {
     "bincount": {"settles": True, "prefers_numpy": lambda args, kwargs: True},
     "histogram": {"settles": True},
+    "searchsorted": {"prefers_numpy": has_few(1)},
+    "digitize": {"prefers_numpy": has_few(0)},
+    "interp": {"prefers_numpy": has_few(0)},
     "rot90": {"views": True},
 }
 _DIFFERENTIABLE = ("bincount", "convolve", "correlate", "histogram")

@@ -5,7 +5,6 @@ door must know about each. Higher layers use this module as their `np`.
 """
 
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -33,18 +32,19 @@ from fuse.functions.sizes import (
     blas_has_it,
     gains_little_fused,
     has_cached_factors,
+    has_short_diagonal,
     is_cached_or_total,
     is_float_total,
     is_modest_outer,
     joins_in_cache,
     of_broadcast,
+    of_like,
     of_outer,
     of_range,
     of_repeat,
     of_shape,
     of_take,
     rolls_far,
-    shape_of,
     stops_early,
 )
 from fuse.recording import usual_calls
@@ -69,11 +69,7 @@ _give(" ".join(views.__all__) + " unstack as_strided sliding_window_view", views
 _give("real imag", views=True, writes=True)  # of another type, so not for the short cut's views
 _give("copyto nan_to_num", writes=True)
 _give("zeros ones empty full indices", size=of_shape(0, "shape"), ordered=True, reads=False)
-_give("zeros_like ones_like empty_like full_like", ordered=True, reads=False)
-_give(
-    "zeros_like ones_like empty_like full_like",
-    size=lambda args, kwargs: prod(shape_of(args, kwargs)),
-)
+_give("zeros_like ones_like empty_like full_like", size=of_like, ordered=True, reads=False)
 _give(
     "eye identity tri", size=lambda args, kwargs: of_shape(0, "N")(args, kwargs) ** 2, ordered=True
 )
@@ -95,6 +91,7 @@ _give("max amax", usual=usual_calls.along(MAX))
 _give("min amin", usual=usual_calls.along(MIN))
 _give("sum prod max min amax amin ptp any all argmax argmin count_nonzero cumsum", repeats=True)
 _give("mean std var norm nansum nanmean nanstd nanvar nanmax nanmin", repeats=True)
+_give("trace diagonal", prefers_numpy=has_short_diagonal)
 _give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
 _give("sum prod max min amax amin mean norm", prefers_numpy=is_cached_or_total)

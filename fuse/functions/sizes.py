@@ -23,6 +23,7 @@ from fuse.recording.operators import NUMBERS
 
 _BLAS_DTYPES = frozenset(map(np.dtype, BLAS_TYPES))
 FAR = 4 * MARGIN  # elements, past which a shift or the end of a slice is likely to move
+FEW = 1 << 12  # elements, which NumPy has gone over before a kernel has started
 _ARRAYS = (Handle, np.ndarray)
 _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
@@ -53,10 +54,10 @@ def of_shape(position: int, name: str, default: int = 0) -> Callable[[Any, Any],
     return size
 
 
-def shape_of(args: Any, kwargs: Any) -> tuple[int, ...]:
+def of_like(args: Any, kwargs: Any) -> int:
     """Of a `zeros_like` and its kin."""
     given = kwargs.get("shape")
-    return _shape(_argument(args, kwargs, 0, "a")) if given is None else (_count(given),)
+    return prod(_shape(_argument(args, kwargs, 0, "a"))) if given is None else _count(given)
 
 
 def of_range(args: Any, kwargs: Any) -> int:
@@ -108,6 +109,16 @@ def of_take(args: Any, kwargs: Any) -> int:
 def is_cached(args: Any, kwargs: Any) -> bool:
     """A lone pass over data in the cache is over before a kernel has started its threads."""
     return bool(args) and getattr(args[0], "nbytes", inf) < CACHE_BYTES // 2
+
+
+def has_few(position: int) -> Callable[[Any, Any], bool]:
+    """For a search, whose time follows the number of values to look up, not the table's size."""
+    return lambda args, kwargs: len(args) > position and prod(_shape(args[position])) < FEW
+
+
+def has_short_diagonal(args: Any, kwargs: Any) -> bool:
+    shape = _shape(args[0]) if args else ()
+    return len(shape) == 2 and min(shape) < FEW
 
 
 def stops_early(args: Any, kwargs: Any) -> bool:

@@ -124,6 +124,11 @@ class Buffer:
             self._viewed = ref(viewed)
         return viewed
 
+    def expose_wrapped(self) -> None:
+        """Count what `wrap` has given as given by `expose`."""
+        if not self.in_reach:
+            self._exposed, self._viewed = self._viewed, None
+
     def add_reader(self, node: "Node") -> None:
         count = len(self.readers)
         if count >= 64 and not count & (count - 1):

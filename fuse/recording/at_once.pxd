@@ -49,7 +49,7 @@ cdef bint _is_lone_pass(Operator operator, Handle array, other) except -1
 @cython.locals(items=tuple)
 cdef bint _is_basic(key) except -1
 
-@cython.locals(array=Handle, items=list)
+@cython.locals(array=Handle, cell=Cell, items=list)
 cdef _small(value, Py_ssize_t limit, bint writes, int depth=*)
 
 cpdef hosts_of(nested)
@@ -83,11 +83,21 @@ cdef class Function:
 
 cpdef call(Function function, tuple args, dict kwargs)
 
-@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, named=dict, scope=Scope, hosts=object)
+@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, is_small=bint, named=dict, scope=Scope, hosts=object)
 cpdef attempt(Function function, tuple args, dict kwargs, bint chosen)
 
 @cython.locals(first=Handle, view=Handle)
 cdef _as_view(Function function, tuple args, dict kwargs, hosts, result)
+
+cdef _given(hosts, dict named)
+
+@cython.locals(array=Handle)
+cdef _written(given)
+
+@cython.locals(items=list)
+cdef _several(Function function, results, hosts, Py_ssize_t limit)
+
+cdef bint _is_new(result, hosts) except -1
 
 @cython.locals(array=Handle)
 cdef _stored(Function function, tuple args, dict kwargs)

@@ -197,17 +197,14 @@ def _is_basic(key: Any) -> bool:
 
 
 def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
-    """An argument for NumPy, or _REFUSED. What NumPy `writes` to must have no cell to tell."""
+    """An argument for NumPy, or _REFUSED. No pending work may read what NumPy `writes` to."""
     if isinstance(value, Handle):
         array: Handle = value
-        host = array._host
-        if (
-            type(host) is not ndarray
-            or size_of(host) >= limit
-            or (writes and array._cell is not None)
-        ):
+        host, cell = array._host, array._cell
+        if type(host) is not ndarray or size_of(host) >= limit:
             return _REFUSED
-        return host
+        is_barred = writes and cell is not None and (cell.is_in_reach() or not cell.alone)
+        return _REFUSED if is_barred else host
     kind = type(value)
     if kind in _INERT:
         return value
@@ -399,7 +396,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if not (limit and (chosen or scope.on_cpu)):
         return _REFUSED
     writes = function.writes or len(args) > function.out or (bool(kwargs) and "out" in kwargs)
-    most: int = ANY_SIZE if chosen else limit
+    most: int = ANY_SIZE if chosen or function.public is None else limit
     hosts = _small(args, most, writes)
     if hosts is _REFUSED:
         if chosen or writes or function.prefers_numpy is None:
@@ -438,19 +435,62 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         if function.public is not None and kind in _NUMBERS:
             _remember((result, (function.public, tokens(args), _named(kwargs))))
         return result
-    if kind is not ndarray or dtype_of(result) not in _HELD or (named and "out" in named):
-        return function.finish(result, args, kwargs)
+    if named and "out" in named:
+        is_given = result is named["out"]
+        return _written(kwargs["out"]) if is_given else function.finish(result, args, kwargs)
+    if kind is not ndarray or dtype_of(result) not in _HELD:
+        several = _several(function, result, _given(hosts, named), limit)
+        return function.finish(result, args, kwargs) if several is None else several
     for host in hosts:
         if host is result:
             return function.finish(result, args, kwargs)
-    if base_of(result) is not None:
+    is_small = size_of(result) < limit
+    if base_of(result) is not None and not (is_small and _is_new(result, _given(hosts, named))):
         return _as_view(function, args, kwargs, hosts, result)
-    if size_of(result) >= limit:
+    if not is_small:
         made = function.cls._adopted(result)
         return made if function.public is None else journalled(made, function, args, kwargs)
     if function.public is None:
         return make(function.cls, result, None, None)
     return _made(function.cls, result, _call_entry(result, function, args, kwargs))
+
+
+def _given(hosts: Any, named: dict[str, Any]) -> Any:
+    return (*hosts, *named.values()) if named else hosts
+
+
+def _written(given: Any) -> Any:
+    if isinstance(given, Handle):
+        array: Handle = given
+        array._note_write()
+    return given
+
+
+def _several(function: Function, results: Any, hosts: Any, limit: int) -> Any:
+    """A tuple of new small arrays and numbers, as of `nonzero` or `eigh`; else None."""
+    if not isinstance(results, tuple):
+        return None
+    items = []
+    for result in results:
+        if type(result) is ndarray and size_of(result) < limit and _is_new(result, hosts):
+            items.append(make(function.cls, result, None, None))
+        elif type(result) in _INERT:
+            items.append(result)
+        else:
+            return None
+    return tuple.__new__(type(results), items)
+
+
+def _is_new(result: Any, hosts: Any) -> bool:
+    """Whether NumPy allocated the memory of `result` in a call that was given `hosts`."""
+    root = result if base_of(result) is None else base_of(result)
+    if type(root) is not ndarray or base_of(root) is not None or dtype_of(result) not in _HELD:
+        return False
+    for host in hosts:
+        is_array = type(host) is ndarray
+        if host is root or (base_of(host) is root if is_array else type(host) not in _INERT):
+            return False
+    return True
 
 
 def _stored(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

@@ -294,6 +294,12 @@ class Cell:
             self.views = []
         self.views.append(ref(array))
 
+    def expose_views(self) -> None:
+        """Another library has kept one of the small views that NumPy made."""
+        with LOCK:
+            self._forget_views()
+            self.claim().buffer.expose_wrapped()
+
     def _forget_views(self) -> None:
         views, self.views = self.views, None
         for each in views or ():

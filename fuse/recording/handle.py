@@ -136,7 +136,8 @@ class Handle:
 
     @property
     def ndim(self) -> int:
-        return len(self.shape)
+        host = self._host
+        return len(self.shape) if host is None else host.ndim
 
     @property
     def size(self) -> int:

@@ -15,7 +15,7 @@ from fuse_backends.common import cache
 
 import fuse
 from fuse.compiler import planner
-from fuse.engine import program
+from fuse.engine import program, saved_plans
 
 HOST = np.arange(30_000.0).reshape(100, 300)
 
@@ -161,6 +161,7 @@ def test_many_different_expressions_hold_steady_memory(monkeypatch):
 
     monkeypatch.setattr(program, "MAX_CACHED_NODES", 1000)
     monkeypatch.setattr(planner, "MAX_REMEMBERED_TERMS", 200)
+    monkeypatch.setattr(saved_plans, "MAX_PLANS", 50)
     with fuse.options(min_kernel_size=2**62):
         assert growth(work, 100, 300) < 2**20
 

@@ -178,3 +178,18 @@ def test_keepdims_is_an_integer_where_numpy_needs_one(keepdims):
     for name in ("argmax", "nanargmin"):
         got = getattr(fuse, name)(x, 1, keepdims=keepdims)
         assert got.shape == getattr(np, name)(HOST, 1, keepdims=keepdims).shape
+
+
+def test_repeated_calls_record_what_the_first_did():
+    def program(xp):
+        results = []
+        for number, host in enumerate(hosts):
+            a = xp.asarray(host) + 1 if number % 2 else xp.asarray(host)
+            results.append([a.std(0, ddof=1), a.argmax(1), (a > 1).any(0, keepdims=True)])
+            results.append([a.sum(1, keepdims=number > 2), a.T.max(0), xp.linalg.norm(a, 1, 0)])
+        return results
+
+    hosts = np.random.default_rng(0).random((5, 20, 30))
+    with counted() as moved:
+        assert_same(program(fuse), program(np), rtol=1e-13)
+    assert moved.fallbacks == 0

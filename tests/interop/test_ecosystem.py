@@ -190,7 +190,7 @@ def test_a_fused_function_is_one_kernel_per_chunk_on_a_cluster():
         host="127.0.0.1",
         dashboard_address="127.0.0.1:0",
         worker_dashboard_address="127.0.0.1:0",
-        env={"FUSE_DEVICE": "cpu"},
+        env={"FUSE_DEVICE": "cpu", "FUSE_WAIT_FOR_COMPILER": "1"},
     )
     with cluster, distributed.Client(cluster) as client:
         assert_same(x.map_blocks(wave, dtype=float).compute(), want)

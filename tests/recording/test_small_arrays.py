@@ -128,3 +128,58 @@ def test_lists_of_floats():
 def test_rolls():
     for f, shift, axis in product(PARTS, [0, 1, -25, (1, 2)], [None, 0, -1, 2, (0, 1)]):
         check(lambda xp, a, f=f, shift=shift, axis=axis: xp.roll(f(a), shift, axis=axis))
+
+
+LARGE = np.random.default_rng(1).random((200, 200))
+ON_PARTS = [
+    lambda xp, a: xp.sort(a[3]),
+    lambda xp, a: xp.linalg.eigh(a[:3, :3]),
+    lambda xp, a: xp.where(a[3] > 0.5),
+    lambda xp, a: xp.tile(a[3, :4], 2),
+    lambda xp, a: xp.split(a[3], 2)[1].fill(7),
+    lambda xp, a: xp.trace(a) + xp.searchsorted(xp.sort(a, axis=None), 0.5),
+    lambda xp, a: a[3].sort(),
+    lambda xp, a: xp.add(a[3], a[4], out=a[3]).fill(2),
+    lambda xp, a: xp.divmod(a[3], 0.1, out=(a[3], a[4])),
+    lambda xp, a: xp.fill_diagonal(a, 9),
+    lambda xp, a: xp.add.at(a[3], [1, 1], 5),
+    lambda xp, a: xp.asarray(a[3], float).fill(4),
+    lambda xp, a: xp.array(a[3]).fill(4),
+]
+
+
+@pytest.mark.parametrize("call", ON_PARTS)
+def test_numpys_calls_on_parts_of_a_large_array(call):
+    def program(xp):
+        a, results = xp.array(LARGE), []
+        for read_before in (False, False, True, False):
+            a[0, 0] += 1
+            results += [a * 2] if read_before else []
+            result = call(xp, a)
+            results += [] if result is None else [result]
+        return [*results, a]
+
+    assert_same(program(fuse), program(np))
+
+
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda xp, row: xp.ma.asarray(row),
+        lambda xp, row: xp.asmatrix(row),
+        lambda xp, row: xp.ma.getdata(row),
+        lambda xp, row: xp.frombuffer(row, "u1"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore::PendingDeprecationWarning")
+def test_a_write_through_what_numpy_kept_changes_no_earlier_value(keep):
+    def program(xp):
+        a = xp.array(LARGE)
+        a[0, 5] = a[9, 9]
+        xp.sort(a[3])
+        kept = keep(xp, a[3])
+        earlier = a * 2
+        kept[...] = 0
+        return earlier, a
+
+    assert_same(program(fuse), program(np))
