@@ -448,6 +448,8 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if base_of(result) is not None and not (is_small and _is_new(result, _given(hosts, named))):
         return _as_view(function, args, kwargs, hosts, result)
     if not is_small:
+        if function.public is None and not _is_new(result, _given(hosts, named)):
+            return function.finish(result, args, kwargs)
         made = function.cls._adopted(result)
         return made if function.public is None else journalled(made, function, args, kwargs)
     if function.public is None:

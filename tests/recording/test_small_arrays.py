@@ -183,3 +183,8 @@ def test_a_write_through_what_numpy_kept_changes_no_earlier_value(keep):
         return earlier, a
 
     assert_same(program(fuse), program(np))
+
+
+def test_a_numpy_array_that_a_function_hands_back_stays_numpys():
+    given = LARGE.copy()
+    assert fuse.real_if_close(a=given) is given

@@ -19,6 +19,7 @@ pytestmark = pytest.mark.cpu
 START = """
 import os, time, warnings, numpy as np, fuse
 from fuse_backends.cpu import paths, process
+fuse.engine.program.totals.has_planned = True  # or work as light as this would be replayed
 host = np.arange(150_000.0)
 x = fuse.asarray(host)
 def step(times=1):
