@@ -23,6 +23,7 @@ from fuse_backends import cpu
 from workloads import WORKLOADS
 
 import fuse
+from fuse.engine.costs import PLAN_WORK
 
 BRANCHES: list[Callable[[Any, Any], Any]] = [
     lambda xp, x: x * 0.99 + 0.01,
@@ -53,10 +54,12 @@ def timed(run: Callable[[], object]) -> float:
 
 
 def measure(name: str, scale: float) -> dict[str, float]:
-    # What a process loads for its first kernel, whichever that is, is timed apart.
-    start_up = timed(lambda: fuse.evaluate(-fuse.asarray(np.ones(200_000, np.int16), device="cpu")))
     make, workload = (WORKLOADS | LOOPS)[name]
     inputs = make(np.random.default_rng(0), scale)
+    # NumPy goes first, since fuse warms the heap for it too.
+    numpy = min(timed(lambda: workload(np, *inputs)) for _ in range(3))
+    # What a process loads for its first kernel, whichever that is, is timed apart.
+    start_up = timed(lambda: fuse.evaluate(-fuse.ones(PLAN_WORK, np.int16, device="cpu")))
     arrays = [fuse.asarray(array, device="cpu") for array in inputs]
 
     def run() -> None:
@@ -67,8 +70,7 @@ def measure(name: str, scale: float) -> dict[str, float]:
         row["second"] = timed(run)
         with fuse.options(wait_for_compiler=True):
             row["compiled"] = min(timed(run) for _ in range(6))
-    cpu.open_device(0).pool.release()
-    return row | {"numpy": min(timed(lambda: workload(np, *inputs)) for _ in range(3))}
+    return row | {"numpy": numpy}
 
 
 def in_new_process(cache: str, *arguments: str) -> str:
