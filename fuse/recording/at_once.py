@@ -616,7 +616,7 @@ LESS, LESS_EQUAL = Operator("less", py.lt), Operator("less_equal", py.le)
 GREATER, GREATER_EQUAL = Operator("greater", py.gt), Operator("greater_equal", py.ge)
 NEGATIVE, POSITIVE = Operator("negative", py.neg), Operator("positive", py.pos)
 ABSOLUTE, INVERT = Operator("absolute", py.abs), Operator("invert", py.invert)
-SQUARE = Operator("square", np.square)
+SQUARE, RECIPROCAL = Operator("square", np.square), Operator("reciprocal", np.reciprocal)
 OPERATORS = [value for value in list(globals().values()) if isinstance(value, Operator)]
 BY_UFUNC: dict[Any, Operator] = {}  # `functions.ufuncs` fills this
 # The Function for `@`, and what takes any operands. `functions.methods` fills this.
@@ -699,6 +699,8 @@ class Operators(Handle):
         # NumPy's arrays do the same, which shows in that the square of a mask is int8.
         if type(other) is int and other == 2 and self.dtype in _HELD and not self._is_value:
             return unary(SQUARE, self)
+        if type(other) is int and other == -1 and self.dtype.kind == "c" and not self._is_value:
+            return unary(RECIPROCAL, self)  # whose answer at zero is not that of `power`
         return binary(POWER, self, other, False)
 
     def __add__(self, other: Any) -> Any:

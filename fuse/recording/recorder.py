@@ -170,7 +170,16 @@ def apply(
         return _through_float32(op, args, result)
     if op.name == "power":
         return _power(*args)
+    if op.name == "reciprocal" and result.kind == "c" and np.isinf(at_zero := _over_zero(result)):
+        return where(step("equal", args[0], 0), at_zero, inner(elementwise(op, args, result)))
     return elementwise(op, args, result)
+
+
+@cache
+@np.errstate(all="ignore")
+def _over_zero(dtype: DType) -> Any:
+    """The reciprocal of a complex zero: NaN as in a kernel, but from NumPy 2.6 an infinity."""
+    return np.reciprocal(dtype.type(0))
 
 
 def call(name: str, *operands: Operand) -> Node:

@@ -101,6 +101,12 @@ def test_every_op(dtype):
     check(call for call in op_calls(dtype) if dtype.kind != "c" or "power" not in call.name)
 
 
+def test_the_inverse_of_a_complex_zero_is_this_numpys():
+    z = np.array([0, 2, 4j])
+    with np.errstate(all="ignore"):
+        assert identical(np.asarray(fuse.asarray(z) ** -1), z**-1, signed_zeros=False).all()
+
+
 @pytest.mark.parametrize("dtype", DTYPES, ids=str)
 def test_every_cast(dtype):
     check(cast_calls(dtype))
