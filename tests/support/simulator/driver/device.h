@@ -2,6 +2,8 @@
 // work that is waited for, so a result is never there early by luck.
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
 #include <functional>
 #include <sstream>
@@ -63,7 +65,8 @@ struct Device {
   void check() {
     if (!fault.code) return;
     Error error = fault;
-    if (!setting("FUSE_SIM_STICKY", 1)) fault = {};
+    // Only the main thread clears it, or the pool's thread might be the one to hear of it.
+    if (!setting("FUSE_SIM_STICKY", 1) && gettid() == getpid()) fault = {};
     throw error;
   }
 };
