@@ -418,24 +418,27 @@ def known_program(walk: Trace, target: View | None = None) -> Program | None:
 
 
 def program_for(walk: Trace, target: View | None = None) -> Program:
-    key = walk.key if target is None else (walk.key, target)
     if (known := known_program(walk, target)) is not None:
         return known
+    key = walk.key if target is None else (walk.key, target)
     family = _families[key] = _Family()
     program = _member(family, walk, target)
     if program.siblings >= MANY_SIBLINGS:
         _passing.append(key)
         if len(_passing) > MAX_PASSING:
-            _forget(_passing.popleft())
+            _forget_unless_reused(_passing.popleft())
     return program
 
 
-def _forget(key: Any) -> None:
-    """Drop the programs of a key, unless one has been used again."""
-    global _weight
+def _forget_unless_reused(key: Any) -> None:
     family: _Family | None = _families.get(key)
     if family is not None and not family.is_reused:
-        _weight -= sum([each.weight for each in _families.pop(key).by_roots.values()])
+        _forget(key)
+
+
+def _forget(key: Any) -> None:
+    global _weight
+    _weight -= sum([each.weight for each in _families.pop(key).by_roots.values()])
 
 
 def _member(family: _Family, walk: Trace, target: View | None) -> Program:
@@ -457,4 +460,4 @@ def _make_room(weight: int, family: _Family) -> None:
     global _weight
     _weight += weight
     while _weight > MAX_CACHED_NODES and next(iter(_families.values())) is not family:
-        _weight -= sum([each.weight for each in _families.popitem(last=False)[1].by_roots.values()])
+        _forget(next(iter(_families)))

@@ -10,7 +10,6 @@ import io
 import os
 import pickle
 from contextlib import suppress
-from functools import cache
 from importlib import import_module
 from typing import Any
 
@@ -97,7 +96,6 @@ def _disk() -> Any:
     return import_module("fuse_backends.common.cache")
 
 
-@cache
 def _planner_stamp() -> str:
     """Changes with any file that has a part in planning."""
     root, stamps = os.path.dirname(os.path.dirname(__file__)), []

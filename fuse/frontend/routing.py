@@ -31,7 +31,7 @@ from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
 from fuse.frontend.fallback import Call, fallback
 from fuse.frontend.templates import Repeatable
-from fuse.recording.at_once import INERT, REFUSED, Function, attempt, call, journalled
+from fuse.recording.at_once import INERT, REFUSED, Function, attempt, call, journalled, written
 from fuse.recording.evaluation import as_scalar, evaluate, store_for_numpy
 
 _NO_OUT = 1 << 20
@@ -112,7 +112,7 @@ class Route(Function):
                 except TypeError:
                     pass  # fuse's function may take more than NumPy's
                 else:
-                    return _written(result) if writes else journalled(result, self, args, named)
+                    return written(result) if writes else journalled(result, self, args, named)
 
         token = enter(scope.recording or scope)
         try:
@@ -154,7 +154,7 @@ class Route(Function):
             if array._cell is not None and _may_keep(result, host):
                 array._cell.expose_views()
         if self.public is None or self.writes or "out" in kwargs or len(args) > self.out:
-            return _written(result)
+            return written(result)
         return journalled(result, self, args, kwargs)
 
 
@@ -268,13 +268,6 @@ def _may_keep(result: Any, host: Any) -> bool:
         if type(leaf) is Array and leaf._cell is None and np.may_share_memory(leaf._host, host):
             return True
     return False
-
-
-def _written(result: Any) -> Any:
-    """If `result` is an argument that was written to, the journal no longer tells its value."""
-    if type(result) is Array:
-        result._note_write()
-    return result
 
 
 def _is_plain_tensor(kind: type) -> bool:

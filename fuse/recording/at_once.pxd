@@ -92,7 +92,7 @@ cdef _as_view(Function function, tuple args, dict kwargs, hosts, result)
 cdef _given(hosts, dict named)
 
 @cython.locals(array=Handle)
-cdef _written(given)
+cpdef written(given)
 
 @cython.locals(items=list)
 cdef _several(Function function, results, hosts, Py_ssize_t limit)

@@ -437,7 +437,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         return result
     if named and "out" in named:
         is_given = result is named["out"]
-        return _written(kwargs["out"]) if is_given else function.finish(result, args, kwargs)
+        return written(kwargs["out"]) if is_given else function.finish(result, args, kwargs)
     if kind is not ndarray or dtype_of(result) not in _HELD:
         several = _several(function, result, _given(hosts, named), limit)
         return function.finish(result, args, kwargs) if several is None else several
@@ -461,7 +461,8 @@ def _given(hosts: Any, named: dict[str, Any]) -> Any:
     return (*hosts, *named.values()) if named else hosts
 
 
-def _written(given: Any) -> Any:
+def written(given: Any) -> Any:
+    """If `given` is an argument that was written to, the journal no longer tells its value."""
     if isinstance(given, Handle):
         array: Handle = given
         array._note_write()

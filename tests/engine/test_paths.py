@@ -24,7 +24,10 @@ def defaults(kernels_for_everything):
 def test_ever_new_sizes_are_replayed_with_a_kernels_bits():
     def chain(x):
         whole = (x * 3e9).astype("i4")  # some are out of range
-        return np.asarray(fuse.where(x > 1, fuse.exp(x) / 3, x[::-1] ** 1.7 % 0.3) + whole)
+        chosen = fuse.where(x > 1, fuse.exp(x) / 3, fuse.sin(x[::-1]) % 0.3)
+        results = [chosen, x**1.7, whole]
+        fuse.evaluate(results)
+        return results
 
     cpu.build_loops()
     x = fuse.asarray(HOST)
