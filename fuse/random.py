@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """NumPy's own random streams, as fuse arrays. A single draw is a plain number, as in NumPy."""
 
 from collections.abc import Callable
@@ -33,9 +34,11 @@ def _function(method: Callable[..., Any]) -> Callable[..., Any]:
 
 
 def _delegated(name: str, doc: str | None) -> Callable[..., Any]:
+    draws = name not in _NOT_DRAWS
+
     # To a second object, because NumPy's methods call each other and expect NumPy arrays.
     def method(self: Any, *args: Any, **kwargs: Any) -> Any:
-        if name in _NOT_DRAWS:
+        if not draws:
             return getattr(self._plain, name)(*args, **kwargs)
         route = self._routes.get(name)
         if route is None:

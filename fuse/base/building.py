@@ -1,11 +1,20 @@
-"""The build's one step of its own. setuptools loads this file by itself, before NumPy is there."""
+"""The build's own steps. setuptools loads this file by itself, without the rest of fuse."""
 
 import compileall
 
+import numpy as np
 from setuptools.command.build_ext import build_ext
+
+_API_VERSIONS = "NPY_TARGET_VERSION", "NPY_NO_DEPRECATED_API"
 
 
 class BuildExtensions(build_ext):  # type: ignore[misc]
+    def finalize_options(self) -> None:
+        super().finalize_options()
+        self.include_dirs.append(np.get_include())
+        # What is built with any NumPy 2 then works with every other.
+        self.define = [(name, "NPY_2_0_API_VERSION") for name in _API_VERSIONS]
+
     def run(self) -> None:
         """Give an editable install the bytecode that pip gives any other.
 

@@ -1,23 +1,13 @@
 # Looking an attribute up takes a tenth as long as a small NumPy call, and each call needs several.
-# This is the start of PyArrayObject, which NumPy's ABI fixes, so the build needs no NumPy headers.
 from cpython.object cimport PyObject
 
-cdef extern from *:
-    """
-    typedef struct {
-        PyObject_HEAD
-        char *data;
-        int nd;
-        Py_ssize_t *dimensions, *strides;
-        PyObject *base, *descr;
-    } FuseArrayFields;
-    """
-    ctypedef struct FuseArrayFields:
+cdef extern from "numpy/ndarraytypes.h":
+    ctypedef struct FuseArrayFields "PyArrayObject_fields":
         char *data
         int nd
         Py_ssize_t *dimensions
         PyObject *base
-        PyObject *descr
+        void *descr
 
 
 cdef inline Py_ssize_t size_of(host) noexcept:

@@ -20,8 +20,9 @@ from fuse.base.orders import order_of
 from fuse.base.placement import get_device
 from fuse.base.primitives import BITCAST, IMAG, REAL
 from fuse.base.settings import STRICT_ARRAY_API, current
+from fuse.direct.available import streamline
 from fuse.engine.runtime import bound_memory
-from fuse.frontend import attributes, shuffling
+from fuse.frontend import attributes
 from fuse.frontend.buffers import give_buffer_protocol
 from fuse.ir.graph import load, view_of
 from fuse.ir.storage import LARGE_BYTES, adopt
@@ -296,13 +297,6 @@ class Array(Operators):
     def __reduce__(self) -> Any:
         return import_module("fuse.pickling").reduced(self)
 
-    def __len__(self) -> int:
-        shape = self.shape
-        if not shape:
-            raise TypeError("len() of unsized object")
-        shuffling.note_length(len(shape))
-        return shape[0]
-
     def _items(self) -> Iterator[Any]:
         shape = self.shape
         if not shape:
@@ -378,6 +372,7 @@ class Array(Operators):
         return sys.modules["fuse"]
 
 
+streamline(Array)
 give_buffer_protocol(Array)
 
 

@@ -14,6 +14,7 @@ from fuse.base.primitives import CUSTOM
 from fuse.base.settings import current, recording
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
+from fuse.direct.available import from_list
 from fuse.engine.runtime import to_host
 from fuse.engine.writes import store
 from fuse.frontend.arrays import Array, can_hold
@@ -128,10 +129,16 @@ def _foreign(host: Any, given: Any, target: Device | None, copy: bool | None, sh
 def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
     """The usual case: numbers and small arrays, for the CPU. None for any other."""
     scope = current()
-    hosts = hosts_of(nested) if scope.quick and scope.on_cpu else REFUSED
-    if hosts is REFUSED:
+    if not (scope.quick and scope.on_cpu):
         return None
-    host = np.asarray(hosts, dtype, order)
+    is_usual = type(nested) is list and dtype is None and order in ("K", None)
+    host = from_list(nested) if is_usual else None
+    if host is not None and len(nested) < scope.quick:
+        return make(Array, host, None, None)
+    if host is None:
+        if (hosts := hosts_of(nested)) is REFUSED:
+            return None
+        host = np.asarray(hosts, dtype, order)
     if host.dtype in HELD and host.size < scope.quick:
         return make(Array, host, None, None)
     return Array._adopted(host) if can_hold(host) else host

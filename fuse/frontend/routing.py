@@ -26,6 +26,7 @@ from fuse.base.orders import Order, is_like_c, miniature, order_of
 from fuse.base.settings import Scope, current, enter, leave
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
+from fuse.direct.available import BY_FUNCTION
 from fuse.engine.paths import runs_at_once
 from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
@@ -76,6 +77,7 @@ class Route(Function):
         self.ours, self.theirs, self.cls = ours, theirs, Array
         self.record = Repeatable(ours) if repeats else ours
         self.plain = plain or getattr(theirs, "_implementation", theirs)
+        self.direct = BY_FUNCTION.get(theirs)
         self.public = None if ours is None else self.__call__
         self.size, self.prefers_numpy, self.rehearsal, self.cost = (
             size,

@@ -21,6 +21,15 @@ from fuse.ir.storage import Stored
 from fuse.recording.handle import Handle
 from fuse.recording.operators import NUMBERS
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.base.fields import extent_of, rank_of
+
+ndarray = np.ndarray
 _BLAS_DTYPES = frozenset(map(np.dtype, BLAS_TYPES))
 FAR = 4 * MARGIN  # elements, past which a shift or the end of a slice is likely to move
 FEW = 1 << 12  # elements, which NumPy has gone over before a kernel has started
@@ -40,6 +49,8 @@ def _argument(args: Any, kwargs: Any, position: int, name: str, default: Any = 0
 
 
 def _count(shape: Any) -> int:
+    if type(shape) is tuple and len(shape) == 2 and type(shape[0]) is type(shape[1]) is int:
+        return shape[0] * shape[1]
     try:
         return int(shape) if not hasattr(shape, "__len__") else prod(map(int, shape))
     except _ERRORS:
@@ -56,6 +67,8 @@ def of_shape(position: int, name: str, default: int = 0) -> Callable[[Any, Any],
 
 def of_like(args: Any, kwargs: Any) -> int:
     """Of a `zeros_like` and its kin."""
+    if len(args) == 1 and not kwargs and type(args[0]) is ndarray:
+        return args[0].size
     given = kwargs.get("shape")
     return prod(_shape(_argument(args, kwargs, 0, "a"))) if given is None else _count(given)
 
@@ -71,6 +84,8 @@ def of_range(args: Any, kwargs: Any) -> int:
 
 
 def of_broadcast(args: Any, kwargs: Any) -> int:
+    if not kwargs and (size := _of_alike(args)) >= 0:
+        return size
     shapes = set()
     for value in (*args, *kwargs.values()) if kwargs else args:
         if type(value) not in NUMBERS:
@@ -79,6 +94,24 @@ def of_broadcast(args: Any, kwargs: Any) -> int:
         return prod(shapes.pop() if len(shapes) == 1 else broadcast_shapes((), *shapes))
     except ValueError:
         return max(map(prod, shapes))
+
+
+def _of_alike(args: Any) -> int:
+    """A short cut for numbers, and NumPy's vectors and matrices of one shape; else -1."""
+    rows = columns = rank = 0
+    for value in args:
+        if type(value) is ndarray and 0 < rank_of(value) < 3:
+            if not rank:
+                rank, rows, columns = rank_of(value), extent_of(value, 0), extent_of(value, 1)
+            if (
+                rank != rank_of(value)
+                or rows != extent_of(value, 0)
+                or columns != extent_of(value, 1)
+            ):
+                return -1
+        elif type(value) not in NUMBERS:
+            return -1
+    return rows * columns if rank else 1
 
 
 def of_outer(args: Any, kwargs: Any) -> int:

@@ -1,17 +1,24 @@
 cimport cython
 
-from fuse.base.fields cimport base_of, dtype_of, rank_of, size_of
+from fuse.base.fields cimport base_of, dtype_of, extent_of, rank_of, size_of
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
+from fuse.base.shuffling cimport note_length
+from fuse.direct.indexing cimport assigned, item, selected
+from fuse.direct.loops cimport computed, product, updated
 from fuse.recording.cell cimport Cell
 from fuse.recording.evaluation cimport store_for_numpy
 from fuse.recording.handle cimport Handle, make
 from fuse.recording.journal cimport Entry, applied, explained, have_one_shape, unexplained
 from fuse.recording.operators cimport Operator, recorded, result_of, store
 
-cdef object ndarray, _REFUSED, _remember, _current
+cdef object ndarray, _float64, _REFUSED, _remember, _counters, _current
+cdef Py_ssize_t _ANY_SIZE
 cdef list _PRODUCT
-cdef dict _NO_KEYWORDS
+cdef dict _BY_UFUNC, _NO_KEYWORDS
+cdef Operator ADD, SUBTRACT, MULTIPLY, DIVIDE, FLOOR_DIVIDE, REMAINDER, POWER, SQUARE, RECIPROCAL
+cdef Operator AND, OR, XOR, LEFT, RIGHT, NEGATIVE, POSITIVE, ABSOLUTE, INVERT
+cdef Operator EQUAL, NOT_EQUAL, LESS, LESS_EQUAL, GREATER, GREATER_EQUAL
 cdef frozenset _BASIC, _HELD, _INERT, _NUMBERS
 
 
@@ -29,11 +36,15 @@ cdef _made(cls, host, Entry entry)
 
 cdef _token(value)
 
+cdef bint _is_number(value) except -1
+
 @cython.locals(array=Handle)
 cdef _partner(other)
 
 @cython.locals(limit=Py_ssize_t, ours=Entry)
 cpdef binary(Operator operator, Handle array, other, bint reflected)
+
+cdef _operated(Operator operator, x, y)
 
 cdef bint _is_small(Entry a, Entry b, Py_ssize_t limit) except -1
 
@@ -49,7 +60,7 @@ cdef bint _is_lone_pass(Operator operator, Handle array, other) except -1
 @cython.locals(items=tuple)
 cdef bint _is_basic(key) except -1
 
-@cython.locals(array=Handle, cell=Cell, items=list)
+@cython.locals(array=Handle, cell=Cell, items=list, pair=tuple)
 cdef _small(value, Py_ssize_t limit, bint writes, int depth=*)
 
 cpdef hosts_of(nested)
@@ -76,7 +87,7 @@ cdef bint _wrote(Handle array, tuple key, Handle value) except -1
 
 
 cdef class Function:
-    cdef public object cls, plain, prefers_numpy, public, size, stores_first, usual
+    cdef public object cls, direct, plain, prefers_numpy, public, size, stores_first, usual
     cdef public bint writes, views
     cdef public Py_ssize_t out
 
@@ -122,5 +133,6 @@ cdef class Ufunc:
     cdef public Function _function
 
 
+@cython.no_gc
 cdef class Operators(Handle):
     pass

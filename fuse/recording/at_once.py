@@ -17,6 +17,7 @@ from fuse.base.counters import counters
 from fuse.base.elements import C_NAMES, NARROW
 from fuse.base.layout import View, broadcast_shapes, index
 from fuse.base.settings import STRICT_ARRAY_API, Scope, current
+from fuse.base.shuffling import note_length
 from fuse.engine.costs import CACHE_BYTES, STORE
 from fuse.ir.graph import LOCK
 from fuse.recording.evaluation import store_for_numpy, values_of
@@ -30,10 +31,11 @@ except ImportError:
     from fuse.base import uncompiled as cython
 
 if not cython.compiled:
-    from fuse.base.fields import base_of, dtype_of, rank_of, size_of
+    from fuse.base.fields import base_of, dtype_of, extent_of, rank_of, size_of
+    from fuse.direct.available import assigned, computed, item, product, selected, updated
 
-ndarray = np.ndarray
-_remember = SCALARS.append
+ndarray, _float64 = np.ndarray, np.float64
+_remember, _counters = SCALARS.append, counters
 
 HELD = frozenset([dtype for dtype in C_NAMES if dtype not in NARROW])
 _BASIC = frozenset(
@@ -44,7 +46,7 @@ INERT = NUMBERS | _BASIC | {str, type, *map(type, HELD)}
 # Under private names, which compile to C variables.
 _HELD, _INERT, _NUMBERS, _current = HELD, INERT, NUMBERS, current
 REFUSED = _REFUSED = object()
-ANY_SIZE = 1 << 62
+_ANY_SIZE = 1 << 62
 LONGEST_LIST = 64  # of those that the journal keeps
 
 
@@ -78,12 +80,17 @@ def _token(value: Any) -> Any:
     return unexplained(value) if type(value) is ndarray else value
 
 
+def _is_number(value: Any) -> bool:
+    kind = type(value)
+    return kind is float or kind is _float64 or kind is int or kind in _NUMBERS
+
+
 def _partner(other: Any) -> Any:
     """The second operand for NumPy, if it is a number or in host memory; else None."""
     if isinstance(other, Handle):
         array: Handle = other
         return array._host
-    if type(other) in _NUMBERS or (type(other) is ndarray and dtype_of(other) in _HELD):
+    if _is_number(other) or (type(other) is ndarray and dtype_of(other) in _HELD):
         return other
     return None
 
@@ -96,14 +103,22 @@ def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> An
         ours: Entry = _entry_of(array)
         theirs = _token(other)
         if ours.size < limit and (type(theirs) is not Entry or _is_small(ours, theirs, limit)):
-            result = operator.call(y, x) if reflected else operator.call(x, y)
+            result = _operated(operator, y, x) if reflected else _operated(operator, x, y)
             if type(result) is not ndarray:
                 return _scalar(array, result)
-            first, second = (theirs, ours) if reflected else (ours, theirs)
+            first, second = theirs if reflected else ours, ours if reflected else theirs
             return _made(type(array), result, applied(result, operator.general, first, second))
-    a, b = (other, array) if reflected else (array, other)
+    a, b = other if reflected else array, array if reflected else other
     node = recorded(operator, a, b, False)
     return operator.general(a, b) if node is None else result_of(type(array), node, a, b)
+
+
+def _operated(operator: Operator, x: Any, y: Any) -> Any:
+    """NumPy's result. With one operand, `y` is None."""
+    result = None if operator.direct is None else computed(operator.direct, x, y)
+    if result is not None:
+        return result
+    return operator.call(x) if y is None else operator.call(x, y)
 
 
 def _scalar(array: Handle, result: Any) -> Any:
@@ -123,7 +138,7 @@ def unary(operator: Operator, array: Handle) -> Any:
     if x is not None:
         ours: Entry = _entry_of(array)
         if ours.size < _quick():
-            result = operator.call(x)
+            result = _operated(operator, x, None)
             if type(result) is not ndarray:
                 return _scalar(array, result)
             return _made(type(array), result, applied(result, operator.general, ours, None))
@@ -138,7 +153,8 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
         y = _partner(other)
         if y is not None and ours.size < _quick():
             theirs = _token(other)
-            operator.update(x, y)
+            if operator.direct is None or not updated(operator.direct, x, y):
+                operator.update(x, y)
             array._note_write()
             array._entry = applied(x, operator.general, ours, theirs)
             return array
@@ -190,8 +206,8 @@ def _is_basic(key: Any) -> bool:
     if type(key) is not tuple:
         return type(key) is int or type(key) in _BASIC
     items: tuple[Any, ...] = key
-    for item in items:
-        if type(item) is not int and type(item) is not slice and type(item) not in _BASIC:
+    for each in items:
+        if type(each) is not int and type(each) is not slice and type(each) not in _BASIC:
             return False
     return True
 
@@ -206,7 +222,7 @@ def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
         is_barred = writes and cell is not None and (cell.is_in_reach() or not cell.alone)
         return _REFUSED if is_barred else host
     kind = type(value)
-    if kind in _INERT:
+    if kind is int or kind is float or (kind is not tuple and kind in _INERT):
         return value
     if kind is ndarray:
         return value if size_of(value) < limit and dtype_of(value) in _HELD else _REFUSED
@@ -214,14 +230,15 @@ def _small(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
     if (kind is not tuple and kind is not list) or depth > 64:
         return _REFUSED
     if kind is tuple and 0 < len(value) < 3:  # the usual arguments, with no list in between
-        first = _small(value[0], limit, writes)
-        if first is _REFUSED or len(value) == 1:
+        pair: tuple[Any, ...] = value
+        first = _small(pair[0], limit, writes)
+        if first is _REFUSED or len(pair) == 1:
             return first if first is _REFUSED else (first,)
-        second = _small(value[1], limit, writes)
+        second = _small(pair[1], limit, writes)
         return second if second is _REFUSED else (first, second)
     items = []
-    for item in value:
-        host = item if type(item) in _INERT else _small(item, limit, writes, depth + 1)
+    for each in value:
+        host = each if type(each) in _INERT else _small(each, limit, writes, depth + 1)
         if host is _REFUSED:
             return _REFUSED
         items.append(host)
@@ -242,7 +259,7 @@ def tokens(value: Any) -> Any:
         return (tokens(value[0]),) if len(value) == 1 else (tokens(value[0]), tokens(value[1]))
     if len(value) > LONGEST_LIST:
         return _REFUSED
-    return [tokens(item) for item in value] if kind is list else tuple([tokens(v) for v in value])
+    return [tokens(v) for v in value] if kind is list else tuple([tokens(v) for v in value])
 
 
 def view_in(array: Handle, part: Any) -> Any:
@@ -260,9 +277,11 @@ def getitem(array: Handle, key: Any) -> Any:
     limit = _quick()
     if type(host) is not ndarray or not limit:
         return _sliced(array, key, limit) if limit and _is_basic(key) else array._get(key)
-    if not _is_basic(key):
-        return _picked(array, host, key, limit)
-    result = host[key]
+    result = item(host, key)
+    if result is None:
+        if not _is_basic(key):
+            return _picked(array, host, key, limit)
+        result = host[key]
     if type(result) is not ndarray:
         return result
     if array._cell is not None and size_of(result) >= limit:
@@ -289,7 +308,8 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
     plain = _small(key, limit, False)
     if plain is _REFUSED:
         return array._get(key)
-    result = host[plain]
+    result = selected(host, plain) if type(plain) is ndarray else None
+    result = host[plain] if result is None else result
     if type(result) is not ndarray:
         return result
     base = base_of(result)
@@ -305,8 +325,11 @@ def setitem(array: Handle, key: Any, value: Any) -> None:
     host, cell = array._host, array._cell
     limit = _quick()
     if host is not None and limit and (cell is None or cell.alone):
+        plain = value if _is_number(value) else _small(value, limit, False)
+        if type(host) is ndarray and assigned(host, key, plain):
+            array._note_write()
+            return
         where = key if _is_basic(key) else _small(key, limit, False)
-        plain = value if type(value) in _NUMBERS else _small(value, limit, False)
         if where is not _REFUSED and plain is not _REFUSED:
             array._note_write()
             host[where] = plain
@@ -351,6 +374,7 @@ class Function:
 
     __slots__ = (
         "cls",
+        "direct",
         "out",
         "plain",
         "prefers_numpy",
@@ -365,6 +389,7 @@ class Function:
     cls: Any  # of arrays
     public: Any  # what users call
     plain: Callable[..., Any]  # NumPy's
+    direct: Any  # gives NumPy's result for the usual call, or None; see `fuse.direct`
     size: Any  # gives the elements that a call goes over, if that can be more than an operand's
     prefers_numpy: Any  # tells whether NumPy is the quicker even so
     stores_first: Any  # and whether it is, even if pending operands must be computed for it
@@ -396,12 +421,12 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if not (limit and (chosen or scope.on_cpu)):
         return _REFUSED
     writes = function.writes or len(args) > function.out or (bool(kwargs) and "out" in kwargs)
-    most: int = ANY_SIZE if chosen or function.public is None else limit
-    hosts = _small(args, most, writes)
+    most: int = _ANY_SIZE if chosen or function.public is None else limit
+    hosts = _small(args, most, writes) if args else args
     if hosts is _REFUSED:
         if chosen or writes or function.prefers_numpy is None:
             return _REFUSED
-        hosts = _small(args, ANY_SIZE, False)
+        hosts = _small(args, _ANY_SIZE, False)
         if hosts is _REFUSED:
             hosts = _stored(function, args, kwargs)
         elif not function.prefers_numpy(hosts, kwargs):
@@ -422,17 +447,19 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     ):
         return _REFUSED
     try:
-        result = function.plain(*hosts, **named) if named else function.plain(*hosts)
+        result = None if function.direct is None else function.direct(hosts, named)
+        if result is None:
+            result = function.plain(*hosts, **named) if named else function.plain(*hosts)
     except TypeError:
         if function.public is None:
             raise
         return _REFUSED  # fuse's function may take more than NumPy's
 
     if function.public is None:
-        counters.fallbacks += 1
+        _counters.fallbacks += 1
     kind = type(result)
-    if kind is not ndarray and kind in _INERT:
-        if function.public is not None and kind in _NUMBERS:
+    if kind is not ndarray and (kind is _float64 or kind in _INERT):
+        if function.public is not None and _is_number(result):
             _remember((result, (function.public, tokens(args), _named(kwargs))))
         return result
     if named and "out" in named:
@@ -514,7 +541,7 @@ def _stored(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]) -
     store_for_numpy(arrays)
     for array in arrays:
         array._memory()
-    return _small(args, ANY_SIZE, False)
+    return _small(args, _ANY_SIZE, False)
 
 
 def _call_entry(result: Any, function: Function, args: Any, kwargs: Any) -> Entry:
@@ -594,35 +621,46 @@ class Ufunc:
                 )
             if isinstance(last, Handle):
                 return binary(operator, last, first, True)
-            if type(first) in _NUMBERS and type(last) in _NUMBERS and _is_quick_on_cpu():
-                return operator.call(*args)
+            if _is_number(first) and _is_number(last) and _is_quick_on_cpu():
+                return _operated(operator, first, last if self.nin == 2 else None)
         return call(self._function, args, kwargs)
 
 
-ADD, SUBTRACT = Operator("add", py.add, py.iadd), Operator("subtract", py.sub, py.isub)
-MULTIPLY, DIVIDE = (
-    Operator("multiply", py.mul, py.imul),
-    Operator("divide", py.truediv, py.itruediv),
-)
-FLOOR_DIVIDE = Operator("floor_divide", py.floordiv, py.ifloordiv)
-REMAINDER, POWER = Operator("remainder", py.mod, py.imod), Operator("power", py.pow, py.ipow)
-AND, OR = Operator("bitwise_and", py.and_, py.iand), Operator("bitwise_or", py.or_, py.ior)
-XOR = Operator("bitwise_xor", py.xor, py.ixor)
-LEFT, RIGHT = (
-    Operator("left_shift", py.lshift, py.ilshift),
-    Operator("right_shift", py.rshift, py.irshift),
-)
-EQUAL, NOT_EQUAL = Operator("equal", py.eq), Operator("not_equal", py.ne)
-LESS, LESS_EQUAL = Operator("less", py.lt), Operator("less_equal", py.le)
-GREATER, GREATER_EQUAL = Operator("greater", py.gt), Operator("greater_equal", py.ge)
-NEGATIVE, POSITIVE = Operator("negative", py.neg), Operator("positive", py.pos)
-ABSOLUTE, INVERT = Operator("absolute", py.abs), Operator("invert", py.invert)
-SQUARE, RECIPROCAL = Operator("square", np.square), Operator("reciprocal", np.reciprocal)
-OPERATORS = [value for value in list(globals().values()) if isinstance(value, Operator)]
+OPERATORS: list[Operator] = []
+
+
+def _operator(name: str, call: Callable[..., Any], update: Any = None) -> Operator:
+    OPERATORS.append(Operator(name, call, update))
+    return OPERATORS[-1]
+
+
+ADD = _operator("add", py.add, py.iadd)
+SUBTRACT = _operator("subtract", py.sub, py.isub)
+MULTIPLY = _operator("multiply", py.mul, py.imul)
+DIVIDE = _operator("divide", py.truediv, py.itruediv)
+FLOOR_DIVIDE = _operator("floor_divide", py.floordiv, py.ifloordiv)
+REMAINDER = _operator("remainder", py.mod, py.imod)
+POWER = _operator("power", py.pow, py.ipow)
+AND = _operator("bitwise_and", py.and_, py.iand)
+OR = _operator("bitwise_or", py.or_, py.ior)
+XOR = _operator("bitwise_xor", py.xor, py.ixor)
+LEFT = _operator("left_shift", py.lshift, py.ilshift)
+RIGHT = _operator("right_shift", py.rshift, py.irshift)
+EQUAL = _operator("equal", py.eq)
+NOT_EQUAL = _operator("not_equal", py.ne)
+LESS = _operator("less", py.lt)
+LESS_EQUAL = _operator("less_equal", py.le)
+GREATER = _operator("greater", py.gt)
+GREATER_EQUAL = _operator("greater_equal", py.ge)
+NEGATIVE = _operator("negative", py.neg)
+POSITIVE = _operator("positive", py.pos)
+ABSOLUTE = _operator("absolute", py.abs)
+INVERT = _operator("invert", py.invert)
+SQUARE, RECIPROCAL = _operator("square", np.square), _operator("reciprocal", np.reciprocal)
 BY_UFUNC: dict[Any, Operator] = {}  # `functions.ufuncs` fills this
 # The Function for `@`, and what takes any operands. `functions.methods` fills this.
 PRODUCT: list[Any] = []
-_PRODUCT = PRODUCT
+_BY_UFUNC, _PRODUCT = BY_UFUNC, PRODUCT
 _NO_KEYWORDS: dict[str, Any] = {}
 
 
@@ -638,7 +676,8 @@ def _product(a: Any, b: Any) -> Any:
     x, y = _partner(a), _partner(b)
     is_small = type(x) is ndarray and type(y) is ndarray and _is_quick_on_cpu()
     if is_small and _product_size(x, y) < _quick():
-        result = x @ y
+        result = product(x, y)
+        result = x @ y if result is None else result
         if type(result) is ndarray:
             entry = applied(result, function.public, _token(a), _token(b))
             return _made(function.cls, result, entry)
@@ -648,6 +687,8 @@ def _product(a: Any, b: Any) -> Any:
     return PRODUCT[1](a, b) if result is _REFUSED else result
 
 
+@cython.no_gc
+@cython.cclass
 class Operators(Handle):
     """An array's operators and indexing."""
 
@@ -658,6 +699,18 @@ class Operators(Handle):
 
     def __setitem__(self, key: Any, value: Any) -> None:
         setitem(self, key, value)
+
+    def __len__(self) -> int:
+        host = self._host
+        if type(host) is ndarray:
+            rank, length = rank_of(host), extent_of(host, 0)
+        else:
+            shape = self.shape
+            rank, length = len(shape), shape[0] if shape else 0
+        if not rank:
+            raise TypeError("len() of unsized object")
+        note_length(rank)
+        return length
 
     def __iter__(self) -> Any:
         host = self._host
@@ -671,8 +724,8 @@ class Operators(Handle):
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # A NumPy scalar on the left of an operator comes this way.
-        if method == "__call__" and not kwargs and len(inputs) == 2 and type(inputs[0]) in _NUMBERS:
-            operator = BY_UFUNC.get(ufunc)
+        if method == "__call__" and not kwargs and len(inputs) == 2 and _is_number(inputs[0]):
+            operator = _BY_UFUNC.get(ufunc)
             if operator is not None:
                 return binary(operator, self, inputs[0], True)
         return self._answer_ufunc(ufunc, method, inputs, kwargs)  # type: ignore[attr-defined]
@@ -698,7 +751,8 @@ class Operators(Handle):
 
     def __pow__(self, other: Any) -> Any:
         # NumPy's arrays do the same, which shows in that the square of a mask is int8.
-        if type(other) is int and other == 2 and self.dtype in _HELD and not self._is_value:
+        is_square = type(other) is int and other == 2
+        if is_square and (self._cell is None or (self.dtype in _HELD and not self._is_value)):
             return unary(SQUARE, self)
         if type(other) is int and other == -1 and self.dtype.kind == "c" and not self._is_value:
             return unary(RECIPROCAL, self)  # whose answer at zero is not that of `power`

@@ -6,6 +6,7 @@ from fuse.recording.cell cimport Cell, new_cell
 cdef object _new_tuple
 
 
+@cython.no_gc
 cdef class Handle:
     cdef object __weakref__
     cdef public object _host, _link, _parent, _entry
@@ -30,14 +31,14 @@ cdef class Handle:
     cpdef _write(self, value)
 
     @cython.locals(parent=Handle)
-    cpdef _note_write(self)
+    cpdef void _note_write(self)
 
     @cython.locals(cell=Cell, node=Node, source=Node)
     cpdef _memory(self)
 
 
 @cython.locals(handle=Handle)
-cpdef make(type cls, host, Cell cell, parent)
+cpdef Handle make(type cls, host, Cell cell, parent)
 
 cpdef placed(memory, link)
 

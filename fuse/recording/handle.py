@@ -32,6 +32,11 @@ from fuse.recording.cell import Cell, new_cell
 from fuse.recording.journal import unexplained
 from fuse.recording.transfer import from_host, layout_of, share_host
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
+
 _new_tuple = tuple.__new__  # a third of the time that Link() takes
 
 
@@ -51,6 +56,8 @@ class Link(NamedTuple):
     lenses: tuple[Lens, ...] = ()
 
 
+@cython.no_gc
+@cython.cclass
 class Handle:
     """With a cell and no `_link`, an array is all of that cell, in C order.
 
@@ -268,7 +275,8 @@ class Handle:
 
     def _note_write(self) -> None:
         """The journal no longer tells this array's value."""
-        self._entry = None
+        if self._entry is not None:
+            self._entry = None
         if self._parent is not None:
             parent: Handle = self._parent
             parent._entry = None
@@ -335,9 +343,12 @@ class Handle:
 def make(cls: Any, host: Any, cell: Cell | None, parent: Any) -> Any:
     handle: Handle = cls.__new__(cls)
     handle._host = host
-    handle._cell = cell
-    handle._parent = parent
-    handle._link = handle._entry = None
+    if not cython.compiled:  # which starts them so
+        handle._cell = handle._parent = handle._link = handle._entry = None
+    if cell is not None:
+        handle._cell = cell
+    if parent is not None:
+        handle._parent = parent
     return handle
 
 

@@ -7,6 +7,7 @@ cdef list _entries
 cdef Py_ssize_t _count, _LENGTH
 
 
+@cython.final
 cdef class Entry:
     cdef public object whole_shape, dtype, function, first, second, copy, plan
     cdef public Py_ssize_t rank, rows, columns, size

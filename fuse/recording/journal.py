@@ -81,16 +81,18 @@ def have_one_shape(a: Entry, b: Entry) -> bool:
 
 def unexplained(host: Any) -> Entry:
     entry: Entry = Entry.__new__(Entry)
-    if type(host) is ndarray:
-        entry.size, entry.dtype, entry.rank = size_of(host), dtype_of(host), rank_of(host)
-        entry.rows, entry.columns = extent_of(host, 0), extent_of(host, 1)
-        entry.whole_shape = host.shape if entry.rank > 2 else None
-    else:
-        entry.size, entry.dtype, entry.whole_shape = host.size, host.dtype, host.shape
-        entry.rank = entry.rows = entry.columns = 0
     if not cython.compiled:  # which starts them so
         entry.is_spread = False
         entry.function = entry.first = entry.second = entry.copy = entry.plan = None
+        entry.whole_shape = None
+    if type(host) is ndarray:
+        entry.size, entry.dtype, entry.rank = size_of(host), dtype_of(host), rank_of(host)
+        entry.rows, entry.columns = extent_of(host, 0), extent_of(host, 1)
+        if entry.rank > 2:
+            entry.whole_shape = host.shape
+    else:
+        entry.size, entry.dtype, entry.whole_shape = host.size, host.dtype, host.shape
+        entry.rank = entry.rows = entry.columns = 0
     return entry
 
 

@@ -2,6 +2,7 @@ cimport cython
 
 from fuse.base.settings cimport Scope
 from fuse.base.strictness cimport errors_are_watched
+from fuse.direct.loops cimport Loops
 from fuse.ir.graph cimport Node, new_node
 from fuse.recording.cell cimport Cell, new_cell
 from fuse.recording.handle cimport Handle, make
@@ -10,6 +11,7 @@ from fuse.recording.handle cimport Handle, make
 cdef class Operator:
     cdef public object op, call, update, general, update_generally
     cdef public dict loops
+    cdef Loops direct
 
 
 @cython.locals(array=Handle, cell=Cell)

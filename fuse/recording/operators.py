@@ -2,6 +2,7 @@
 """Recording a ufunc or an operator, with a short route for the common case."""
 
 from collections.abc import Callable
+from operator import pow
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,14 @@ from fuse.recording.cell import new_cell
 from fuse.recording.handle import Handle, make
 from fuse.recording.transfer import as_host, from_host
 
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.direct.available import Loops
+
 PYTHON_NUMBERS = (int, float, complex)
 # The scalars that are operands as they are.
 NUMBERS = frozenset(
@@ -31,12 +40,14 @@ NUMBERS = frozenset(
 class Operator:
     """A ufunc of one result, as a function or as one of Python's operators."""
 
-    __slots__ = ("call", "general", "loops", "op", "update", "update_generally")
+    __slots__ = ("call", "direct", "general", "loops", "op", "update", "update_generally")
 
     def __init__(self, name: str, call: Callable[..., Any], update: Any = None) -> None:
         self.op = OPS[name]
         self.call = call  # on NumPy's arrays
         self.update = update  # the same, in place
+        # For some exponents, NumPy's `**` is another ufunc.
+        self.direct = None if call is pow else Loops(self.op.ufunc)
         # For the types of operands that need no cast: the result's type, and each number's.
         self.loops: dict[Any, tuple[DType, Any, Any]] = {}
         # What takes any operands. A higher layer provides these.

@@ -1,3 +1,4 @@
+# cython: annotation_typing=False, auto_pickle=False
 """Keeping NumPy's own `shuffle` from losing the rows of a fuse array.
 
 It takes any array but NumPy's for a list, and swaps its items. Rows are views, so a swap copies one
@@ -8,6 +9,7 @@ of several axes that warning is made an error.
 import warnings
 
 _several_axes = False
+_warnings = vars(warnings)
 
 
 class _AboutRows:
@@ -25,6 +27,8 @@ _FILTER = ("error", _AboutRows(), UserWarning, None, 0)
 def note_length(ndim: int) -> None:
     global _several_axes
     _several_axes = ndim > 1
-    filters: list[object] = warnings.filters  # type: ignore[assignment]
-    if _several_axes and not (filters and filters[0] is _FILTER):
+    if not _several_axes:
+        return
+    filters: list[object] = _warnings["filters"]
+    if not (filters and filters[0] is _FILTER):
         filters[:] = [_FILTER, *[each for each in filters if each is not _FILTER]]

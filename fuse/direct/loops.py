@@ -1,0 +1,191 @@
+# cython: annotation_typing=False, auto_pickle=False, infer_types=True
+"""Ufuncs, by the inner loop that NumPy would choose. Each choice is looked up once."""
+
+from typing import Any
+
+import cython
+import numpy as np
+from cython.cimports.cpython.exc import PyErr_Occurred
+from cython.cimports.fuse.direct import capi
+from cython.cimports.fuse.direct.operands import (
+    ABSENT,
+    KINDS,
+    PYTHON_INT,
+    UNKNOWN,
+    Operand,
+    converted,
+    describe,
+    dtype_for,
+    is_writeable,
+    kind_of,
+    kind_of_array,
+    new_array,
+    new_scalar,
+)
+from cython.cimports.fuse.direct.walking import (
+    LONG_RUN,
+    broadcast,
+    fits,
+    is_one_to_one,
+    is_same,
+    may_overlap,
+    walk,
+)
+
+capi.PyUFunc_ImportUFuncAPI()
+
+# IEEE 754 fixes what these give for real numbers, so every form of their loops gives the same.
+_EXACT = "add subtract multiply divide negative absolute square sqrt maximum minimum floor ceil"
+
+
+class Loop:
+    """`first`, `second` and `result` are the kinds that it takes and gives."""
+
+    function: Any
+    state: Any
+    name: Any
+    first: int
+    second: int
+    result: int
+    may_warn: bool
+    in_rows: bool  # its results do not depend on how an array is cut into calls
+
+
+class Loops:
+    """Those of one ufunc with one result."""
+
+    def __init__(self, ufunc: Any) -> None:
+        self.ufunc = ufunc
+        self.is_exact = ufunc.__name__ in _EXACT.split()
+        self.found: list[Any] = []  # by the kinds of the operands; False if not looked up yet
+
+    def find(self, first: int, second: int) -> Any:
+        if first == UNKNOWN or second == UNKNOWN:
+            return None
+        if not self.found:
+            self.found = [False] * (KINDS * KINDS)
+        loop = self.found[first * KINDS + second]
+        if loop is False:
+            loop = self.found[first * KINDS + second] = self._resolved(first, second)
+        return loop
+
+    def _resolved(self, first: int, second: int) -> Any:
+        kinds = [first] if second == ABSENT else [first, second]
+        given = [
+            dtype_for(kind) if kind < PYTHON_INT else (int, float, complex)[kind - PYTHON_INT]
+            for kind in kinds
+        ]
+        try:
+            dtypes = self.ufunc.resolve_dtypes((*given, None))
+            codes = "".join([dtype.char for dtype in dtypes])
+            row = self.ufunc.types.index(f"{codes[:-1]}->{codes[-1]}")
+        except (TypeError, ValueError):
+            return None
+        table = capi.as_ufunc(self.ufunc)
+        if not table.functions[row] or any([dtype_for(each.num) is None for each in dtypes]):
+            return None
+        loop = Loop()
+        loop.function, loop.name = table.functions[row], table.name
+        loop.state = table.data[row] if table.data else cython.NULL
+        loop.first, loop.second, loop.result = dtypes[0].num, dtypes[-2].num, dtypes[-1].num
+        is_real = loop.first <= capi.NPY_DOUBLE
+        loop.in_rows = loop.result < capi.NPY_FLOAT or (self.is_exact and is_real)
+        loop.may_warn = loop.result != capi.NPY_BOOL or not is_real
+        return loop
+
+
+def computed(loops: Loops, x: Any, y: Any) -> Any:
+    """`ufunc(x, y)`, or `ufunc(x)` if `y` is None."""
+    first, second = kind_of(x), ABSENT if y is None else kind_of(y)
+    loop, count = loops.find(first, second), 1 if y is None else 2
+    if loop is None:
+        return None
+    operands = cython.declare(Operand[3])
+    x = converted(x, first, loop.first, operands)
+    y = x if y is None else converted(y, second, loop.second, operands + 1)
+    out = operands + count
+    if x is None or y is None or not broadcast(operands, count, out):
+        return None
+    result = new_array(loop.result, out.rank, out.shape) if out.rank else None
+    if out.rank:
+        describe(result, out)
+    else:
+        out.data = cython.cast(cython.p_char, out.number)
+    if not _run(loop, operands, count + 1):
+        return None
+    # Clearing the processor's flags beforehand would cost as much as a short loop does.
+    if loop.may_warn and capi.PyUFunc_getfperr():
+        _run(loop, operands, count + 1)
+        report_errors(loop.name)
+    return result if out.rank else new_scalar(loop.result, out.data)
+
+
+def updated(loops: Loops, x: Any, y: Any) -> Any:
+    """`ufunc(x, y, out=x)`, for an array `x`."""
+    first, second = kind_of_array(x), kind_of(y)
+    loop = loops.find(first, second)
+    if loop is None or loop.first != first or loop.result != first or not is_writeable(x):
+        return False
+    operands = cython.declare(Operand[3])
+    other, out = operands + 1, operands + 2
+    describe(x, operands)
+    describe(x, out)
+    y = converted(y, second, loop.second, other)
+    if y is None or not (fits(other, out) and is_one_to_one(out)):
+        return False
+    if may_overlap(other, out) and not is_same(other, out):
+        return False
+    capi.PyUFunc_clearfperr()
+    if not _run(loop, operands, 3):
+        return False
+    report_errors(loop.name)
+    return True
+
+
+def _run(loop: Loop, operands: Operand, count: int) -> Any:
+    has_run = walk(loop.function, loop.state, operands, count, loop.in_rows)
+    return -1 if PyErr_Occurred() else has_run  # an integer's negative power raises
+
+
+def report_errors(name: Any) -> int:
+    """Warn or raise as NumPy would, if a loop has overflowed or such since the last look."""
+    errors = capi.PyUFunc_getfperr()
+    return capi.PyUFunc_GiveFloatingpointErrors(name, errors) if errors else 0
+
+
+def product(x: Any, y: Any) -> Any:
+    """`x @ y`, for vectors and matrices of one type."""
+    a, b, kind = capi.fields(x), capi.fields(y), kind_of_array(x)
+    loop = _MATMUL.find(kind, kind) if kind == kind_of_array(y) else None
+    if loop is None or loop.first != kind or not (0 < a.nd < 3 and 0 < b.nd < 3):
+        return None
+    rows, inner = a.dimensions[0] if a.nd == 2 else 1, a.dimensions[a.nd - 1]
+    columns = b.dimensions[1] if b.nd == 2 else 1
+    if inner != b.dimensions[0] or not (rows and inner and columns):
+        return None
+    extents, steps = cython.declare(cython.Py_ssize_t[4]), cython.declare(cython.Py_ssize_t[9])
+    starts, total = cython.declare(cython.p_char[3]), cython.declare(cython.double[2])
+    rank, itemsize = a.nd + b.nd - 2, capi.PyDataType_ELSIZE(a.descr)
+    extents[0], extents[1] = rows if a.nd == 2 else columns, columns
+    result = new_array(kind, rank, extents) if rank else None
+    starts[0], starts[1] = a.data, b.data
+    starts[2] = capi.fields(result).data if rank else cython.cast(cython.p_char, total)
+    # One product, then its three extents. As in NumPy, an extent of 1 has no stride.
+    extents[0], extents[1], extents[2], extents[3] = 1, rows, inner, columns
+    steps[0] = steps[1] = steps[2] = 0
+    steps[3], steps[4] = a.strides[0] * (rows > 1), a.strides[a.nd - 1] * (inner > 1)
+    steps[5], steps[6] = b.strides[0] * (inner > 1), b.strides[b.nd - 1] * (columns > 1)
+    steps[7], steps[8] = columns * itemsize * (rows > 1), itemsize * (columns > 1)
+    capi.PyUFunc_clearfperr()
+    if rows * inner * columns >= LONG_RUN:
+        with cython.nogil:
+            loop.function(starts, extents, steps, loop.state)
+    else:
+        loop.function(starts, extents, steps, loop.state)
+    if PyErr_Occurred():  # it had no memory for a copy
+        raise MemoryError
+    report_errors(loop.name)
+    return result if rank else new_scalar(kind, starts[2])
+
+
+_MATMUL = Loops(np.matmul)
