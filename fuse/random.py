@@ -2,6 +2,7 @@
 """NumPy's own random streams, as fuse arrays. A single draw is a plain number, as in NumPy."""
 
 from collections.abc import Callable
+from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,6 @@ import numpy as np
 from fuse.frontend.arrays import Array
 from fuse.frontend.mirror import mirror
 from fuse.frontend.routing import Route
-from fuse.functions.philox import philox
 from fuse.recording.at_once import call
 
 _NOT_DRAWS = {"bit_generator", "get_state", "seed", "set_state", "spawn"}
@@ -115,5 +115,12 @@ globals().update(
 )
 get_state = np.random.get_state
 
-__all__ = [*np.random.__all__, "philox"]
-__getattr__, __dir__ = mirror(globals())
+__all__ = list(np.random.__all__)
+__all__ += ["philox"]
+_from_numpy, __dir__ = mirror(globals())
+
+
+def __getattr__(name: str) -> Any:
+    if name == "philox":  # which most programs are spared the import of
+        return globals().setdefault(name, import_module("fuse.functions.philox").philox)
+    return _from_numpy(name)

@@ -16,10 +16,12 @@ def _declined(*args: Any) -> Any:
 Loops = assigned = computed = item = product = selected = updated = _declined
 
 from_list: Any = _declined
+serve_buffers: Any = _declined
 streamline: Any = _declined
 BY_FUNCTION: dict[Any, Any] = {}
 if cython.compiled:
-    from fuse.direct import classes, functions
+    from fuse.direct import classes, creation, functions
 
-    from_list, streamline = functions.from_list, classes.streamline
+    from_list, streamline = creation.from_list, classes.streamline
+    serve_buffers = classes.serve_buffers
     BY_FUNCTION = functions.BY_FUNCTION

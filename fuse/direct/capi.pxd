@@ -1,5 +1,6 @@
 # What this package uses of NumPy's C API. Cython's own declarations of it would check the type of
-# each array again.
+# each array again. Each module that uses this must call `PyArray_ImportNumPyAPI` for
+# itself, and `PyUFunc_ImportUFuncAPI` if it uses that part.
 from cpython.object cimport PyObject, PyTypeObject
 
 cdef extern from "Python.h":
@@ -15,7 +16,10 @@ cdef extern from "Python.h":
         void *nb_matrix_multiply
         void *nb_and
         void *nb_or
+    ctypedef struct PyBufferProcs:
+        void *bf_getbuffer
     ctypedef struct Class "PyTypeObject":
+        PyBufferProcs *tp_as_buffer
         Class *tp_base
         PyNumberMethods *tp_as_number
         unsigned long tp_flags

@@ -4,8 +4,11 @@
 from typing import Any
 
 import cython
+from cython.cimports.cpython.buffer import PyObject_GetBuffer
 from cython.cimports.cpython.object import Py_TPFLAGS_HAVE_GC
 from cython.cimports.fuse.direct.capi import Class
+
+_exporter: Any = None
 
 
 def streamline(cls: Any) -> None:
@@ -24,3 +27,15 @@ def streamline(cls: Any) -> None:
     ours.nb_multiply, ours.nb_true_divide = theirs.nb_multiply, theirs.nb_true_divide
     ours.nb_and, ours.nb_or = theirs.nb_and, theirs.nb_or
     ours.nb_matrix_multiply = theirs.nb_matrix_multiply
+
+
+def serve_buffers(cls: Any, exporter: Any) -> None:
+    """Answer a request for an instance's buffer with that of `exporter(instance, flags)`."""
+    global _exporter
+    _exporter = exporter
+    own = cython.cast(cython.pointer[Class], cls)
+    own.tp_as_buffer.bf_getbuffer = cython.cast(cython.p_void, _get_buffer)
+
+
+def _get_buffer(instance: Any, view: Any, flags: int) -> Any:
+    return PyObject_GetBuffer(_exporter(instance, flags), view, flags)

@@ -6,98 +6,33 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.fuse.direct import capi
-from cython.cimports.fuse.direct.indexing import copied, item
+from cython.cimports.fuse.direct.indexing import item
 from cython.cimports.fuse.direct.loops import Loops, computed
 from cython.cimports.fuse.direct.moves import where_loop
 from cython.cimports.fuse.direct.operands import (
-    MAX_RANK,
     PYTHON_FLOAT,
     PYTHON_INT,
-    UNKNOWN,
     Operand,
+    are_arrays,
     converted,
     describe,
-    is_contiguous,
     kind_of,
     kind_of_array,
     new_array,
-    size_of,
 )
 from cython.cimports.fuse.direct.reductions import dot
 from cython.cimports.fuse.direct.walking import broadcast, walk
 
-from fuse.direct import reductions
+from fuse.direct import creation, joining, matrices, reductions
 
 capi.PyArray_ImportNumPyAPI()
+
+FEW_VECTORS = 500  # past which NumPy's cross product, a column at a time, is the quicker
 
 _ADD, _MULTIPLY, _SUBTRACT = Loops(np.add), Loops(np.multiply), Loops(np.subtract)
 _COLUMN, _HEAD, _TAIL = np.s_[:, None], np.s_[:-1], np.s_[1:]
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
 _clip, _accumulate = np._core.umath.clip, np.add.accumulate  # type: ignore[attr-defined]
-
-LARGEST_NEW = 4096  # elements. NumPy has the system zero larger arrays
-
-
-def _are_arrays(args: Any, named: Any, count: int) -> bool:
-    """Whether the call has just so many arguments, and they are arrays of known kinds."""
-    if named or len(args) != count:
-        return False
-    for arg in args:  # noqa: SIM110 (a generator would cost more than the call saves)
-        if not capi.is_array(arg) or kind_of_array(arg) == UNKNOWN:
-            return False
-    return True
-
-
-def _new(args: Any, named: Any, fill: Any) -> Any:
-    if named or len(args) != 1:
-        return None
-    extents, out = args[0] if type(args[0]) is tuple else args, cython.declare(Operand)
-    rank, kind = len(extents), capi.NPY_DOUBLE
-    size = cython.declare(cython.Py_ssize_t, 1)
-    for axis in range(rank if rank <= MAX_RANK else 0):
-        extent = extents[axis]
-        if type(extent) is not int or not 0 < extent * size <= LARGEST_NEW:
-            return None
-        out.shape[axis] = extent
-        size *= out.shape[axis]
-    return _filled(new_array(kind, rank, out.shape), kind, fill) if rank <= MAX_RANK else None
-
-
-def _new_like(args: Any, named: Any, fill: Any) -> Any:
-    if not (_are_arrays(args, named, 1) and is_contiguous(args[0])):
-        return None
-    like, kind = cython.declare(Operand), kind_of_array(args[0])
-    describe(args[0], cython.address(like))
-    if not size_of(cython.address(like)):
-        return None
-    return _filled(new_array(kind, like.rank, like.shape), kind, fill)
-
-
-def _filled(result: Any, kind: int, fill: Any) -> Any:
-    out = cython.declare(Operand)
-    describe(result, cython.address(out))
-    return result if fill is None or copied(cython.address(out), kind, fill) else None
-
-
-def copy(args: Any, named: Any) -> Any:
-    """The method, whose result is in C order."""
-    if not _are_arrays(args, named, 1) or capi.fields(args[0]).nd > 1 + is_contiguous(args[0]):
-        return None
-    source, kind = capi.fields(args[0]), kind_of_array(args[0])
-    return _filled(new_array(kind, source.nd, source.dimensions), kind, args[0])
-
-
-def from_list(items: Any) -> Any:
-    """`numpy.array` of a list of double-precision numbers."""
-    count = len(items)
-    for each in items:
-        if type(each) is not float and (capi.is_array(each) or kind_of(each) != capi.NPY_DOUBLE):
-            return None
-    result = new_array(capi.NPY_DOUBLE, 1, cython.address(count))
-    values = cython.cast(cython.p_double, capi.fields(result).data)
-    for k in range(count):
-        values[k] = items[k]
-    return result
 
 
 def where(args: Any, named: Any) -> Any:
@@ -132,37 +67,42 @@ def clip(args: Any, named: Any) -> Any:
 
 
 def vector_dot(args: Any, named: Any) -> Any:
-    return dot(args[0], args[1]) if _are_arrays(args, named, 2) else None
+    return dot(args[0], args[1]) if are_arrays(args, named, 2) else None
 
 
 def outer(args: Any, named: Any) -> Any:
-    if not (
-        _are_arrays(args, named, 2) and capi.fields(args[0]).nd == capi.fields(args[1]).nd == 1
-    ):
+    if not (are_arrays(args, named, 2) and capi.fields(args[0]).nd == capi.fields(args[1]).nd == 1):
         return None
     column = item(args[0], _COLUMN)
     return None if column is None else computed(_MULTIPLY, column, args[1])
 
 
 def cross(args: Any, named: Any) -> Any:
-    if not _are_arrays(args, named, 2):
+    if not are_arrays(args, named, 2):
         return None
-    a, b = args
-    if a.shape != (3,) or b.shape != (3,) or not kind_of(a) == kind_of(b) == capi.NPY_DOUBLE:
-        return None
-    first, second = computed(_MULTIPLY, a[_NEXT], b[_LAST]), computed(_MULTIPLY, a[_LAST], b[_NEXT])
-    return computed(_SUBTRACT, first, second)
+    for each in args:
+        array = capi.fields(each)
+        is_fit = kind_of_array(each) == capi.NPY_DOUBLE and array.nd in (1, 2)
+        if not is_fit or array.dimensions[array.nd - 1] != 3 or array.dimensions[0] > FEW_VECTORS:
+            return None
+    first = computed(_MULTIPLY, _turned(args[0], _NEXT), _turned(args[1], _LAST))
+    second = computed(_MULTIPLY, _turned(args[0], _LAST), _turned(args[1], _NEXT))
+    return None if first is None else computed(_SUBTRACT, first, second)
+
+
+def _turned(vectors: Any, order: Any) -> Any:
+    return vectors[order] if capi.fields(vectors).nd == 1 else vectors.take(order, 1)
 
 
 def diff(args: Any, named: Any) -> Any:
-    if not _are_arrays(args, named, 1) or capi.fields(args[0]).nd != 1:
+    if not are_arrays(args, named, 1) or capi.fields(args[0]).nd != 1:
         return None
     later = item(args[0], _TAIL)
     return None if later is None else computed(_SUBTRACT, later, item(args[0], _HEAD))
 
 
 def cumsum(args: Any, named: Any) -> Any:
-    is_vector = _are_arrays(args, named, 1) and capi.fields(args[0]).nd == 1
+    is_vector = are_arrays(args, named, 1) and capi.fields(args[0]).nd == 1
     return _accumulate(args[0]) if is_vector else None
 
 
@@ -183,13 +123,23 @@ def _by_method(name: str) -> Any:
 
 def _table() -> dict[Any, Any]:
     table: dict[Any, Any] = {
-        np.empty: lambda args, named: _new(args, named, None),
-        np.zeros: lambda args, named: _new(args, named, 0.0),
-        np.ones: lambda args, named: _new(args, named, 1.0),
-        np.empty_like: lambda args, named: _new_like(args, named, None),
-        np.zeros_like: lambda args, named: _new_like(args, named, False),
-        np.ones_like: lambda args, named: _new_like(args, named, True),
-        np.ndarray.copy: copy,
+        np.empty: creation.empty,
+        np.zeros: creation.zeros,
+        np.ones: creation.ones,
+        np.full: creation.full,
+        np.empty_like: creation.empty_like,
+        np.zeros_like: creation.zeros_like,
+        np.ones_like: creation.ones_like,
+        np.eye: creation.eye,
+        np.identity: creation.eye,
+        np.ndarray.copy: creation.copy,
+        np.roll: joining.roll,
+        np.stack: joining.stack,
+        np.vstack: joining.vstack,
+        np.hstack: joining.hstack,
+        np.column_stack: joining.column_stack,
+        np.linalg.inv: matrices.inverse,
+        np.linalg.solve: matrices.solve,
         np.where: where,
         np.outer: outer,
         np.cross: cross,

@@ -34,8 +34,3 @@ cdef bint updated(Loops loops, x, y) except -1
 cdef bint _run(Loop loop, Operand *operands, int count) except -1
 
 cdef int report_errors(const char *name) except -1
-
-@cython.locals(loop=Loop)
-cdef product(x, y)
-
-cdef Loops _MATMUL

@@ -4,7 +4,6 @@
 from typing import Any
 
 import cython
-import numpy as np
 from cython.cimports.cpython.exc import PyErr_Occurred
 from cython.cimports.fuse.direct import capi
 from cython.cimports.fuse.direct.operands import (
@@ -23,7 +22,6 @@ from cython.cimports.fuse.direct.operands import (
     new_scalar,
 )
 from cython.cimports.fuse.direct.walking import (
-    LONG_RUN,
     broadcast,
     fits,
     is_one_to_one,
@@ -32,6 +30,7 @@ from cython.cimports.fuse.direct.walking import (
     walk,
 )
 
+capi.PyArray_ImportNumPyAPI()
 capi.PyUFunc_ImportUFuncAPI()
 
 # IEEE 754 fixes what these give for real numbers, so every form of their loops gives the same.
@@ -151,41 +150,3 @@ def report_errors(name: Any) -> int:
     """Warn or raise as NumPy would, if a loop has overflowed or such since the last look."""
     errors = capi.PyUFunc_getfperr()
     return capi.PyUFunc_GiveFloatingpointErrors(name, errors) if errors else 0
-
-
-def product(x: Any, y: Any) -> Any:
-    """`x @ y`, for vectors and matrices of one type."""
-    a, b, kind = capi.fields(x), capi.fields(y), kind_of_array(x)
-    loop = _MATMUL.find(kind, kind) if kind == kind_of_array(y) else None
-    if loop is None or loop.first != kind or not (0 < a.nd < 3 and 0 < b.nd < 3):
-        return None
-    rows, inner = a.dimensions[0] if a.nd == 2 else 1, a.dimensions[a.nd - 1]
-    columns = b.dimensions[1] if b.nd == 2 else 1
-    if inner != b.dimensions[0] or not (rows and inner and columns):
-        return None
-    extents, steps = cython.declare(cython.Py_ssize_t[4]), cython.declare(cython.Py_ssize_t[9])
-    starts, total = cython.declare(cython.p_char[3]), cython.declare(cython.double[2])
-    rank, itemsize = a.nd + b.nd - 2, capi.PyDataType_ELSIZE(a.descr)
-    extents[0], extents[1] = rows if a.nd == 2 else columns, columns
-    result = new_array(kind, rank, extents) if rank else None
-    starts[0], starts[1] = a.data, b.data
-    starts[2] = capi.fields(result).data if rank else cython.cast(cython.p_char, total)
-    # One product, then its three extents. As in NumPy, an extent of 1 has no stride.
-    extents[0], extents[1], extents[2], extents[3] = 1, rows, inner, columns
-    steps[0] = steps[1] = steps[2] = 0
-    steps[3], steps[4] = a.strides[0] * (rows > 1), a.strides[a.nd - 1] * (inner > 1)
-    steps[5], steps[6] = b.strides[0] * (inner > 1), b.strides[b.nd - 1] * (columns > 1)
-    steps[7], steps[8] = columns * itemsize * (rows > 1), itemsize * (columns > 1)
-    capi.PyUFunc_clearfperr()
-    if rows * inner * columns >= LONG_RUN:
-        with cython.nogil:
-            loop.function(starts, extents, steps, loop.state)
-    else:
-        loop.function(starts, extents, steps, loop.state)
-    if PyErr_Occurred():  # it had no memory for a copy
-        raise MemoryError
-    report_errors(loop.name)
-    return result if rank else new_scalar(kind, starts[2])
-
-
-_MATMUL = Loops(np.matmul)

@@ -30,6 +30,7 @@ cdef int kind_of(value) except -2
 @cython.locals(is_usual=bint, is_fit=bint)
 cdef int kind_of_array(host) noexcept
 
+cdef bint are_arrays(tuple args, dict named, Py_ssize_t count) except -1
 cdef Py_ssize_t size_of(Operand *operand) noexcept
 cdef void describe(host, Operand *operand) noexcept
 cdef converted(value, int kind, int wanted, Operand *operand)

@@ -55,6 +55,16 @@ def kind_of_array(host: Any) -> Any:
     return kind if is_usual and is_fit else UNKNOWN
 
 
+def are_arrays(args: Any, named: Any, count: int) -> bool:
+    """Whether the call has just so many arguments, and they are arrays of known kinds."""
+    if named or len(args) != count:
+        return False
+    for arg in args:  # noqa: SIM110 (a generator would cost more than the call saves)
+        if not capi.is_array(arg) or kind_of_array(arg) == UNKNOWN:
+            return False
+    return True
+
+
 def size_of(operand: Operand) -> Any:
     size = cython.declare(cython.Py_ssize_t, 1)
     for axis in range(operand.rank):

@@ -10,6 +10,7 @@ from _thread import interrupt_main
 from typing import Any
 
 from fuse.base.elements import Host
+from fuse.direct.available import serve_buffers
 
 _WRITABLE_BYTES, _BYTES = 1, 0  # PyBUF_WRITABLE and PyBUF_SIMPLE
 _refused = 0  # the id of the array whose last request may have been PyTorch's
@@ -40,6 +41,7 @@ def give_buffer_protocol(cls: Any) -> None:
         cls.__buffer__ = lambda self, flags: memoryview(exporter(self, flags))
     else:
         _fill_slot(cls)
+    serve_buffers(cls, exporter)  # the same, and quicker
 
 
 _GetBuffer = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.py_object, ctypes.c_void_p, ctypes.c_int)

@@ -5,7 +5,8 @@ from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
 from fuse.base.shuffling cimport note_length
 from fuse.direct.indexing cimport assigned, item, selected
-from fuse.direct.loops cimport computed, product, updated
+from fuse.direct.loops cimport computed, updated
+from fuse.direct.matrices cimport product
 from fuse.recording.cell cimport Cell
 from fuse.recording.evaluation cimport store_for_numpy
 from fuse.recording.handle cimport Handle, make

@@ -172,9 +172,39 @@ def others(maker, xp):
     return maker.pick(calls)
 
 
-@pytest.mark.parametrize(
-    "prepare", [operators, updates, ufuncs, reading, writing, products, reductions, others]
-)
+def creation(maker, xp):
+    shape, dtype = maker.pick([*SHAPES, 3, 0]), maker.pick([int, bool, np.float32, "u1", ">f8"])
+    rows = [[maker.pick([0.5, 1, np.float64(2), maker.pick(NUMBERS)]) for _ in "ab"] for _ in "ab"]
+    calls = [(maker.pick([xp.zeros, xp.ones]), shape, dtype), (xp.eye, maker.pick([0, 1, 3]))]
+    calls += [(lambda: xp.ones(shape, dtype=dtype),), (xp.full, shape, maker.pick(NUMBERS))]
+    calls += [(xp.array, maker.pick([rows, rows[0], [rows[0], [1.0]], [rows[0], 1.0], [[]], []]))]
+    return maker.pick(calls)
+
+
+def joins(maker, xp):
+    a, shift, axis = maker.array(), maker.pick([0, 1, -1, 2, 7, 2**70]), maker.pick([0, 1, -1, 2])
+    shape, dtype = maker.pick([(3,), (9,), (1,), (0,), a.shape]), maker.pick(DTYPES)
+    pieces = [maker.array(shape, dtype) for _ in range(maker.pick([0, 1, 2, 3]))]
+    pieces += maker.pick([[], [], [], [a]])
+    calls = [(xp.roll, a, shift), (xp.roll, a, shift, axis), (lambda: xp.stack(pieces, axis=axis),)]
+    calls += [(maker.pick([xp.stack, xp.hstack, xp.vstack, xp.column_stack]), pieces)] * 2
+    return maker.pick(calls)
+
+
+def matrices(maker, xp):
+    size, dtype = maker.pick([1, 2, 3, 9]), maker.pick("ddddfl")
+    a, b = maker.array((size, size), dtype), maker.array((maker.pick([size, size, 3]),), dtype)
+    if maker.pick([0, 0, 0, 1]):
+        a[0] = 0
+    x, y = (maker.array(maker.pick([(3,), (1, 3), (5, 3), (4, 3)]), dtype) for _ in "xy")
+    return maker.pick([(xp.linalg.inv, a), (xp.linalg.solve, a, b), (xp.cross, x, y)])
+
+
+KINDS = [operators, updates, ufuncs, reading, writing, products, reductions, others]
+KINDS += [creation, joins, matrices]
+
+
+@pytest.mark.parametrize("prepare", KINDS)
 def test_random_calls(prepare):
     for seed in range(ROUNDS):
         assert outcome(fuse, seed, prepare) == outcome(np, seed, prepare), seed
