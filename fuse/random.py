@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fuse.direct.available import draws_for
 from fuse.frontend.arrays import Array
 from fuse.frontend.mirror import mirror
 from fuse.frontend.routing import Route
@@ -43,6 +44,8 @@ def _delegated(name: str, doc: str | None) -> Callable[..., Any]:
         route = self._routes.get(name)
         if route is None:
             route = self._routes[name] = Route(None, getattr(self._plain, name))
+            if type(self._plain) is np.random.Generator:
+                route.direct = draws_for(name, self._plain.bit_generator)
         return _draw(route, args, kwargs)
 
     method.__name__, method.__doc__ = name, doc
@@ -116,7 +119,7 @@ globals().update(
 get_state = np.random.get_state
 
 __all__ = list(np.random.__all__)
-__all__ += ["philox"]
+__all__ += ["philox"]  # noqa: F822
 _from_numpy, __dir__ = mirror(globals())
 
 

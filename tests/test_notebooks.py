@@ -36,7 +36,7 @@ def runner():
 @pytest.mark.large
 @pytest.mark.parametrize("name", EXPECTED)
 def test_notebook_runs(runner, name, device):
-    size = "1000000" if name.startswith("2") else "200000"  # NumPy would make a smaller sum
+    size = "1000000" if name[0] in "12" else "200000"  # NumPy would do a smaller first step
     notebook = runner.execute(FOLDER / f"{name}.ipynb", NOTEBOOK_SIZE=size, FUSE_DEVICE=device)
     outputs = runner.outputs(notebook)
     text = "\n".join(o.get("text") or o["data"].get("text/plain", "") for o in outputs)

@@ -17,4 +17,5 @@ __all__ += _LAZY
 def __getattr__(name: str) -> Any:
     if name not in _LAZY:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(".launchers", __name__), name)
+    module = ".loop_calls" if name == "loop_function" else ".launchers"
+    return getattr(import_module(module, __name__), name)

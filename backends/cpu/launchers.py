@@ -14,7 +14,6 @@ from ..common.planning import Refusal
 from . import blas, loops, modules, paths, products, runtime, scatters
 from .compiler import find_compiler
 from .cores import usable_cores
-from .loop_calls import loop_function as loop_function
 from .parts import PartsLauncher, Prepared
 from .plan import Routine, pack, pack_head, shuffled_sizes
 from .product_launchers import Product, ready_made_products

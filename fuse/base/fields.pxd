@@ -39,3 +39,10 @@ cdef inline Py_ssize_t extent_of(host, int axis) noexcept:
 
 cdef inline address_of(host):
     return <size_t>(<FuseArrayFields *><PyObject *>host).data
+
+
+cdef inline Py_ssize_t prod(shape) except -1:
+    cdef Py_ssize_t size = 1, extent
+    for extent in <tuple?>shape:
+        size *= extent
+    return size

@@ -1,5 +1,6 @@
-"""Fields of a NumPy array. Compiled code reads them from its C struct instead: see fields.pxd."""
+"""Fields of a NumPy array, and a shape's size. Compiled code has them from fields.pxd instead."""
 
+from math import prod as prod  # of a shape, which cannot overflow
 from operator import attrgetter
 from typing import Any
 

@@ -1,5 +1,6 @@
 """What the rest of fuse imports from this package, or stand-ins where it is not compiled."""
 
+from importlib import import_module
 from typing import Any
 
 try:
@@ -13,15 +14,23 @@ def _declined(*args: Any) -> Any:
 
 
 # Compiled callers reach these through their .pxd instead.
-Loops = assigned = computed = item = product = selected = updated = _declined
+Loops = assigned = computed = item = placed = product = selected = updated = _declined
 
+bytes_at: Any = _declined
+chain_of: Any = _declined
 from_list: Any = _declined
 serve_buffers: Any = _declined
 streamline: Any = _declined
+view_in: Any = _declined
 BY_FUNCTION: dict[Any, Any] = {}
 if cython.compiled:
-    from fuse.direct import classes, creation, functions
+    from fuse.direct import chains, classes, creation, functions, memory
 
-    from_list, streamline = creation.from_list, classes.streamline
-    serve_buffers = classes.serve_buffers
-    BY_FUNCTION = functions.BY_FUNCTION
+    bytes_at, view_in = memory.bytes_at, memory.view_in
+    serve_buffers, streamline = classes.serve_buffers, classes.streamline
+    chain_of, from_list, BY_FUNCTION = chains.chain_of, creation.from_list, functions.BY_FUNCTION
+
+
+def draws_for(name: str, bits: Any) -> Any:
+    """A program that draws nothing is spared the import."""
+    return import_module("fuse.direct.draws").for_method(name, bits) if cython.compiled else None

@@ -29,7 +29,7 @@ cdef extern from "Python.h":
 
 cdef extern from "numpy/ndarrayobject.h":
     enum:
-        NPY_BOOL, NPY_LONG, NPY_ULONG, NPY_FLOAT, NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE
+        NPY_BOOL, NPY_UBYTE, NPY_LONG, NPY_ULONG, NPY_FLOAT, NPY_DOUBLE, NPY_CFLOAT, NPY_CDOUBLE
         NPY_ARRAY_ALIGNED, NPY_ARRAY_C_CONTIGUOUS, NPY_ARRAY_WRITEABLE
 
     ctypedef struct PyArrayObject

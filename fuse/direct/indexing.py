@@ -1,5 +1,5 @@
 # cython: annotation_typing=False, infer_types=True
-"""Reading and writing by integers, slices and None, and selecting by a mask."""
+"""Reading and writing by integers, slices and None, and by a mask."""
 
 import sys
 from typing import Any
@@ -9,20 +9,21 @@ import numpy as np
 from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.cpython.slice import PySlice_AdjustIndices
 from cython.cimports.fuse.direct import capi
-from cython.cimports.fuse.direct.moves import copy_loop
+from cython.cimports.fuse.direct.moves import copy_loop, place_loop
 from cython.cimports.fuse.direct.operands import (
     MAX_RANK,
     PYTHON_INT,
     UNKNOWN,
     Operand,
+    array_at,
     converted,
+    describe,
     is_contiguous,
     is_writeable,
     kind_of,
     kind_of_array,
     new_array,
     new_scalar,
-    new_view,
 )
 from cython.cimports.fuse.direct.walking import fits, is_one_to_one, is_same, may_overlap, walk
 from cython.cimports.libc.string import memcpy
@@ -38,7 +39,9 @@ def item(host: Any, key: Any) -> Any:
     part, kind = cython.declare(Operand), kind_of_array(host)
     if kind == UNKNOWN or not _find(host, key, cython.address(part)):
         return None
-    return new_view(host, cython.address(part)) if part.rank else new_scalar(kind, part.data)
+    if not part.rank:
+        return new_scalar(kind, part.data)
+    return array_at(cython.address(part), kind, capi.fields(host).flags, host)
 
 
 def assigned(host: Any, key: Any, value: Any) -> Any:
@@ -156,3 +159,23 @@ def selected(host: Any, mask: Any) -> Any:
         memcpy(target, source + k * stride, 8)
         target += 8 * (chosen[k] != 0)
     return result
+
+
+def placed(host: Any, mask: Any, value: Any) -> Any:
+    """`host[mask] = value`, for a number and a mask of the array's own shape."""
+    kind, given = kind_of_array(host), kind_of(value)
+    if kind == UNKNOWN or capi.is_array(value) or not (given == kind or given >= PYTHON_INT):
+        return False
+    if kind_of_array(mask) != capi.NPY_BOOL or not is_writeable(host):
+        return False
+    operands = cython.declare(Operand[3])
+    flags, out = operands + 0, operands + 2
+    describe(mask, flags)
+    describe(host, out)
+    if not (flags.rank == out.rank and fits(flags, out) and fits(out, flags)):
+        return False
+    if may_overlap(flags, out) or not is_one_to_one(out):
+        return False
+    if converted(value, given, kind, operands + 1) is None:
+        return False
+    return walk(place_loop, cython.address(out.itemsize), operands, 3, True)

@@ -53,8 +53,29 @@ def _choose(starts: Any, steps: Any, count: int, size: int) -> None:
     by_mask, by_x, by_y, by_target = steps[0], steps[1], steps[2], steps[3]
     for k in range(count):
         # By arithmetic, since a branch on a random mask is mispredicted half of the time.
-        no = y + k * by_y
-        source = no + (
-            (x + k * by_x - no) & -cython.cast(cython.Py_ssize_t, mask[k * by_mask] != 0)
-        )
-        memcpy(target + k * by_target, source, size)
+        yes = cython.cast(cython.Py_ssize_t, x + k * by_x)
+        no = cython.cast(cython.Py_ssize_t, y + k * by_y)
+        source = no + ((yes - no) & -cython.cast(cython.Py_ssize_t, mask[k * by_mask] != 0))
+        memcpy(target + k * by_target, cython.cast(cython.p_char, source), size)
+
+
+def place_loop(starts: Any, count: Any, steps: Any, itemsize: Any) -> None:
+    size = cython.cast(cython.p_Py_ssize_t, itemsize)[0]
+    if size == 8:
+        _place(starts[0], steps[0], starts[1], starts[2], steps[2], count[0], 8)
+    elif size == 4:
+        _place(starts[0], steps[0], starts[1], starts[2], steps[2], count[0], 4)
+    else:
+        _place(starts[0], steps[0], starts[1], starts[2], steps[2], count[0], size)
+
+
+def _place(
+    mask: Any, step: int, value: Any, target: Any, stride: int, count: int, size: int
+) -> None:
+    """An element that is not chosen is not written, as another thread may be writing to it."""
+    room = cython.declare(cython.char[16])
+    spare = cython.cast(cython.Py_ssize_t, cython.address(room[0]))
+    for k in range(count):
+        chosen = -cython.cast(cython.Py_ssize_t, mask[k * step] != 0)
+        place = spare + ((cython.cast(cython.Py_ssize_t, target + k * stride) - spare) & chosen)
+        memcpy(cython.cast(cython.p_char, place), value, size)

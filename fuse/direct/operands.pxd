@@ -40,7 +40,7 @@ cdef bint _convert_number(value, int kind, int wanted, char *target) except -1
 
 cdef _cast(host, int wanted)
 cdef new_array(int kind, int rank, Py_ssize_t *shape)
-cdef new_view(host, Operand *part)
+cdef array_at(Operand *part, int kind, int flags, base)
 cdef new_scalar(int kind, char *data)
 cdef bint is_contiguous(host) noexcept
 cdef bint is_writeable(host) noexcept

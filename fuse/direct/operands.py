@@ -6,7 +6,7 @@ from typing import Any
 import cython
 import numpy as np
 from cython.cimports.cpython.long import PyLong_AsLongAndOverflow
-from cython.cimports.cpython.ref import Py_INCREF
+from cython.cimports.cpython.ref import Py_INCREF, PyObject
 from cython.cimports.fuse.direct import capi
 from cython.cimports.fuse.direct.operands import (
     MAX_RANK,
@@ -153,16 +153,15 @@ def new_array(kind: int, rank: int, shape: Any) -> Any:
     )
 
 
-def new_view(host: Any, part: Operand) -> Any:
-    array, base = capi.fields(host), cython.address(capi.PyArray_Type)
-    Py_INCREF(_DTYPES[array.descr.type_num])
+def array_at(part: Operand, kind: int, flags: int, base: Any) -> Any:
+    """An array in memory that `base` keeps alive."""
+    cls, descr = cython.address(capi.PyArray_Type), capi.as_descr(_DTYPES[kind])
+    Py_INCREF(_DTYPES[kind])
     view = capi.PyArray_NewFromDescr(
-        base, array.descr, part.rank, part.shape, part.strides, part.data, array.flags, cython.NULL
+        cls, descr, part.rank, part.shape, part.strides, part.data, flags, cython.NULL
     )
-    Py_INCREF(host)
-    capi.PyArray_SetBaseObject(
-        capi.as_array(view), cython.cast(cython.pointer[capi.PyObject], host)
-    )
+    Py_INCREF(base)
+    capi.PyArray_SetBaseObject(capi.as_array(view), cython.cast(cython.pointer[PyObject], base))
     return view
 
 

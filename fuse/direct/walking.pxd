@@ -4,7 +4,7 @@ from fuse.direct.capi cimport InnerLoop
 from fuse.direct.operands cimport Operand
 
 cdef enum:
-    MAX_OPERANDS = 4
+    MAX_OPERANDS = 16
     SHORT_ROW = 8  # elements, below which a loop's call costs more than its work
     LONG_RUN = 2048  # elements, from which other threads may run meanwhile
 

@@ -14,7 +14,7 @@ CACHE_BYTES = 2 << 20
 # The work for each element past which a kernel gains nothing by growing, and compiles slowly.
 KERNEL_WORK = 448
 # NumPy gets through this much work while a graph is planned for a new size.
-PLAN_WORK = 1 << 21
+PLAN_WORK = 1 << 22
 # The memory that one array may cost beyond what NumPy would hold, to save time.
 SPARE_BYTES = 64 << 20
 
@@ -23,7 +23,7 @@ SHARED_CACHE_BYTES = 16 * CACHE_BYTES
 # Inputs that only pending work keeps alive are slow to read again once they pass this.
 HOARD_BYTES = 2 * CACHE_BYTES
 # Replaying this much takes as long as loading the compiler and making a first plan.
-START_WORK = 16 * PLAN_WORK
+START_WORK = 8 * PLAN_WORK
 # A graph with no period waits this long for one to show, which takes two steps of the loop.
 MOST_WORK = 5 * KERNEL_WORK
 # A copy of fewer elements is not worth splitting into the slabs around a write.

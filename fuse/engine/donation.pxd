@@ -1,5 +1,6 @@
 cimport cython
 
+from fuse.base.fields cimport prod
 from fuse.ir.graph cimport Node
 from fuse.ir.storage cimport Buffer, Stored
 

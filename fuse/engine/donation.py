@@ -7,7 +7,6 @@ then copies nothing around the part that it writes.
 """
 
 from collections.abc import Iterable, Sequence
-from math import prod
 from typing import Any
 
 from fuse.base.layout import distinct
@@ -15,6 +14,14 @@ from fuse.engine.flights import is_being_read
 from fuse.ir.graph import Node
 from fuse.ir.storage import Buffer, Stored
 from fuse.ir.terms import Term
+
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.base.fields import prod
 
 
 def is_donatable(nodes: Sequence[Node], results: Iterable[Node]) -> bool:

@@ -40,6 +40,7 @@ from fuse.base.primitives import (
     Primitive,
 )
 from fuse.base.segments import Padding
+from fuse.engine.chaining import chains
 from fuse.ir.storage import strided
 from fuse.ir.terms import Term
 from fuse.ir.tracing import Trace
@@ -80,16 +81,18 @@ class Interpreter:
         self.loads: list[tuple[int, int]] = []
         self.calls: list[tuple[Any, list[int], int, list[int], int]] = []
         functions = {t: own.get(t) or _function(t) for t in terms if t.op is not LOAD}
+        calls = chains(functions, roots)
         # What ufuncs alone make and read is in memory of its own, which its last reader may take.
-        temporaries = {t for t, function in functions.items() if type(function) is np.ufunc}
-        temporaries -= {arg for t in functions if t not in temporaries for arg in t.sources}
+        temporaries = {t for t, call in calls.items() if type(call[0]) is np.ufunc}
+        temporaries -= {arg for t, call in calls.items() if t not in temporaries for arg in call[1]}
         needed = set(roots)
         for term in reversed(terms):
             if term.op is LOAD:
                 self.loads.append((scalars + term.order, term.positions[0]))
+            if term not in calls:
                 continue
             args, dead, out = [], [], -1
-            for arg in term.args:
+            for arg in calls[term][1]:
                 if not isinstance(arg, Term):
                     args.append(arg.position)
                     continue
@@ -99,12 +102,19 @@ class Interpreter:
                     dead.append(args[-1])
                     fits = term.shape and arg.shape == term.shape and arg.dtype is term.dtype
                     out = args[-1] if fits and arg in temporaries else out
-            self.calls.append((functions[term], args, scalars + term.order, dead, out))
+            self.calls.append((calls[term][0], args, scalars + term.order, dead, out))
         self.calls.reverse()
+        last = roots[0]
+        self.ends_in_chain = (
+            len(roots) == 1 and last in calls and calls[last][0] is not functions[last]
+        )
 
     @np.errstate(all="ignore")
-    def run(self, walk: Trace) -> list[Any]:
-        """The value of each root, by its term's `order`. It may be a view of other data."""
+    def run(self, walk: Trace, target: Callable[[], Host] | None = None) -> list[Any]:
+        """The value of each root, by its term's `order`. It may be a view of other data.
+
+        If there is a chain to do so, it writes the only root straight to `target()`.
+        """
         values = walk.scalars + self.blank
         nodes = walk.nodes
         for index, position in self.loads:
@@ -112,6 +122,8 @@ class Interpreter:
         for function, args, result, dead, out in self.calls:
             if out >= 0:
                 values[result] = function(*[values[arg] for arg in args], out=values[out])
+            elif target and self.ends_in_chain and result == self.calls[-1][2]:
+                values[result] = function(*[values[arg] for arg in args], out=target())
             elif len(args) == 2:
                 values[result] = function(values[args[0]], values[args[1]])
             else:

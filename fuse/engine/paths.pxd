@@ -1,5 +1,6 @@
 cimport cython
 
+from fuse.base.fields cimport prod
 from fuse.base.settings cimport Scope
 from fuse.ir.graph cimport Node, behind_views
 

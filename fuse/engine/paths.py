@@ -7,7 +7,6 @@ kernels     the rest. The CPU backend runs them plain or compiled, with the same
 """
 
 from functools import lru_cache
-from math import prod
 
 from fuse.base.backend import Device
 from fuse.base.boxes import as_box
@@ -18,8 +17,17 @@ from fuse.engine.costs import CACHE_BYTES, PLAN_WORK, START_WORK, STORE
 from fuse.engine.program import Program, totals
 from fuse.ir.graph import Node, behind_views
 
-PATIENCE = 8  # sizes of one expression that are planned at once
+try:
+    import cython
+except ImportError:
+    from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.base.fields import prod
+
+PATIENCE = 2  # sizes of one expression that are planned at once
 MODEST = 4  # times min_kernel_size, below which an array stays in the cache
+AMPLE = 16  # likewise, below which its temporaries take little memory
 MARGIN = 4  # the widest boundary, in elements: that of a stencil of eighth order
 CHANNELS = 12  # the longest last axis that counts as channels
 
@@ -64,9 +72,10 @@ def why_replayed(program: Program, device: Device) -> str | None:
     if program.launches or scope.wait_for_compiler:
         return None
     is_light = program.replayed_work + program.work < PLAN_WORK
+    most = MODEST if program.replayed_work else AMPLE
     if is_light and program.siblings >= PATIENCE:
         why = FLEETING
-    elif (is_light or program.size < MODEST * least) and _is_early(program):
+    elif (is_light or program.size < most * least) and _is_early(program):
         why = EARLY
     else:
         return None

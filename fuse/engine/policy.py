@@ -52,6 +52,7 @@ _suspended = ContextVar("fuse.unbounded", default=False)
 # For each kind of step, the programs whose results it has gone on from.
 _starts: OrderedDict[Hashable, set[int]] = OrderedDict()
 _next_audit = 0
+_searches = 0
 
 
 @contextmanager
@@ -209,17 +210,24 @@ def _pending_users(node: Node) -> list[Node]:
 
 def _connected(start: Node) -> list[Node]:
     """The pending nodes that share work with `start`, oldest first."""
-    return sorted(post_order([start], _pending_neighbours), key=_TIME)
+    global _searches
+    _searches += 1
+    found, start.mark = [start], _searches
+    for node in found:
+        for each in node.users:
+            user = each()
+            if type(user) is Node:
+                _take_if_pending(user, found)
+        for arg in node.args:
+            if type(arg) is Node:
+                _take_if_pending(arg, found)
+    return sorted(found, key=_TIME)
 
 
-def _pending_neighbours(node: Node) -> list[Node]:
-    found = _pending_users(node)
-    for arg in node.args:
-        if type(arg) is Node:
-            source: Node = arg
-            if source.op is not LOAD:
-                found.append(source)
-    return found
+def _take_if_pending(node: Node, found: list[Node]) -> None:
+    if node.mark != _searches and node.op is not LOAD:
+        node.mark = _searches
+        found.append(node)
 
 
 def _handed_on(graph: list[Node], ends: list[int]) -> list[list[Node]]:

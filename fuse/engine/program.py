@@ -69,7 +69,7 @@ class Profiler(Watcher, Protocol):
 class Totals:
     """Of this process."""
 
-    work = 0  # that was replayed
+    work = 0  # that was replayed, less what a first plan of each graph would have cost
     has_planned = False
 
 
@@ -132,9 +132,18 @@ class Program:
         """Evaluate the roots through NumPy. With a `target`, the first is written there."""
         interpreter, watching = self.interpreter(exact), profiler
         assert interpreter is not None
+        totals.work += self.work if self.replayed_work else max(self.work - PLAN_WORK, 0)
         self.replayed_work += self.work
-        totals.work += self.work
-        values = watching.interpret(interpreter, walk) if watching else interpreter.run(walk)
+
+        def claimed() -> Any:
+            assert target is not None
+            memory, target.origin = target.host, self  # from here the write is sure to happen
+            return memory
+
+        if watching:
+            values = watching.interpret(interpreter, walk)
+        else:
+            values = interpreter.run(walk, claimed if target else None)
         nodes = walk.nodes
         for root in dict.fromkeys(self.roots[1:] if target else self.roots):
             host = values[root.order]
@@ -143,9 +152,8 @@ class Program:
                 host = np.array(host, order="C")
             _settle(self, root, adopt(nodes[0].device, host), nodes, {})
         _mark_seen(nodes)
-        if target:
-            memory, target.origin = target.host, self  # from here the write is sure to happen
-            memory[...] = values[self.roots[0].order]
+        if target and (result := values[self.roots[0].order]) is not target.host:
+            claimed()[...] = result
 
     def launch(
         self, walk: Trace, threads: int, target: Stored | None = None, batch: Batch | None = None
@@ -280,7 +288,7 @@ def _donations(
 
 def _may_unlock(program: Program, launches: list[Launch], nodes: list[Any]) -> bool:
     """Not if passing the lock on takes longer, or if that forgoes a donation of much memory."""
-    if program.work < PLAN_WORK // 8:
+    if program.work < PLAN_WORK // 16:
         return False
     donors = [term for launch in launches for _, term in launch.donors if term.nbytes > SPARE_BYTES]
     return nodes[0].device.name == "cpu" and not any([is_offered(t, nodes) for t in donors])

@@ -96,7 +96,7 @@ _give("diff vdot", ordered=True)
 _give("einsum", rehearsal=_einsum_rehearsal)
 _give("sum prod max min amax amin mean norm", prefers_numpy=is_cached_or_total)
 _give("sum prod max min amax amin mean norm", stores_first=gains_little_fused)
-_give("std var", prefers_numpy=is_float_total, stores_first=is_float_total)
+_give("std var cumsum", prefers_numpy=is_float_total, stores_first=is_float_total)
 _give(
     "any all argmax argmin count_nonzero",
     prefers_numpy=stops_early,

@@ -1,5 +1,7 @@
 cimport cython
 
+from fuse.base.fields cimport prod
+from fuse.base.layout cimport compose, covers
 from fuse.ir.storage cimport Buffer, Stored
 
 cdef long long _clock
@@ -13,7 +15,7 @@ cdef class Node:
     cdef public list users
     cdef public int flags
     cdef public bint is_given_up, is_shared
-    cdef public Py_ssize_t place
+    cdef public Py_ssize_t mark, place
     cdef public long long time, oldest
 
     @cython.locals(cost=cython.longlong)

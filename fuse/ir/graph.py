@@ -8,13 +8,12 @@ and the steps that a gradient keeps. Each buffer likewise lists the loads that r
 import os
 import threading
 from collections.abc import Container, Iterable
-from math import prod
 from typing import Any
 from weakref import ref
 
 from fuse.base.backend import Device
 from fuse.base.elements import DType, category
-from fuse.base.layout import Shape, View, compose, covers
+from fuse.base.layout import Shape, View
 from fuse.base.primitives import COPY, LOAD, VIEW, AnyOp
 from fuse.base.traversal import post_order
 from fuse.ir.storage import Buffer, Stored
@@ -23,6 +22,10 @@ try:
     import cython
 except ImportError:
     from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.base.fields import prod
+    from fuse.base.layout import compose, covers
 
 # Held while nodes are evaluated or buffers written. Recording arithmetic does not need it.
 LOCK = threading.RLock()
@@ -61,6 +64,7 @@ class Node:
         "is_given_up",
         "is_shared",
         "line",
+        "mark",
         "marks",
         "oldest",
         "op",
@@ -103,6 +107,7 @@ class Node:
         self.line = ""  # the user's line, set only where a kernel is likely to be cut
         self.users: list[ref[Any]] = []
         self.place = 0  # in the last trace that met it
+        self.mark = 0  # of the last search that met it
         self.is_given_up = False  # it was an array's value, until a write replaced it
         self.is_shared = False  # another thread may be about to use it
         # What a node inherits from its arguments: MAY_FAIL, and the History of each gradient.
@@ -277,7 +282,7 @@ def load(stored: Stored) -> Node:
 def view_of(source: Node, view: View) -> Node:
     with LOCK:
         shape = view[0]
-        while not (shape == source.shape and covers(view, source.size)):
+        while not (shape == source.shape and covers(view, prod(shape))):
             if source.op is VIEW and (composed := compose(view, source.data)):
                 source, view = source.args[0], composed
             elif source.op is COPY and type(source.args[0]) is not Node:  # a view of a fill is one

@@ -1,6 +1,6 @@
 cimport cython
 
-from fuse.base.fields cimport address_of
+from fuse.base.fields cimport address_of, prod
 
 
 cdef class Buffer:
@@ -11,6 +11,8 @@ cdef class Buffer:
     cdef public bint pinned, lent
 
     cpdef kept_by(self)
+    cdef _new_bytes(self)
+    cpdef wrap(self)
 
     @cython.locals(count=Py_ssize_t)
     cpdef add_reader(self, node)
@@ -24,5 +26,7 @@ cdef class Stored:
     cpdef address(self)
     cpdef bint is_whole(self) except -1
 
+
+cpdef strided(memory, view, dtype)
 
 cpdef Stored allocate(device, shape, dtype)

@@ -1,7 +1,6 @@
 # cython: annotation_typing=False, auto_pickle=False
 """Evaluated data: buffers on a device, and the strided parts of them that nodes stand for."""
 
-from math import prod
 from typing import TYPE_CHECKING, Any
 from weakref import ref
 
@@ -11,6 +10,7 @@ from fuse.base.backend import Device
 from fuse.base.elements import NARROW, DType, Host
 from fuse.base.layout import View, covers, whole
 from fuse.base.primitives import LOAD
+from fuse.direct.available import bytes_at, view_in
 from fuse.ir.flags import Flag, joined, raise_faults
 
 try:
@@ -19,7 +19,7 @@ except ImportError:
     from fuse.base import uncompiled as cython
 
 if not cython.compiled:
-    from fuse.base.fields import address_of
+    from fuse.base.fields import address_of, prod
 
 if TYPE_CHECKING:
     from fuse.ir.graph import Node
@@ -103,16 +103,20 @@ class Buffer:
         home = None if cell is None else cell.stored
         return cell if home is not None and home.buffer is self else None
 
+    def _new_bytes(self) -> Host:
+        memory: Host | None = bytes_at(self.pointer, self.nbytes, self.owner)
+        return np.asarray(_Bytes(self)) if memory is None else memory
+
     def host_memory(self) -> Host:
         if self._bytes is None:
-            self._bytes = np.asarray(_Bytes(self))
+            self._bytes = self._new_bytes()
         return self._bytes
 
     def expose(self) -> Host:
         """The memory, for another library. It is `in_reach` while any view of this lives."""
         exposed = self._exposed() if self._exposed else None
         if exposed is None:
-            exposed = np.asarray(_Bytes(self))
+            exposed = self._new_bytes()
             self._exposed = ref(exposed)
         return exposed
 
@@ -120,7 +124,7 @@ class Buffer:
         """The memory, for fuse's own small views. It is `fixed` while any view of this lives."""
         viewed = self._viewed() if self._viewed else None
         if viewed is None:
-            viewed = np.asarray(_Bytes(self))
+            viewed = self._new_bytes()
             self._viewed = ref(viewed)
         return viewed
 
@@ -218,8 +222,8 @@ def strided(memory: Host, view: View, dtype: DType) -> Host:
     shape, strides, offset = view[0], view[1], view[2]
     if 0 in shape:
         return np.empty(shape, dtype)
-    if view is whole(shape):
-        return ndarray(shape, dtype, memory)
+    if (host := view_in(memory, view, dtype)) is not None:
+        return host  # type: ignore[no-any-return]
     size = dtype.itemsize
     return ndarray(shape, dtype, memory, offset * size, [stride * size for stride in strides])
 

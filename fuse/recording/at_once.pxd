@@ -1,10 +1,10 @@
 cimport cython
 
-from fuse.base.fields cimport base_of, dtype_of, extent_of, rank_of, size_of
+from fuse.base.fields cimport base_of, dtype_of, extent_of, rank_of, size_of, prod
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
 from fuse.base.shuffling cimport note_length
-from fuse.direct.indexing cimport assigned, item, selected
+from fuse.direct.indexing cimport assigned, item, placed, selected
 from fuse.direct.loops cimport computed, updated
 from fuse.direct.matrices cimport product
 from fuse.recording.cell cimport Cell

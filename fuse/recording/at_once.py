@@ -8,7 +8,6 @@ to the same result by the same rule.
 
 import operator as py
 from collections.abc import Callable
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -31,8 +30,8 @@ except ImportError:
     from fuse.base import uncompiled as cython
 
 if not cython.compiled:
-    from fuse.base.fields import base_of, dtype_of, extent_of, rank_of, size_of
-    from fuse.direct.available import assigned, computed, item, product, selected, updated
+    from fuse.base.fields import base_of, dtype_of, extent_of, prod, rank_of, size_of
+    from fuse.direct.available import assigned, computed, item, placed, product, selected, updated
 
 ndarray, _float64 = np.ndarray, np.float64
 _remember, _counters = SCALARS.append, counters
@@ -332,7 +331,8 @@ def setitem(array: Handle, key: Any, value: Any) -> None:
         where = key if _is_basic(key) else _small(key, limit, False)
         if where is not _REFUSED and plain is not _REFUSED:
             array._note_write()
-            host[where] = plain
+            if not (type(host) is type(where) is ndarray and placed(host, where, plain)):
+                host[where] = plain
             return
     host = plain = None  # or the array could not move
     is_usual = cell is not None and isinstance(value, Handle) and _is_basic(key)

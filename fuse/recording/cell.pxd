@@ -1,6 +1,7 @@
 cimport cython
 from cpython.pythread cimport PyThread_get_thread_ident as get_ident
 
+from fuse.base.fields cimport prod
 from fuse.engine.paths cimport write_may_wait
 from fuse.ir.graph cimport Node, load, may_fail, new_node, view_of
 from fuse.ir.storage cimport Stored
@@ -11,6 +12,7 @@ cdef bint _may_raise(value) except -1
 
 cdef class Cell:
     cdef object __weakref__
+    cdef object _layout
     cdef public object device, dtype
     cdef public Stored stored
     cdef public tuple shape
@@ -20,6 +22,7 @@ cdef class Cell:
     cdef public unsigned long thread
 
     cdef _start(self, Node node)
+    cpdef layout(self)
     cpdef hold(self, Node node)
 
     @cython.locals(node=Node)

@@ -2,7 +2,6 @@
 """What an array and its views have in common: a value that writes replace, and maybe a home."""
 
 from collections.abc import Sequence
-from math import prod
 from typing import Any
 from weakref import ref
 
@@ -38,6 +37,8 @@ except ImportError:
 
 if not cython.compiled:
     from _thread import get_ident
+
+    from fuse.base.fields import prod
 
 MAX_VIEWS = 64
 WRITE_LOSES_GRADIENT = (
@@ -75,6 +76,7 @@ class Cell:
 
     __slots__ = (
         "__weakref__",
+        "_layout",
         "alone",
         "device",
         "dtype",
@@ -93,11 +95,18 @@ class Cell:
         self.dtype = node.dtype
         self.device = node.device
         self.stored: Stored | None = None
+        self._layout: View | None = None
         self.alone = False  # no load reads the home, so that NumPy may write straight to it
         self.views: list[ref[Any]] | None = None  # the arrays whose `_host` is only a short cut
         self.thread = get_ident()
         self.node: Node | None = None
         self.hold(node)
+
+    def layout(self) -> View:
+        """All of it."""
+        if self._layout is None:
+            self._layout = whole(self.shape)
+        return self._layout
 
     def hold(self, node: Node) -> None:
         if node.op is LOAD and not node.data.is_whole():
@@ -167,7 +176,7 @@ class Cell:
             return True
         if not self.may_wait(view) or _may_raise(value):
             return False
-        args, flags = (self.node or self.read(whole(self.shape)), value), current().flags
+        args, flags = (self.node or self.read(self.layout()), value), current().flags
         self._take(new_node(UPDATE, args, self.shape, self.dtype, self.device, view, flags))
         return True
 

@@ -1,6 +1,8 @@
 cimport cython
 
+from fuse.base.fields cimport prod
 from fuse.ir.graph cimport Node, behind_views
+from fuse.ir.storage cimport strided
 from fuse.recording.cell cimport Cell, new_cell
 
 cdef object _new_tuple
@@ -18,10 +20,12 @@ cdef class Handle:
     @cython.locals(cell=Cell)
     cpdef _linked(self)
 
+    @cython.locals(cell=Cell)
     cpdef _layout(self)
+
     cpdef _order(self)
 
-    @cython.locals(handle=Handle)
+    @cython.locals(handle=Handle, cell=Cell)
     cpdef _view(self, view, bint writeable=*, lens=*)
 
     @cython.locals(cell=Cell, node=Node)

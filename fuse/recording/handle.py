@@ -9,7 +9,6 @@ While that value is stored on the CPU, such an array may have a `_host` too, as 
 small views that NumPy makes of that keep the cell in its memory for as long as they live.
 """
 
-from math import prod
 from typing import Any, NamedTuple, Self
 from weakref import ref
 
@@ -26,7 +25,7 @@ from fuse.base.primitives import BITCAST, COPY, IMAG, LOAD, MAKE_COMPLEX, REAL, 
 from fuse.engine.policy import is_inflated
 from fuse.engine.runtime import bound_memory, compute, to_host
 from fuse.ir.graph import LOCK, SEEN, Node, behind_views, histories, load, view_of
-from fuse.ir.storage import LARGE_BYTES, strided
+from fuse.ir.storage import LARGE_BYTES
 from fuse.recording import recorder
 from fuse.recording.cell import Cell, new_cell
 from fuse.recording.journal import unexplained
@@ -36,6 +35,10 @@ try:
     import cython
 except ImportError:
     from fuse.base import uncompiled as cython
+
+if not cython.compiled:
+    from fuse.base.fields import prod
+    from fuse.ir.storage import strided
 
 _new_tuple = tuple.__new__  # a third of the time that Link() takes
 
@@ -185,7 +188,7 @@ class Handle:
         if cell is None:
             return _link_to(self._host, self._device)
         if self._parent is None:
-            return _new_tuple(Link, (cell, whole(cell.shape), True, ()))
+            return _new_tuple(Link, (cell, cell.layout(), True, ()))
         with LOCK:
             if self._link is None:
                 host = self._host
@@ -199,7 +202,8 @@ class Handle:
 
     def _layout(self) -> View:
         """This array as a view of its cell."""
-        return self._linked()[1]
+        cell = self._cell
+        return cell.layout() if cell is not None and self._is_whole() else self._linked()[1]
 
     def _strides(self) -> Shape:
         """In any unit, for comparing them."""
@@ -216,8 +220,11 @@ class Handle:
         """Another view of the same cell."""
         if len(view[0]) > MAX_RANK:
             as_shape(view.shape)  # which refuses it
-        link = self._linked()
-        cell, allowed, lenses = link[0], link[2], link[3]
+        lenses: tuple[Lens, ...] = ()
+        cell, allowed = self._cell, True
+        if not self._is_whole():
+            link = self._linked()
+            cell, allowed, lenses = link[0], link[2], link[3]
         handle: Self = make(type(self), None, cell, self if self._parent is None else self._parent)
         fields = cell, view, writeable and allowed, (*lenses, lens) if lens else lenses
         handle._link = _new_tuple(Link, fields)
@@ -300,7 +307,7 @@ class Handle:
                     return None
             link = self._linked()
             host = placed(cell.home().buffer.wrap(), link)
-            if self._is_value:
+            if not cell.shape and self._is_whole():
                 return host[()]
             if not link[3]:
                 cell.note_view(self)

@@ -135,6 +135,9 @@ def writing(maker, xp):
     except (IndexError, TypeError, ValueError):
         part = a
     own = a[::-1][key] if part is not a and a.ndim else a
+    if maker.pick([0, 0, 0, 1]):
+        mask = maker.pick([maker.array(a.shape, "?")] * 3 + [maker.array(None, "?"), a])
+        return operator.setitem, a, mask, maker.pick(NUMBERS)
     return operator.setitem, a, key, maker.pick([*[maker.operand(part)] * 4, own])
 
 
