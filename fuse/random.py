@@ -11,7 +11,7 @@ from fuse.direct.available import draws_for
 from fuse.frontend.arrays import Array
 from fuse.frontend.mirror import mirror
 from fuse.frontend.routing import Route
-from fuse.recording.at_once import call
+from fuse.recording.calls import call
 
 _NOT_DRAWS = {"bit_generator", "get_state", "seed", "set_state", "spawn"}
 

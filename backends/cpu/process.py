@@ -7,11 +7,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fuse.base.errors import CompileError
+
 if TYPE_CHECKING:  # a process that finds its kernels on disk is spared these imports
     import subprocess
 
 NICENESS = 10  # about a tenth of a core that is wanted for anything else
 TIME_LIMIT = 120.0  # seconds
+AWAITED_LIMIT = 600.0  # for a compile that the program cannot do without
 
 # A shell runs the compiler and prints its status. When it is sent a line, it ends its whole process
 # group. If its input closes instead, Python has died, and it also removes the compiler's folder.
@@ -29,8 +32,11 @@ class CancelledError(Exception):
     pass
 
 
-class HungError(Exception):
-    pass
+class HungError(CompileError):
+    def __init__(self, command: Sequence[str], seconds: float) -> None:
+        super().__init__(
+            f"{command[0]} had not finished after {seconds:g} s. Set CXX to another compiler."
+        )
 
 
 class Supervisor:
@@ -65,7 +71,7 @@ class Supervisor:
                     os.setpriority(os.PRIO_PGRP, shell.pid, niceness)
                 selector.register(shell.stdout, selectors.EVENT_READ)
                 if not selector.select(TIME_LIMIT):
-                    raise HungError(f"{command[0]} had not finished after {TIME_LIMIT:g} s")
+                    raise HungError(command, TIME_LIMIT)
                 status = shell.stdout.read(16)
             finally:
                 self._dismiss()
@@ -97,5 +103,10 @@ def run(command: Sequence[str], folder: str) -> tuple[int, bytes]:
 
     if this_thread.supervisor:
         return this_thread.supervisor.run(command, folder)
-    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
+    try:
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=AWAITED_LIMIT
+        )
+    except subprocess.TimeoutExpired:
+        raise HungError(command, AWAITED_LIMIT) from None
     return done.returncode, done.stderr or done.stdout

@@ -32,6 +32,7 @@ FEW_VECTORS = 500  # past which NumPy's cross product, a column at a time, is th
 _ADD, _MULTIPLY, _SUBTRACT = Loops(np.add), Loops(np.multiply), Loops(np.subtract)
 _COLUMN, _HEAD, _TAIL = np.s_[:, None], np.s_[:-1], np.s_[1:]
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+_REALS = PYTHON_INT, PYTHON_FLOAT, capi.NPY_FLOAT, capi.NPY_DOUBLE
 _clip, _accumulate = np._core.umath.clip, np.add.accumulate  # type: ignore[attr-defined]
 
 
@@ -56,14 +57,11 @@ def where(args: Any, named: Any) -> Any:
 
 
 def clip(args: Any, named: Any) -> Any:
-    if named or len(args) != 3 or not capi.is_array(args[0]):
+    if named or len(args) != 3 or kind_of(args[0]) not in _REALS[1:]:
         return None
-    if kind_of_array(args[0]) not in (capi.NPY_FLOAT, capi.NPY_DOUBLE):
-        return None
-    for bound in args[1:]:
-        if kind_of(bound) not in (PYTHON_INT, PYTHON_FLOAT, capi.NPY_FLOAT, capi.NPY_DOUBLE):
-            return None
-    return _clip(*args)
+    if type(args[0]) is float:  # NumPy makes an array of it, which has a type of its own
+        return clip((np.float64(args[0]), *args[1:]), named)
+    return _clip(*args) if kind_of(args[1]) in _REALS and kind_of(args[2]) in _REALS else None
 
 
 def vector_dot(args: Any, named: Any) -> Any:

@@ -25,4 +25,4 @@ cdef void _add_axis(Operand *part, Py_ssize_t extent, Py_ssize_t stride) noexcep
 @cython.locals(k=Py_ssize_t, count=Py_ssize_t, target=cython.p_char, end=cython.p_char)
 cdef selected(host, mask)
 
-cdef bint placed(host, mask, value) except -1
+cpdef bint placed(host, mask, value) except -1

@@ -9,7 +9,7 @@ import numpy as np
 from cython.cimports.cpython.long import PyLong_AsLongLongAndOverflow
 from cython.cimports.cpython.slice import PySlice_AdjustIndices
 from cython.cimports.fuse.direct import capi
-from cython.cimports.fuse.direct.moves import copy_loop, place_loop
+from cython.cimports.fuse.direct.moves import copy_loop, is_blank, place_loop
 from cython.cimports.fuse.direct.operands import (
     MAX_RANK,
     PYTHON_INT,
@@ -153,16 +153,20 @@ def selected(host: Any, mask: Any) -> Any:
     target, source, stride = capi.fields(result).data, array.data, array.strides[0]
     end, chosen = target + 8 * count, flags.data
     # Each element is written, and kept by moving on, so that there is no branch to mispredict.
-    for k in range(array.dimensions[0]):
-        if target == end:
-            break
+    k = 0
+    while target != end and k < array.dimensions[0]:
+        if k % 8 == 0 and k + 8 <= array.dimensions[0] and is_blank(chosen + k):
+            k += 8
+            continue
         memcpy(target, source + k * stride, 8)
-        target += 8 * (chosen[k] != 0)
+        target, k = target + 8 * (chosen[k] != 0), k + 1
     return result
 
 
 def placed(host: Any, mask: Any, value: Any) -> Any:
     """`host[mask] = value`, for a number and a mask of the array's own shape."""
+    if not (capi.is_array(host) and capi.is_array(mask)):
+        return False
     kind, given = kind_of_array(host), kind_of(value)
     if kind == UNKNOWN or capi.is_array(value) or not (given == kind or given >= PYTHON_INT):
         return False

@@ -28,8 +28,8 @@ cdef class Loops:
 @cython.locals(loop=Loop, count=int)
 cdef computed(Loops loops, x, y)
 
-@cython.locals(loop=Loop)
-cdef bint updated(Loops loops, x, y) except -1
+@cython.locals(loop=Loop, count=int, is_apart=bint)
+cdef bint written_by(Loops loops, x, y, out) except -1
 
 cdef bint _run(Loop loop, Operand *operands, int count) except -1
 

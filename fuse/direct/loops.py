@@ -15,6 +15,7 @@ from cython.cimports.fuse.direct.operands import (
     converted,
     describe,
     dtype_for,
+    is_contiguous,
     is_writeable,
     kind_of,
     kind_of_array,
@@ -119,25 +120,31 @@ def computed(loops: Loops, x: Any, y: Any) -> Any:
     return result if out.rank else new_scalar(loop.result, out.data)
 
 
-def updated(loops: Loops, x: Any, y: Any) -> Any:
-    """`ufunc(x, y, out=x)`, for an array `x`."""
-    first, second = kind_of_array(x), kind_of(y)
-    loop = loops.find(first, second)
-    if loop is None or loop.first != first or loop.result != first or not is_writeable(x):
+def written_by(loops: Loops, x: Any, y: Any, out: Any) -> Any:
+    """`ufunc(x, y, out=out)`, or likewise without `y` if it is None, for an array `out`."""
+    first, second = kind_of(x), ABSENT if y is None else kind_of(y)
+    loop, count = loops.find(first, second), 1 if y is None else 2
+    if loop is None or loop.result != kind_of_array(out) or not is_writeable(out):
         return False
     operands = cython.declare(Operand[3])
-    other, out = operands + 1, operands + 2
-    describe(x, operands)
-    describe(x, out)
-    y = converted(y, second, loop.second, other)
-    if y is None or not (fits(other, out) and is_one_to_one(out)):
+    x = converted(x, first, loop.first, operands)
+    y = x if y is None else converted(y, second, loop.second, operands + 1)
+    target = operands + count
+    describe(out, target)
+    if x is None or y is None or not is_one_to_one(target):
         return False
-    if may_overlap(other, out) and not is_same(other, out):
+    # Some of NumPy's loops of one operand have had faults with a strided result.
+    if count == 1 and not is_contiguous(out):
         return False
+    for k in range(count):
+        is_apart = is_same(operands + k, target) or not may_overlap(operands + k, target)
+        if not (is_apart and fits(operands + k, target)):
+            return False
     capi.PyUFunc_clearfperr()
-    if not _run(loop, operands, 3):
+    if not _run(loop, operands, count + 1):
         return False
-    report_errors(loop.name)
+    if loop.may_warn:
+        report_errors(loop.name)
     return True
 
 

@@ -7,7 +7,9 @@ cdef void where_loop(char **starts, const Py_ssize_t *count, const Py_ssize_t *s
 cdef void place_loop(char **starts, const Py_ssize_t *count, const Py_ssize_t *steps,
                      void *itemsize) noexcept nogil
 
-@cython.locals(k=Py_ssize_t)
+cdef bint is_blank(char *mask) noexcept nogil
+
+@cython.locals(k=Py_ssize_t, first=Py_ssize_t)
 cdef void _place(char *mask, Py_ssize_t step, char *value, char *target, Py_ssize_t stride,
                  Py_ssize_t count, Py_ssize_t size) noexcept nogil
 

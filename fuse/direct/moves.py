@@ -75,7 +75,17 @@ def _place(
     """An element that is not chosen is not written, as another thread may be writing to it."""
     room = cython.declare(cython.char[16])
     spare = cython.cast(cython.Py_ssize_t, cython.address(room[0]))
-    for k in range(count):
-        chosen = -cython.cast(cython.Py_ssize_t, mask[k * step] != 0)
-        place = spare + ((cython.cast(cython.Py_ssize_t, target + k * stride) - spare) & chosen)
-        memcpy(cython.cast(cython.p_char, place), value, size)
+    for first in range(0, count, 8):
+        if step == 1 and first + 8 <= count and is_blank(mask + first):
+            continue
+        for k in range(first, min(first + 8, count)):
+            chosen = -cython.cast(cython.Py_ssize_t, mask[k * step] != 0)
+            place = spare + ((cython.cast(cython.Py_ssize_t, target + k * stride) - spare) & chosen)
+            memcpy(cython.cast(cython.p_char, place), value, size)
+
+
+def is_blank(mask: Any) -> Any:
+    """Whether the next eight are all false."""
+    word = cython.declare(cython.ulonglong, 0)
+    memcpy(cython.address(word), mask, 8)
+    return word == 0

@@ -10,7 +10,7 @@ import cython
 import numpy as np
 from cython.cimports.fuse.direct import capi
 from cython.cimports.fuse.direct.indexing import copied
-from cython.cimports.fuse.direct.loops import Loop, Loops, computed, report_errors, updated
+from cython.cimports.fuse.direct.loops import Loop, Loops, computed, report_errors, written_by
 from cython.cimports.fuse.direct.operands import (
     MAX_RANK,
     UNKNOWN,
@@ -178,6 +178,8 @@ def any_true(args: Any, named: Any) -> Any:
 
 def mean(args: Any, named: Any) -> Any:
     axis, keepdims = _options(args, named, 1)
+    if axis == EVERY_AXIS and kind_of_array(args[0]) == capi.NPY_BOOL and not keepdims:
+        return computed(_DIVIDE, total(args, named), args[0].size) if args[0].size else None
     return None if axis == REFUSED_AXIS else _mean(args[0], axis, keepdims)
 
 
@@ -190,7 +192,7 @@ def _mean(host: Any, axis: int, keepdims: bool) -> Any:
     describe(host, cython.address(source))
     count = size_of(cython.address(source)) if axis == EVERY_AXIS else source.shape[axis]
     if capi.is_array(sums):
-        return sums if updated(_DIVIDE, sums, count) else None
+        return sums if written_by(_DIVIDE, sums, count, sums) else None
     return computed(_DIVIDE, sums, count)
 
 

@@ -5,6 +5,8 @@ from fuse.base.settings cimport Scope
 from fuse.ir.graph cimport Node, behind_views
 
 
+cpdef bint numpy_updates(tuple shape, Py_ssize_t itemsize, cost) except -1
+
 @cython.locals(scope=Scope)
 cpdef why_replayed(program, device)
 

@@ -39,13 +39,18 @@ EXACT = (FLEETING, EARLY)
 
 
 def runs_at_once(size: int, cost: int, copied: int) -> bool:
-    """For a call whose operands are in host memory. `recording.at_once` has a short cut to it.
+    """For a call whose operands are in host memory. `recording.calls` has a short cut to it.
 
     NumPy would spend `cost` on each of `size` elements. Recording would first copy `copied`, which
     another library can reach.
     """
     limit = current().at_once
     return size < limit or (0 < limit <= copied and size * cost < copied * STORE)
+
+
+def numpy_updates(shape: Shape, itemsize: int, cost: int) -> bool:
+    """Whether NumPy is the quicker at `a += b`, where there is no expression to fuse it with."""
+    return bool(shape) and cost < STORE and prod(shape) * itemsize < CACHE_BYTES
 
 
 def numpy_may_help(device: Device) -> bool:

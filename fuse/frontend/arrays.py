@@ -1,6 +1,6 @@
 """The array class: its attributes, and reading its values.
 
-Its operators are in `recording.at_once`. Its methods are functions of the layer above, which
+Its operators are in `recording.syntax`. Its methods are functions of the layer above, which
 `functions.methods` attaches.
 """
 
@@ -26,9 +26,10 @@ from fuse.frontend import attributes
 from fuse.frontend.buffers import give_buffer_protocol
 from fuse.ir.graph import load, view_of
 from fuse.ir.storage import LARGE_BYTES, adopt
-from fuse.recording.at_once import HELD, Operators
+from fuse.recording.at_once import HELD
 from fuse.recording.evaluation import evaluate, values_of
 from fuse.recording.handle import Lens, make
+from fuse.recording.syntax import Operators
 from fuse.recording.transfer import from_host, layout_of, why_unshareable
 
 

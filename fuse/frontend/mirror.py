@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from fuse.frontend.routing import Route
-from fuse.recording.at_once import call
+from fuse.recording.calls import call
 
 # What fuse has of its own for some of the functions that are otherwise mirrored.
 # `bmat` looks names up in its caller, so nothing may come between them.

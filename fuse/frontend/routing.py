@@ -11,7 +11,7 @@ What was recorded then gets NumPy's memory order, and on the CPU its scalars are
 
 import inspect
 from collections.abc import Callable
-from functools import partial, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from math import prod
 from typing import Any
 
@@ -32,7 +32,8 @@ from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
 from fuse.frontend.fallback import Call, fallback
 from fuse.frontend.templates import Repeatable
-from fuse.recording.at_once import INERT, REFUSED, Function, attempt, call, journalled, written
+from fuse.recording.at_once import INERT, REFUSED
+from fuse.recording.calls import Function, attempt, call, journalled, written
 from fuse.recording.evaluation import as_scalar, evaluate, store_for_numpy
 
 _NO_OUT = 1 << 20
@@ -126,10 +127,15 @@ class Route(Function):
         finally:
             leave(token)
         if result is NotImplemented:  # NumPy has the answer, or its own error
-            return fallback(self.theirs, *args, **kwargs)
+            result = attempt(self.left_to_numpy, args, kwargs, False)
+            return fallback(self.theirs, *args, **kwargs) if result is REFUSED else result
         if type(result) is Array:
             return _finished(self, given, args, kwargs, result)
         return mapped(partial(_finished, self, given, args, kwargs), result, Array)
+
+    @cached_property
+    def left_to_numpy(self) -> "Route":
+        return Route(None, self.theirs)
 
     def order(self, args: Any, kwargs: Any, ndim: int) -> Order:
         if current().capture:

@@ -10,13 +10,14 @@ from fuse.base.layout import index, is_basic, span, whole
 from fuse.base.nesting import found, mapped
 from fuse.base.settings import current
 from fuse.base.strictness import errors_are_watched
+from fuse.direct.available import placed
 from fuse.engine.costs import CACHE_BYTES
 from fuse.frontend.arrays import Array
 from fuse.frontend.attributes import Flat
 from fuse.frontend.routing import Route, miniature_of
 from fuse.ir.graph import LOCK
 from fuse.recording import indexing
-from fuse.recording.at_once import HELD, view_in
+from fuse.recording.at_once import suits_numpy, view_in
 from fuse.recording.evaluation import as_scalar, evaluate
 from fuse.recording.operators import check_writeable
 
@@ -52,8 +53,7 @@ def put(array: Array, key: Any, value: Any) -> None:
     items = items if basic else _with_arrays(items)
     value = value.ravel() if isinstance(value, Flat) else value
     arrays = [array, *found((items, value), Array)]
-    on_host = all([a.device == "cpu" and not a._is_traced for a in arrays]) and array.dtype in HELD
-    if not (on_host and _numpy_writes(array, items, basic, value)):
+    if not (all(map(suits_numpy, arrays)) and _numpy_writes(array, items, basic, value)):
         return indexing.setitem(array, items, value)
     with LOCK:
         evaluate(arrays[1:])
@@ -62,7 +62,9 @@ def put(array: Array, key: Any, value: Any) -> None:
         array._note_write()
         if cell is not None:
             cell.claim()
-        array._memory()[items] = value
+        memory = array._memory()
+        if not (len(items) == 1 and placed(memory, items[0], value)):
+            memory[items] = value
     return None
 
 

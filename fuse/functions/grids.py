@@ -10,7 +10,7 @@ from fuse.base.nesting import mapped
 from fuse.base.settings import current, recording
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array, together
-from fuse.frontend.fallback import fallback
+from fuse.frontend.routing import Route
 from fuse.functions.creation import arange, empty
 from fuse.functions.manipulation import nonzero, stack
 from fuse.functions.views import broadcast_arrays
@@ -102,10 +102,10 @@ class _Joiner:
     """Index with arrays, numbers and slices to join them."""
 
     def __init__(self, joiner: Any) -> None:
-        self._joiner = joiner
+        self._join = Route(None, joiner.__getitem__)
 
     def __getitem__(self, key: Any) -> Any:
-        return fallback(self._joiner.__getitem__, _with_numbers(key))
+        return self._join(_with_numbers(key))
 
 
 mgrid, ogrid = _Grid(sparse=False), _Grid(sparse=True)

@@ -14,9 +14,10 @@ from fuse.frontend.arrays import Array
 from fuse.frontend.routing import Route, public
 from fuse.functions import manipulation, namespace, products, ufuncs, views
 from fuse.ir.graph import LOCK
-from fuse.recording.at_once import OPERATORS, PRODUCT, call
+from fuse.recording.calls import call
 from fuse.recording.indexing import assign
 from fuse.recording.operators import Operator
+from fuse.recording.syntax import OPERATORS, PRODUCT
 
 _NAMESAKES = """
     all any argmax argmin clip cumprod cumsum diagonal dot max mean min nonzero prod ravel repeat

@@ -13,11 +13,11 @@ from fuse.frontend.routing import Route
 from fuse.functions import reductions, updating
 from fuse.functions.sizes import of_broadcast, of_outer
 from fuse.ir.graph import Node, histories
-from fuse.recording import at_once, recorder
+from fuse.recording import recorder, syntax
 from fuse.recording.operators import PYTHON_NUMBERS, Operator, operands
 
 
-class Ufunc(at_once.Ufunc):
+class Ufunc(syntax.Ufunc):
     """An elementwise function with the arguments and methods of NumPy's ufunc of its name."""
 
     __module__ = "fuse"
@@ -31,7 +31,7 @@ class Ufunc(at_once.Ufunc):
         self._function = self.route_to(ufunc)
         self._operator = None
         if self.nout == 1:
-            self._operator = at_once.BY_UFUNC[ufunc] = Operator(ops[0].name, ufunc)
+            self._operator = syntax.BY_UFUNC[ufunc] = Operator(ops[0].name, ufunc)
             self._operator.general = self._function
 
     def route_to(self, theirs: Callable[..., Any]) -> Route:

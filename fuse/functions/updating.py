@@ -1,6 +1,5 @@
 """`ufunc.at`: updating elements by an index that may name them several times."""
 
-from collections.abc import Callable
 from functools import partial
 from math import prod
 from typing import Any
@@ -15,6 +14,7 @@ from fuse.base.ops import Op
 from fuse.base.primitives import COMBINED
 from fuse.base.strictness import errors_are_watched
 from fuse.base.varying import Varying
+from fuse.direct.available import added_at
 from fuse.engine.paths import CHANNELS, numpy_may_help
 from fuse.frontend.arrays import Array
 from fuse.frontend.conversion import as_array
@@ -32,13 +32,16 @@ def route(op: Op) -> Route:
     def ours(*args: Any) -> Any:
         return at(op, *args)
 
+    def is_by_rows(args: Any, kwargs: Any) -> bool:
+        return _has_short_rows(args, kwargs) or (op.name in _SUMS and _has_float_rows(args, kwargs))
+
     return Route(
         ours,
         op.ufunc.at,
         size=_updates,
-        prefers_numpy=lambda args, kwargs: _is_flat(args, kwargs) or _has_short_rows(args, kwargs),
-        stores_first=_has_short_rows,
-        plain=partial(_by_columns, op.ufunc.at),
+        prefers_numpy=lambda args, kwargs: _is_flat(args, kwargs) or is_by_rows(args, kwargs),
+        stores_first=is_by_rows,
+        plain=partial(_by_rows, op),
         writes=True,
     )
 
@@ -75,8 +78,20 @@ def _has_short_rows(args: Any, kwargs: Any) -> bool:
     return bool(is_modest and a.shape[1] <= CHANNELS and rows.dtype.kind in "iu")
 
 
-def _by_columns(numpys: Callable[..., None], *args: Any, **kwargs: Any) -> None:
-    """NumPy's `at` is much quicker on vectors. Each element's updates keep their order."""
+def _has_float_rows(args: Any, kwargs: Any) -> bool:
+    """Likewise for rows of any length, as an embedding's gradient has."""
+    if len(args) != 3 or kwargs or not all([type(arg) in (Array, np.ndarray) for arg in args]):
+        return False
+    a, rows, b = args
+    is_fit = a.dtype == b.dtype and a.dtype in (FLOAT32, FLOAT64) and rows.dtype == INT64
+    return bool(is_fit and b.size < WORTH_FUSING and b.shape == rows.shape + a.shape[1:])
+
+
+def _by_rows(op: Op, *args: Any, **kwargs: Any) -> None:
+    """NumPy's `at` is quick only on vectors. Each element's updates keep their order."""
+    if op.name in _SUMS and len(args) == 3 and added_at(*args, 1 if op.name == "add" else -1):
+        return None
+    numpys = op.ufunc.at
     if not _has_short_rows(args, kwargs) or errors_are_watched():
         return numpys(*args, **kwargs)
     a, rows, b = args

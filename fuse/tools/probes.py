@@ -28,7 +28,7 @@ from fuse.frontend.fallback import Call
 from fuse.frontend.routing import Route
 from fuse.functions.ufuncs import Ufunc
 from fuse.ir import storage
-from fuse.recording import at_once, evaluation
+from fuse.recording import at_once, calls, evaluation, syntax
 
 KERNELS, PLAIN, AT_ONCE, REPLAYED = "kernels", "plain path", "at once", "replayed"
 FALLBACKS, TRANSFERS, COMPILING = "fallbacks", "transfers", "compiling"
@@ -205,13 +205,14 @@ def _numpy_call(run: Any) -> Any:
 
 
 def _attempting(attempt: Any) -> Any:
-    def part(result: Any) -> str:
-        return OVERHEAD if result is at_once.REFUSED else AT_ONCE
+    def part(route: Route, result: Any) -> str:
+        return OVERHEAD if result is at_once.REFUSED else AT_ONCE if route.ours else FALLBACKS
 
     def probe(route: Route, args: Any, kwargs: Any, chosen: bool) -> Any:
-        if not chosen:  # on the short cut, which is timed as a whole
+        is_late = route.ours is None and _local.visit.routed  # the recorded form has declined
+        if not (chosen or is_late):  # on the short cut, which is timed as a whole
             return attempt(route, args, kwargs, chosen)
-        return timed(part, _name_of(route), attempt, route, args, kwargs, chosen)
+        return timed(partial(part, route), _name_of(route), attempt, route, args, kwargs, chosen)
 
     return probe
 
@@ -295,9 +296,9 @@ def _calibrate() -> None:
 def _install() -> None:
     if not _unseen_seconds:
         _calibrate()
-    # Array's other methods go through `at_once.call` or a route.
+    # Array's other methods go through `calls.call` or a route.
     own = {k: v for k, v in vars(Array).items() if getattr(v, "__module__", "") == arrays.__name__}
-    for name, member in (vars(at_once.Operators) | own).items():
+    for name, member in (vars(syntax.Operators) | own).items():
         is_public = name.endswith("__") or not name.startswith("_")
         if is_public and callable(member) and name not in _UNTIMED:
             judge = partial(_by_operands, name.strip("_"))
@@ -313,8 +314,8 @@ def _install() -> None:
     _replace_member(Program, "interpret", partial(_program_run, replayed=True))
 
     wrappers: list[tuple[Any, Callable[[Any], Any]]] = [
-        (at_once.call, partial(_entry, judge=_by_function)),
-        (at_once.attempt, _attempting),
+        (calls.call, partial(_entry, judge=_by_function)),
+        (calls.attempt, _attempting),
         (conversion.converted, partial(_entry, judge=_by_conversion)),
         (evaluation.evaluate, partial(_slow_route, name="evaluate")),
         (runtime.compute, partial(_work, OVERHEAD, "evaluate")),

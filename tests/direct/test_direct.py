@@ -123,6 +123,24 @@ def ufuncs(maker, xp):
     return ufunc, *maker.pick([(a, b), (a, b), (b, a), (number, b)])[: ufunc.nin]
 
 
+def outputs(maker, xp):
+    a, ufunc = maker.array(), getattr(xp, maker.pick([*UFUNCS, *["add", "sqrt", "less"] * 20]))
+    b = maker.pick([maker.pick(NUMBERS), maker.array(a.shape), maker.array(a.shape[-1:], a.dtype)])
+    out = maker.pick([a, a[::-1] if a.ndim else a, *[maker.array(a.shape, a.dtype)] * 3])
+    args = maker.pick([(a, b), (b, a)])[: ufunc.nin]
+    if ufunc.__name__ == "power":  # which may write anything before it raises
+        return (abs, a)
+    return (lambda: ufunc(*args, out=out),)
+
+
+def scatters(maker, xp):
+    dtype, shape = maker.pick("ddffl"), maker.pick([(5, 3), (5, 20), (5, 2, 3), (5,)])
+    table, where = maker.array(shape, dtype), maker.pick([(7,), (2, 4), (0,), (300,)])
+    index = xp.array(maker.rng.integers(-5, maker.pick([5, 5, 5, 6]), where))
+    values = maker.array(maker.pick([where + shape[1:]] * 3 + [shape[1:]]), dtype)
+    return maker.pick([xp.add, xp.subtract]).at, table, index, values
+
+
 def reading(maker, xp):
     a = maker.array()
     return operator.getitem, a, maker.pick([*[maker.key()] * 4, maker.array(a.shape, "?")])
@@ -169,6 +187,7 @@ def others(maker, xp):
     calls += [(xp.zeros, shape), (xp.ones, shape), (xp.zeros_like, a), (xp.ones_like, a)]
     calls += [(a.copy,), (xp.cross, vector, maker.array((3,))), (xp.array, [0.5, b, c])]
     calls += [(xp.clip, a, maker.pick(NUMBERS), maker.pick(NUMBERS)), (len, a)]
+    calls += [(xp.clip, *[maker.pick(NUMBERS) for _ in range(3)])]
     calls += [(xp.outer, maker.array((9,)), maker.array(maker.pick([(1,), (3,), (4, 9)])))]
     calls += [(a.ravel,), (a.flatten,), (a.reshape, maker.pick([-1, (-1, 1), (3, -1), 9]))]
     calls += [(a.astype, maker.pick([int, float, bool, np.float32, "u1"]))]
@@ -204,7 +223,7 @@ def matrices(maker, xp):
 
 
 KINDS = [operators, updates, ufuncs, reading, writing, products, reductions, others]
-KINDS += [creation, joins, matrices]
+KINDS += [creation, joins, matrices, outputs, scatters]
 
 
 @pytest.mark.parametrize("prepare", KINDS)

@@ -203,6 +203,20 @@ def test_a_compiler_that_hangs_is_given_up(machine):
     machine.assert_clean()
 
 
+def test_a_compiler_that_hangs_while_awaited_raises(machine):
+    machine.on_kernel(HANG)
+    assert machine.run("""
+        process.AWAITED_LIMIT = 2
+        y = x * 3 + 1
+        try:
+            with fuse.options(wait_for_compiler=True):
+                fuse.evaluate(y)
+        except fuse.CompileError as error:
+            print("had not finished after 2 s" in str(error), y[5])
+    """) == ["True 16.0"]
+    machine.assert_clean()
+
+
 def test_the_compiler_has_low_priority(machine):
     machine.on_kernel('while [ ! -e "$HOME/go" ]; do sleep 0.01; done; nice > "$HOME/nice"')
     machine.run("""
