@@ -22,7 +22,7 @@ from fuse.recording.at_once import (
     view_in,
     with_entry,
 )
-from fuse.recording.evaluation import evaluate, store_for_numpy
+from fuse.recording.evaluation import store_for_numpy
 from fuse.recording.handle import Handle, make
 from fuse.recording.journal import SCALARS, Entry, applied, explained
 
@@ -235,7 +235,7 @@ def _claimed(args: tuple[Any, ...]) -> Any:
             return _REFUSED  # a small part of a large array may be computed by itself
         elif arg._cell is not None:
             arrays.append(arg)
-    evaluate(*arrays)
+    store_for_numpy(arrays)
     with LOCK:
         for array in arrays:
             cell: Any = array._cell

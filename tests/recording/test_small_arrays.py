@@ -162,6 +162,29 @@ def test_numpys_calls_on_parts_of_a_large_array(call):
     assert_same(program(fuse), program(np))
 
 
+ON_PENDING = [
+    lambda xp, a: xp.median(a),
+    lambda xp, a: xp.fft.rfft(a.T),
+    lambda xp, a: xp.put(a, [3, 9], 7),
+    lambda xp, a: xp.fill_diagonal(a[1:], 9),
+    lambda xp, a: xp.median(a, 0, overwrite_input=True),
+    lambda xp, a: xp.real_if_close(a).fill(4),
+    lambda xp, a: xp.r_[a[0], 1.5, a.ravel()],
+]
+
+
+@pytest.mark.parametrize("call", ON_PENDING)
+def test_a_fallback_on_a_pending_array_changes_nothing_else(call):
+    def program(xp):
+        source = xp.array(LARGE)
+        a = source + 1
+        twin, earlier = a.copy(), a * 2
+        result = call(xp, a)
+        return [source, twin, earlier, a, *([] if result is None else [result])]
+
+    assert_same(program(fuse), program(np))
+
+
 @pytest.mark.parametrize(
     "keep",
     [
