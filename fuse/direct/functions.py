@@ -32,6 +32,7 @@ FEW_VECTORS = 500  # past which NumPy's cross product, a column at a time, is th
 _ADD, _MULTIPLY, _SUBTRACT = Loops(np.add), Loops(np.multiply), Loops(np.subtract)
 _COLUMN, _HEAD, _TAIL = np.s_[:, None], np.s_[:-1], np.s_[1:]
 _NEXT, _LAST = np.array([1, 2, 0]), np.array([2, 0, 1])
+_EXACT = 2**53
 _REALS = PYTHON_INT, PYTHON_FLOAT, capi.NPY_FLOAT, capi.NPY_DOUBLE
 _clip, _accumulate = np._core.umath.clip, np.add.accumulate  # type: ignore[attr-defined]
 
@@ -44,6 +45,9 @@ def where(args: Any, named: Any) -> Any:
     loop = _ADD.find(first, second)  # which promotes as `where` does
     if loop is None or kind_of_array(mask) != capi.NPY_BOOL:
         return None
+    for each in (x, y):
+        if type(each) is int and abs(each) > _EXACT:  # which a ufunc would round twice
+            return None
     kind, operands = loop.result, cython.declare(Operand[4])
     describe(mask, operands)
     x, y = converted(x, first, kind, operands + 1), converted(y, second, kind, operands + 2)

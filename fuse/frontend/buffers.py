@@ -12,7 +12,7 @@ from typing import Any
 from fuse.base.elements import Host
 from fuse.direct.available import serve_buffers
 
-_WRITABLE_BYTES, _BYTES = 1, 0  # PyBUF_WRITABLE and PyBUF_SIMPLE
+_WRITABLE_BYTES, _BYTES, _FORMAT = 1, 0, 4  # PyBUF_WRITABLE, PyBUF_SIMPLE and PyBUF_FORMAT
 _refused = 0  # the id of the array whose last request may have been PyTorch's
 
 
@@ -33,7 +33,9 @@ def exporter(array: Any, flags: int) -> Host:
         return host
     if array.device != "cpu" or array._is_value:
         raise BufferError("only an array on the CPU has a buffer: use numpy.asarray(a)")
-    return array._exposed()  # type: ignore[no-any-return]
+    # Some that ask for bytes to write, such as `numpy.frombuffer`, use them after releasing them.
+    is_raw = flags & (_WRITABLE_BYTES | _FORMAT) == _WRITABLE_BYTES
+    return array._pinned() if is_raw else array._exposed()  # type: ignore[no-any-return]
 
 
 def give_buffer_protocol(cls: Any) -> None:

@@ -129,7 +129,7 @@ def _foreign(host: Any, given: Any, target: Device | None, copy: bool | None, sh
 def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
     """The usual case: numbers and small arrays, for the CPU. None for any other."""
     scope = current()
-    if not (scope.quick and scope.on_cpu):
+    if not (scope.quick and scope.on_cpu) or _holds_objects(dtype):
         return None
     is_usual = type(nested) is list and dtype is None and order in ("K", None)
     host = from_list(nested) if is_usual else None
@@ -142,6 +142,10 @@ def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
     if host.dtype in HELD and host.size < scope.quick:
         return make(Array, host, None, None)
     return Array._adopted(host) if can_hold(host) else host
+
+
+def _holds_objects(dtype: Any) -> bool:
+    return dtype is not None and np.dtype(dtype).hasobject
 
 
 def _from_small_array(a: Array, dtype: Any, order: Any, copy: bool | None) -> Any:
@@ -170,6 +174,9 @@ def _arrays_in(nested: Any) -> list[Array]:
 
 
 def _from_nested(nested: Any, inside: list[Array], dtype: Any, order: Any, device: Any) -> Any:
+    if _holds_objects(dtype):  # which may be the arrays themselves, as in a ragged list
+        kept = mapped(lambda array: array._value() if array._is_value else array, nested, Array)
+        return np.array(kept, dtype, order=order or "C")
     target = inside[0]._device if device is None else current().target(device)
     size = sum([array.size for array in inside])
     traced = any([array._is_traced for array in inside])

@@ -89,7 +89,8 @@ def _has_float_rows(args: Any, kwargs: Any) -> bool:
 
 def _by_rows(op: Op, *args: Any, **kwargs: Any) -> None:
     """NumPy's `at` is quick only on vectors. Each element's updates keep their order."""
-    if op.name in _SUMS and len(args) == 3 and added_at(*args, 1 if op.name == "add" else -1):
+    is_sum = op.name in _SUMS and len(args) == 3 and not kwargs
+    if is_sum and added_at(*args, 1 if op.name == "add" else -1):
         return None
     numpys = op.ufunc.at
     if not _has_short_rows(args, kwargs) or errors_are_watched():

@@ -17,7 +17,23 @@ ROUNDS = int(os.environ.get("FUSE_DIRECT_ROUNDS", 4000))
 DTYPES = "dddddfflll??bBhHiILFDeq"
 SHAPES = [(), (1,), (3,), (3,), (9,), (9,), (1, 9), (4, 1), (4, 9), (4, 9), (20, 3), (2, 4, 9)]
 SHAPES += [(0,), (0, 3), (1, 1), (300,), (2, 1, 1), (9, 9), (3, 3)]
-NUMBERS = [0, 1, 2, -1, 3, 200, -200, 2**31, 2**53 + 1, 2**63, 2**70, True, False, 1j, 2 - 0.5j]
+NUMBERS = [
+    0,
+    1,
+    2,
+    -1,
+    3,
+    200,
+    -200,
+    2**31,
+    2**60 + 2**36 + 1,
+    2**63,
+    2**70,
+    True,
+    False,
+    1j,
+    2 - 0.5j,
+]
 NUMBERS += [0.0, -0.0, 0.5, 2.0, 0.1, -2.5, 1e30, 1e300, 1e-320, np.inf, np.nan]
 NUMBERS += [np.dtype(code).type(3) for code in "?bBiILlfdFDe"] + [np.float64(0.1), np.int64(-2)]
 if np.lib.NumpyVersion(np.__version__) < "2.3.0":  # 2.1 itself crashes at `int8_view == 200`

@@ -211,3 +211,28 @@ def test_a_write_through_what_numpy_kept_changes_no_earlier_value(keep):
 def test_a_numpy_array_that_a_function_hands_back_stays_numpys():
     given = LARGE.copy()
     assert fuse.real_if_close(a=given) is given
+
+
+@pytest.mark.parametrize("part", [np.s_[:], np.s_[3]])
+@pytest.mark.parametrize(
+    "keep",
+    [
+        lambda xp, a: np.frombuffer(a),
+        lambda xp, a: np.ndarray(a.size, buffer=a),
+        lambda xp, a: xp.ndarray(a.size, buffer=a),
+        lambda xp, a: xp.array([a.ravel(), a.ravel()[1:]], dtype=object)[0],
+        lambda xp, a: xp.asarray((a.ravel(), [1]), object)[0],
+        lambda xp, a: xp.array([(1, a.ravel())], dtype="i8,O")[0][1],
+    ],
+)
+def test_raw_bytes_and_ragged_lists_stay_views(keep, part):
+    def program(xp):
+        a = xp.array(LARGE) * 3
+        kept = keep(xp, a[part])
+        twin, earlier = a.copy(), a * 2
+        kept[0] = 9
+        later = a + 1
+        a[:] = a * 5
+        return twin, earlier, later, a[3, 0], kept[:3].copy(), a
+
+    assert_same(program(fuse), program(np))
