@@ -22,9 +22,9 @@ from .runtime import NO_BUFFERS, Entry
 # A compile in the background mostly takes an idle core, so it pays well before it has been earned
 # back: once the plain path has taken this share of its time.
 HOT_SHARE = 1 / 8
-# If this many processes have exited during a compile, the next one waits for it, until it has
-# waited for PATIENCE seconds in all.
-MAX_ABANDONED, PATIENCE = 2, 1.0
+# If a process has exited during a compile, the next one waits for it, until it has waited for
+# this many seconds in all.
+PATIENCE = 1.0
 LONGEST_WAIT = 5.0  # seconds, for one compile
 SLOWDOWN = 2  # a guess at the plain path's time over a kernel's, for the number of threads
 PRODUCT_EFFORT = 4
@@ -148,7 +148,7 @@ def build_later(lacking: Sequence[modules.Module], may_wait: bool = True) -> Non
 
 def _is_overdue(record: history.Record) -> bool:
     """A script that is shorter than a compile would never get what it needs without waiting."""
-    return record.abandoned >= MAX_ABANDONED and _waited < PATIENCE
+    return record.abandoned > 0 and _waited < PATIENCE
 
 
 def _wait_for(job: Job) -> None:

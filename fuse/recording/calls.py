@@ -97,16 +97,16 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if hosts is _REFUSED and function.public is None:
         hosts = _claimed(args)
     if hosts is _REFUSED:
-        if chosen or writes or function.prefers_numpy is None:
+        if chosen or writes or (function.prefers_numpy is None and function.size is None):
             return _REFUSED
         hosts = for_numpy(args, _ANY_SIZE, False)
         if hosts is _REFUSED:
-            hosts = _stored(function, args, kwargs)
-        elif not function.prefers_numpy(hosts, kwargs):
+            hosts, chosen = _stored(function, args, kwargs), True
+        elif function.prefers_numpy is not None:
+            chosen = function.prefers_numpy(hosts, kwargs)
+        # A call may go over few of a large operand's elements, as `take` does.
+        if hosts is _REFUSED or not (chosen or function.size is not None):
             return _REFUSED
-        if hosts is _REFUSED:
-            return _REFUSED
-        chosen = True
     named = kwargs
     if kwargs:
         named = {}

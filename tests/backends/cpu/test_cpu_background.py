@@ -293,9 +293,9 @@ def test_a_script_that_is_shorter_than_a_compile_gets_its_kernel(machine):
     machine.on_kernel("sleep 1")
     runs = [
         machine.run("make_hot(); print(fuse.stats().compiles, fuse.stats().disk_hits)")
-        for _ in range(4)
+        for _ in range(3)
     ]
-    assert runs == [["0 0"], ["0 0"], ["1 0"], ["0 1"]]
+    assert runs == [["0 0"], ["1 0"], ["0 1"]]
 
 
 def test_time_on_the_plain_path_adds_up_over_processes(machine):
