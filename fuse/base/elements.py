@@ -27,6 +27,11 @@ NARROW_NAMES = (
 )
 NARROW: set[DType] = set()
 
+# The usual ways to name a type. Short cuts know them by identity, since a dtype with metadata
+# equals a plain one.
+USUAL_NAMES: list[Any] = [bool, int, float, complex, *map(np.dtype, "?bBhHiIlLfdFD")]
+USUAL_NAMES += [np.dtype(code).type for code in "?bBhHiIlLfdFD"]
+
 _CANONICAL = {dtype: dtype for dtype in C_NAMES}
 _CURES = {
     "O": "convert the objects to numbers first",

@@ -21,14 +21,13 @@ from cython.cimports.fuse.direct.operands import (
     new_array,
 )
 
+from fuse.base.elements import USUAL_NAMES
+
 capi.PyArray_ImportNumPyAPI()
 
 LARGEST_NEW = 4096  # elements. NumPy has the system zero larger arrays
 
-# By the identity of each usual way to name a type, since a dtype with metadata equals a plain one.
-_NAMES = [bool, int, float, complex, *map(np.dtype, "?bBhHiIlLfdFD")]
-_NAMES += [np.dtype(code).type for code in "?bBhHiIlLfdFD"]
-_KIND_FOR = {id(name): np.dtype(name).num for name in _NAMES}  # type: ignore[call-overload]
+_KIND_FOR = {id(name): np.dtype(name).num for name in USUAL_NAMES}
 
 
 def _wanted(args: Any, named: Any, place: int, default: int) -> Any:

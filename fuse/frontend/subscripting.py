@@ -34,7 +34,9 @@ def get(array: Array, key: Any) -> Any:
         return view_in(array, result) if type(result) is np.ndarray else result
     view = index(array._layout(), items)
     if prod(view.shape) < scope.at_once and not array._is_value:
-        array._memory()  # so that the next takes the short cut
+        host = array._memory()  # so that the next takes the short cut
+        if host is not None and not view.shape and ... not in items:
+            return host[items]
     result = array._view(view)
     if view.shape or ... in items:
         return result

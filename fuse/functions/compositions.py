@@ -19,7 +19,7 @@ from fuse.functions.counting import bincount, histogram
 from fuse.functions.creation import zeros_like
 from fuse.functions.elementwise import where
 from fuse.functions.manipulation import concatenate, diff, pad, stack
-from fuse.functions.sizes import has_few
+from fuse.functions.sizes import has_few, has_few_taps, passes_in_cache
 from fuse.functions.views import flip, swapaxes
 
 __all__ = [
@@ -62,6 +62,9 @@ _TRAITS: dict[str, dict[str, Any]] = {
     "searchsorted": {"prefers_numpy": has_few(1)},
     "digitize": {"prefers_numpy": has_few(0)},
     "interp": {"prefers_numpy": has_few(0)},
+    "convolve": {"prefers_numpy": has_few_taps},
+    "correlate": {"prefers_numpy": has_few_taps},
+    "gradient": {"prefers_numpy": passes_in_cache},
     "rot90": {"views": True},
 }
 _DIFFERENTIABLE = ("bincount", "convolve", "correlate", "histogram")

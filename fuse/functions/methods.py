@@ -14,6 +14,7 @@ from fuse.frontend.arrays import Array
 from fuse.frontend.routing import Route, public
 from fuse.functions import manipulation, namespace, products, ufuncs, views
 from fuse.ir.graph import LOCK
+from fuse.recording import usual_calls
 from fuse.recording.calls import call
 from fuse.recording.indexing import assign
 from fuse.recording.operators import Operator
@@ -194,8 +195,8 @@ for _name, _value in {
     "reshape": _method("reshape", reshape),
     "transpose": _method("transpose", transpose),
     "flatten": _method("flatten", flatten),
-    "copy": public(Route(copy, np.ndarray.copy, ordered=True)),
-    "astype": public(Route(astype, np.ndarray.astype, ordered=True)),
+    "copy": public(Route(copy, np.ndarray.copy, ordered=True, usual=usual_calls.copy)),
+    "astype": public(Route(astype, np.ndarray.astype, ordered=True, usual=usual_calls.astype)),
     "fill": public(Route(fill, np.ndarray.fill, writes=True, reads=False)),
     "searchsorted": searchsorted,
     "conj": conjugate,

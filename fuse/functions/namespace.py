@@ -29,6 +29,7 @@ from fuse.functions import (
     views,
 )
 from fuse.functions.sizes import (
+    all_cached,
     blas_has_it,
     gains_little_fused,
     has_cached_factors,
@@ -36,6 +37,7 @@ from fuse.functions.sizes import (
     is_cached_or_total,
     is_float_total,
     is_modest_outer,
+    is_one_pass,
     joins_in_cache,
     of_broadcast,
     of_like,
@@ -44,8 +46,11 @@ from fuse.functions.sizes import (
     of_repeat,
     of_shape,
     of_take,
+    of_take_along,
+    passes_in_cache,
     rolls_far,
     stops_early,
+    takes_little,
 )
 from fuse.recording import usual_calls
 
@@ -79,12 +84,16 @@ _give("where clip isclose allclose", size=of_broadcast)
 _give("outer meshgrid", size=of_outer)
 _give("outer", prefers_numpy=is_modest_outer)
 _give("tile repeat", size=of_repeat)
-_give("take", size=of_take, settles=True)
+_give("take", size=of_take, prefers_numpy=takes_little, settles=True)
+_give("take_along_axis", size=of_take_along)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
 _give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
 _give("roll", usual=usual_calls.roll, plain=usual_calls.rolled)
 _give("roll", prefers_numpy=rolls_far, stores_first=rolls_far)
-_give("zeros_like", usual=usual_calls.zeros_like)
+_give("zeros empty", usual=usual_calls.filled(0))
+_give("ones", usual=usual_calls.filled(1))
+_give("zeros_like empty_like", usual=usual_calls.filled_like(0))
+_give("ones_like", usual=usual_calls.filled_like(1))
 _give("where", usual=usual_calls.where)
 _give("sum", usual=usual_calls.along(SUM))
 _give("max amax", usual=usual_calls.along(MAX))
@@ -93,15 +102,22 @@ _give("sum prod max min amax amin ptp any all argmax argmin count_nonzero cumsum
 _give("mean std var norm nansum nanmean nanstd nanvar nanmax nanmin", repeats=True)
 _give("trace diagonal", prefers_numpy=has_short_diagonal)
 _give("diff vdot", ordered=True)
-_give("einsum", rehearsal=_einsum_rehearsal)
+_give("einsum", rehearsal=_einsum_rehearsal, prefers_numpy=is_one_pass)
 _give("sum prod max min amax amin mean norm", prefers_numpy=is_cached_or_total)
 _give("sum prod max min amax amin mean norm", stores_first=gains_little_fused)
-_give("std var cumsum", prefers_numpy=is_float_total, stores_first=is_float_total)
+_give("std var cumsum", stores_first=is_float_total)
+_give("cumsum", prefers_numpy=is_float_total)
+_give("std var", prefers_numpy=lambda *call: is_float_total(*call) or all_cached(*call))
+_give("array_equal average nanmax nanmin ptp vecdot vector_norm", prefers_numpy=all_cached)
+_give("allclose nansum nanmean", prefers_numpy=passes_in_cache)
 _give(
     "any all argmax argmin count_nonzero",
     prefers_numpy=stops_early,
 )
-_give("append concatenate concat stack hstack vstack", prefers_numpy=joins_in_cache)
+_give(
+    "append concatenate concat stack hstack vstack dstack column_stack",
+    prefers_numpy=joins_in_cache,
+)
 _give("nonzero flatnonzero argwhere", prefers_numpy=lambda args, kwargs: True)
 _give("argwhere", rehearsal=lambda args, kwargs: np.argwhere(np.ones((2, 2))))
 _give("std var nanstd nanvar nanmean sinc", cost=STORE)

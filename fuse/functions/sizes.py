@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fuse.base.boxes import replaced
 from fuse.base.contraction import BLAS_TYPES
 from fuse.base.elements import BOOL
 from fuse.base.layout import broadcast_shapes
@@ -33,6 +34,7 @@ ndarray = np.ndarray
 _BLAS_DTYPES = frozenset(map(np.dtype, BLAS_TYPES))
 FAR = 4 * MARGIN  # elements, past which a shift or the end of a slice is likely to move
 FEW = 1 << 12  # elements, which NumPy has gone over before a kernel has started
+FEW_TAPS = 11
 _ARRAYS = (Handle, np.ndarray)
 _ERRORS = (TypeError, ValueError, IndexError, ZeroDivisionError, OverflowError)
 
@@ -139,9 +141,61 @@ def of_take(args: Any, kwargs: Any) -> int:
         return 0
 
 
+def of_take_along(args: Any, kwargs: Any) -> int:
+    shape = _shape(_argument(args, kwargs, 0, "arr"))
+    picks = _shape(_argument(args, kwargs, 1, "indices"))
+    if (axis := _argument(args, kwargs, 2, "axis", -1)) is None:
+        return prod(picks)
+    try:
+        return prod(broadcast_shapes(picks, replaced(shape, axis % len(shape), 1)))
+    except _ERRORS:
+        return 0
+
+
+def takes_little(args: Any, kwargs: Any) -> bool:
+    """As for `a[indices]`, a result that stays in the cache is NumPy's to pick."""
+    return bool(args) and of_take(args, kwargs) * getattr(args[0], "itemsize", inf) < CACHE_BYTES
+
+
 def is_cached(args: Any, kwargs: Any) -> bool:
     """A lone pass over data in the cache is over before a kernel has started its threads."""
     return bool(args) and getattr(args[0], "nbytes", inf) < CACHE_BYTES // 2
+
+
+def all_cached(args: Any, kwargs: Any) -> bool:
+    """Likewise for every operand, where one may be broadcast against the others."""
+    return _most_bytes(args) < CACHE_BYTES // 2 and _grows_nothing(args)
+
+
+def passes_in_cache(args: Any, kwargs: Any) -> bool:
+    """Likewise for several passes, with their temporaries."""
+    return _most_bytes(args) < CACHE_BYTES // 4 and _grows_nothing(args)
+
+
+def _most_bytes(args: Any) -> float:
+    arrays: list[Any] = [arg for arg in args if isinstance(arg, _ARRAYS)]
+    return float(max([array.nbytes for array in arrays], default=inf))
+
+
+def _grows_nothing(args: Any) -> bool:
+    """Whether broadcasting makes nothing larger than an operand."""
+    return len(args) < 2 or of_broadcast(args, {}) <= max([prod(_shape(arg)) for arg in args])
+
+
+def has_few_taps(args: Any, kwargs: Any) -> bool:
+    """NumPy has a quick loop for a short filter."""
+    is_short = len(args) > 1 and prod(_shape(args[1])) <= FEW_TAPS
+    return is_short and is_cached(args, kwargs)
+
+
+def is_one_pass(args: Any, kwargs: Any) -> bool:
+    """Whether `einsum` goes once along the rows of a factor in the cache, as in "ij,ij->i"."""
+    if len(args) != 3 or kwargs or type(args[0]) is not str or "." in args[0]:
+        return False
+    first, _, second = args[0].partition("->")[0].replace(" ", "").partition(",")
+    shape = _shape(args[1])
+    has_rows = bool(shape) and shape[-1] >= FAR and first[-1:] == second[-1:]
+    return has_rows and set(second) <= set(first) and _most_bytes(args) < CACHE_BYTES // 2
 
 
 def has_few(position: int) -> Callable[[Any, Any], bool]:
@@ -174,7 +228,7 @@ def rolls_far(args: Any, kwargs: Any) -> bool:
 def joins_in_cache(args: Any, kwargs: Any) -> bool:
     """Copying pieces that are in memory takes less time than recording their join."""
     pieces = args[0] if args and isinstance(args[0], list | tuple) else args[:2]
-    return sum([getattr(piece, "nbytes", 0) for piece in pieces]) < CACHE_BYTES // 4
+    return sum([getattr(piece, "nbytes", 0) for piece in pieces]) < CACHE_BYTES // 2
 
 
 def blas_has_it(args: Any, kwargs: Any) -> bool:

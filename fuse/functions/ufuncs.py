@@ -11,7 +11,7 @@ from fuse.frontend.conversion import together
 from fuse.frontend.outputs import deliver, mask_of
 from fuse.frontend.routing import Route
 from fuse.functions import reductions, updating
-from fuse.functions.sizes import of_broadcast, of_outer
+from fuse.functions.sizes import is_cached, of_broadcast, of_outer
 from fuse.ir.graph import Node, histories
 from fuse.recording import recorder, syntax
 from fuse.recording.operators import PYTHON_NUMBERS, Operator, operands
@@ -115,7 +115,7 @@ class Ufunc(syntax.Ufunc):
         ) -> Any:
             return kernel(array, axis, dtype, out, *args, **kwargs)
 
-        return Route(along, theirs)
+        return Route(along, theirs, prefers_numpy=is_cached if name == "reduce" else None)
 
     def _outer(self, a: Any, b: Any, /, **kwargs: Any) -> Any:
         a, b = together((a, b))

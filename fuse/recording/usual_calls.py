@@ -6,14 +6,15 @@ in `functions/` would record. For any other call it gives None, and the full for
 """
 
 from collections.abc import Callable
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from fuse.base.boxes import replaced
 from fuse.base.callers import user_line
-from fuse.base.elements import BOOL, FLOAT32, FLOAT64
-from fuse.base.layout import index, whole
+from fuse.base.elements import BOOL, FLOAT32, FLOAT64, USUAL_NAMES, DType, checked
+from fuse.base.layout import MAX_RANK, MAX_SIZE, Shape, index, whole
 from fuse.base.primitives import CONCATENATE, COPY, REDUCE, ROLL, VIEW, WHERE, Along, Reducer
 from fuse.base.settings import UNFUSED, Scope, current
 from fuse.base.strictness import errors_are_watched
@@ -21,10 +22,12 @@ from fuse.engine.costs import CACHE_BYTES
 from fuse.ir.graph import Node, new_node, view_of
 from fuse.recording.handle import Handle
 from fuse.recording.operators import has_fewer
+from fuse.recording.recorder import cast
 
 Shortcut = Callable[[tuple[Any, ...], dict[str, Any]], Node | None]
 
 FEW_PIECES = 4  # of a stack, which its full form would fuse too
+_DTYPES = {id(name): checked(name) for name in USUAL_NAMES}
 
 
 def _large(value: Any, scope: Scope) -> Node | None:
@@ -73,18 +76,52 @@ def rolled(a: Any, shift: Any, axis: Any = None) -> Any:
     return result
 
 
-def zeros_like(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
-    scope: Scope = current()
-    if kwargs or len(args) != 1 or not (scope.on_cpu and isinstance(args[0], Handle)):
-        return None
-    array: Handle = args[0]
-    cell = array._cell
-    if cell is None or cell.device.name != "cpu" or not array._is_whole():
-        return None
-    if has_fewer(cell.shape, max(scope.at_once, 2)):
-        return None
-    fill = (cell.dtype.type(0),)
-    return new_node(COPY, fill, cell.shape, cell.dtype, cell.device, None, scope.flags)
+def filled(value: int) -> Shortcut:
+    """For `zeros` or `ones` on the CPU."""
+
+    def create(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
+        scope: Scope = current()
+        if not (scope.on_cpu and args) or len(args) + len(kwargs) > 2:
+            return None
+        name = kwargs.get("dtype") if kwargs else args[1] if len(args) == 2 else float
+        dtype, shape = _DTYPES.get(id(name)), args[0] if type(args[0]) is tuple else args[:1]
+        for extent in shape:
+            if type(extent) is not int or extent < 1:
+                return None
+        if dtype is None or len(shape) > MAX_RANK or not scope.at_once <= prod(shape) <= MAX_SIZE:
+            return None
+        return _constant(value, shape, dtype, scope) if shape else None
+
+    return create
+
+
+def filled_like(value: int) -> Shortcut:
+    def create(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
+        scope: Scope = current()
+        if kwargs or len(args) != 1 or not (scope.on_cpu and isinstance(args[0], Handle)):
+            return None
+        array: Handle = args[0]
+        cell = array._cell
+        if cell is None or cell.device.name != "cpu" or not array._is_whole():
+            return None
+        is_small = has_fewer(cell.shape, max(scope.at_once, 2))
+        return None if is_small else _constant(value, cell.shape, cell.dtype, scope)
+
+    return create
+
+
+def _constant(value: int, shape: Shape, dtype: DType, scope: Scope) -> Node:
+    return new_node(COPY, (dtype.type(value),), shape, dtype, scope.target(), None, scope.flags)
+
+
+def copy(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
+    return _large(args[0], current()) if len(args) == 1 and not kwargs else None
+
+
+def astype(args: tuple[Any, ...], kwargs: dict[str, Any]) -> Node | None:
+    dtype = _DTYPES.get(id(args[1])) if len(args) == 2 and not kwargs else None
+    node = None if dtype is None or errors_are_watched() else _large(args[0], current())
+    return None if node is None or dtype is None or node.dtype.kind == "c" else cast(node, dtype)
 
 
 def stack(pieces: Any) -> Node | None:

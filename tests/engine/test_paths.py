@@ -84,6 +84,13 @@ USUAL_CALLS = {
     "zeros": lambda xp, a, b: (
         xp.zeros_like(a > 1) + xp.zeros_like(b.T).T + xp.zeros_like(a * b) - b
     ),
+    "filled": lambda xp, a, b: [
+        *[xp.zeros(50_000), xp.ones((200, 250), int), xp.zeros((2, 25_000), dtype=np.float32)],
+        *[xp.ones(50_000, bool), xp.ones_like(a > 1), xp.empty_like(a).astype("?") & False],
+        xp.zeros(shape=(200, 250), dtype="u1"),
+        xp.ones((200, 250), order="F").ravel("K"),
+    ],
+    "copies": lambda xp, a, b: [(a * 9).astype(int), a.astype(bool), a.astype(float), b.copy()],
     "where": lambda xp, a, b: (
         xp.where(a > 1, a, b) * xp.where(b > 1, 0.5, a) + xp.where(a < b, a, 2)
     ),
@@ -98,6 +105,25 @@ def test_the_short_cuts_of_recording(name):
     hosts = HOST.reshape(200, 250), HOST[::-1].reshape(200, 250).copy()
     got = USUAL_CALLS[name](fuse, *map(fuse.asarray, hosts))
     assert_same(got, USUAL_CALLS[name](np, *hosts))
+
+
+IN_THE_CACHE = [
+    lambda xp, a, b: (a.std(0), xp.var(a, axis=1), xp.nanmean(a, 0), xp.nansum(a)),
+    lambda xp, a, b: (xp.nanmax(a, 1), xp.ptp(a, 0), xp.add.reduce(a), xp.average(a, 1, b[0])),
+    lambda xp, a, b: (xp.vecdot(a, b), xp.einsum("ij,j->i", a, b[0]), xp.linalg.vector_norm(a)),
+    lambda xp, a, b: (np.bool_(xp.array_equal(a, b)), np.bool_(xp.allclose(a, b))),
+    lambda xp, a, b: (*xp.gradient(a), xp.convolve(a.ravel(), b[0, :5]), xp.dstack([a, b])),
+    lambda xp, a, b: xp.take_along_axis(a, xp.argmax(b, 1, keepdims=True), 1),
+    lambda xp, a, b: a.take(xp.arange(199, 0, -1), 0),
+]
+
+
+@pytest.mark.parametrize("call", IN_THE_CACHE)
+def test_numpy_answers_what_takes_longer_to_record(call):
+    hosts = HOST.reshape(200, 250), HOST[::-1].reshape(200, 250).copy()
+    with fuse.options(wait_for_compiler=True), counted() as moved:
+        assert_same(call(fuse, *map(fuse.asarray, hosts)), call(np, *hosts))
+    assert moved.launches == 0
 
 
 @pytest.mark.parametrize("chance", [1, 0.3], ids=["each step", "at random"])
