@@ -20,7 +20,10 @@ def _draw(route: Route, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
     if args and isinstance(args[0], list) and route.theirs.__name__ == "shuffle":
         return route.theirs(*args, **kwargs)
     result = call(route, args, kwargs)
-    return result._value() if type(result) is Array and result._is_value else result
+    if type(result) is not Array:
+        return result
+    array: Array = result
+    return array._value() if array._host is None and array._is_value else array
 
 
 def _function(method: Callable[..., Any]) -> Callable[..., Any]:

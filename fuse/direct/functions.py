@@ -16,6 +16,7 @@ from cython.cimports.fuse.direct.operands import (
     are_arrays,
     converted,
     describe,
+    is_contiguous,
     kind_of,
     kind_of_array,
     new_array,
@@ -75,6 +76,8 @@ def vector_dot(args: Any, named: Any) -> Any:
 def outer(args: Any, named: Any) -> Any:
     if not (are_arrays(args, named, 2) and capi.fields(args[0]).nd == capi.fields(args[1]).nd == 1):
         return None
+    if not (is_contiguous(args[0]) and is_contiguous(args[1])):
+        return None  # NumPy copies these, and its complex loop rounds strided ones differently
     column = item(args[0], _COLUMN)
     return None if column is None else computed(_MULTIPLY, column, args[1])
 

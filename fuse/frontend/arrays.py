@@ -26,7 +26,7 @@ from fuse.frontend import attributes
 from fuse.frontend.buffers import give_buffer_protocol
 from fuse.ir.graph import load, view_of
 from fuse.ir.storage import LARGE_BYTES, adopt
-from fuse.recording.at_once import HELD
+from fuse.recording.at_once import HELD, view_in
 from fuse.recording.evaluation import evaluate, values_of
 from fuse.recording.handle import Lens, make
 from fuse.recording.syntax import Operators
@@ -314,7 +314,11 @@ class Array(Operators):
 
     @property
     def real(self) -> Any:
-        return self._through(Lens(REAL, real_of(self.dtype))) if self.dtype.kind == "c" else self
+        if self.dtype.kind != "c":
+            return self
+        if self._cell is None:
+            return view_in(self, self._host.real)
+        return self._through(Lens(REAL, real_of(self.dtype)))
 
     @real.setter
     def real(self, value: Any) -> None:
@@ -322,7 +326,9 @@ class Array(Operators):
 
     @property
     def imag(self) -> Any:
-        if self.dtype.kind == "c" or self._cell is None:
+        if self._cell is None:
+            return view_in(self, self._host.imag)
+        if self.dtype.kind == "c":
             return self._through(Lens(IMAG, real_of(self.dtype)))
         zeros = self.copy("K")
         zeros[...] = 0
@@ -360,8 +366,6 @@ class Array(Operators):
         return part
 
     def _through(self, lens: Lens) -> Any:
-        if self._cell is None:
-            return self._part(self._host.real if lens.op is REAL else self._host.imag)
         view = self._view(self._layout(), lens=lens)
         return self._new(view._read()) if self._is_value else view
 

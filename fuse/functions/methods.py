@@ -97,8 +97,10 @@ def astype(
 
 def conjugate(self: Array, out: Any = None, /) -> Any:
     """The complex conjugate. As in NumPy, that of a real array is the array itself."""
-    plain = self.dtype.kind != "c" and out is None
-    return self if plain else ufuncs.BY_NAME["conjugate"](self, out=out)
+    ufunc = ufuncs.BY_NAME["conjugate"]
+    if out is not None:
+        return ufunc(self, out=out)
+    return ufunc(self) if self.dtype.kind == "c" else self
 
 
 def searchsorted(self: Array, *args: Any, **kwargs: Any) -> Any:

@@ -31,7 +31,9 @@ _ANYWHERE = 1 << 12
 
 
 def _blank(value: Any) -> Any:
-    """`value`, with each array as a NumPy array of its shape and type that takes no memory."""
+    """`value`, with each array as a NumPy array of its shape and type, whatever its values."""
+    if type(value) is Array and value._host is not None:
+        return value._host
     return mapped(lambda a: np.broadcast_to(a.dtype.type(0), a.shape), value, Array)
 
 

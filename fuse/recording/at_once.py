@@ -88,9 +88,24 @@ def partner(other: Any) -> Any:
     return None
 
 
+def _listed(other: Any) -> Any:
+    """A short list, tuple or range as the array that NumPy would make of it; else None."""
+    kind, limit = type(other), quick_limit()
+    if not (kind is range or ((kind is list or kind is tuple) and len(other) < limit)):
+        return None
+    items = for_numpy(other, limit, False)
+    try:
+        host = None if items is _REFUSED else np.asarray(items)
+    except ValueError:  # it is ragged
+        return None
+    return host if host is not None and dtype_of(host) in _HELD else None
+
+
 def binary(operator: Operator, array: Handle, other: Any, reflected: bool) -> Any:
     x = array._host
     y = None if x is None else partner(other)
+    if y is None and x is not None and (y := _listed(other)) is not None:
+        other = y
     if y is not None:
         limit = quick_limit()
         ours: Entry = entry_of(array)
@@ -144,6 +159,8 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
     if type(x) is ndarray and (cell is None or cell.alone):
         ours: Entry = entry_of(array)
         y = partner(other)
+        if y is None and (y := _listed(other)) is not None:
+            other = y
         if y is not None and ours.size < quick_limit():
             theirs = token(other)
             if operator.direct is None or not written_by(operator.direct, x, y, x):
@@ -218,6 +235,8 @@ def for_numpy(value: Any, limit: int, writes: bool, depth: int = 0) -> Any:
         return value
     if kind is ndarray:
         return value if size_of(value) < limit and dtype_of(value) in _HELD else _REFUSED
+    if kind is range:
+        return value if abs(value.stop - value.start) < limit else _REFUSED
     # A list may contain itself, and compiled code has no limit on recursion.
     if (kind is not tuple and kind is not list) or depth > 64:
         return _REFUSED

@@ -23,7 +23,7 @@ cdef class Function:
 
 cpdef call(Function function, tuple args, dict kwargs)
 
-@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, is_small=bint, named=dict, scope=Scope, hosts=object)
+@cython.locals(limit=Py_ssize_t, most=Py_ssize_t, writes=bint, may_prefer=bint, is_small=bint, named=dict, scope=Scope, hosts=object)
 cpdef attempt(Function function, tuple args, dict kwargs, bint chosen)
 
 cdef _given(hosts, dict named)
@@ -32,7 +32,10 @@ cdef _given(hosts, dict named)
 cpdef written(given)
 
 @cython.locals(items=list)
-cdef _several(Function function, results, hosts, Py_ssize_t limit)
+cdef _several(Function function, results, tuple args, hosts, Py_ssize_t limit)
+
+@cython.locals(place=Py_ssize_t, is_view=bint)
+cdef Handle _viewed(tuple args, hosts, result)
 
 cdef bint _is_new(result, hosts) except -1
 
@@ -49,7 +52,7 @@ cdef _size_of_cell(Handle array)
 
 cdef Entry _call_entry(result, Function function, tuple args, dict kwargs)
 
-@cython.locals(first=Handle, view=Handle)
+@cython.locals(viewed=Handle, view=Handle, is_large=bint)
 cdef _as_view(Function function, tuple args, dict kwargs, hosts, result)
 
 cdef _named(dict kwargs)

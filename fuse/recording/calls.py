@@ -97,12 +97,13 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     if hosts is _REFUSED and function.public is None:
         hosts = _claimed(args)
     if hosts is _REFUSED:
-        if chosen or writes or (function.prefers_numpy is None and function.size is None):
+        may_prefer = function.prefers_numpy is not None and not writes
+        if chosen or not (may_prefer or function.size is not None):
             return _REFUSED
-        hosts = for_numpy(args, _ANY_SIZE, False)
-        if hosts is _REFUSED:
+        hosts = for_numpy(args, _ANY_SIZE, writes)
+        if may_prefer and hosts is _REFUSED:
             hosts, chosen = _stored(function, args, kwargs), True
-        elif function.prefers_numpy is not None:
+        elif may_prefer:
             chosen = function.prefers_numpy(hosts, kwargs)
         # A call may go over few of a large operand's elements, as `take` does.
         if hosts is _REFUSED or not (chosen or function.size is not None):
@@ -139,7 +140,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
         is_given = result is named["out"]
         return written(kwargs["out"]) if is_given else function.finish(result, args, kwargs)
     if kind is not ndarray or dtype_of(result) not in _HELD:
-        several = _several(function, result, _given(hosts, named), limit)
+        several = _several(function, result, args, _given(hosts, named), limit)
         return function.finish(result, args, kwargs) if several is None else several
     for host in hosts:
         if host is result:
@@ -169,19 +170,36 @@ def written(given: Any) -> Any:
     return given
 
 
-def _several(function: Function, results: Any, hosts: Any, limit: int) -> Any:
-    """A tuple of new small arrays and numbers, as of `nonzero` or `eigh`; else None."""
-    if not isinstance(results, tuple):
+def _several(function: Function, results: Any, args: Any, hosts: Any, limit: int) -> Any:
+    """A tuple or list of small arrays and numbers, as of `eigh` or `split`; else None."""
+    if not isinstance(results, tuple) and type(results) is not list:
         return None
     items = []
     for result in results:
-        if type(result) is ndarray and size_of(result) < limit and _is_new(result, hosts):
-            items.append(make(function.cls, result, None, None))
-        elif type(result) in _INERT:
+        if type(result) in _INERT:
             items.append(result)
+        elif type(result) is not ndarray or size_of(result) >= limit:
+            return None
+        elif _is_new(result, hosts):
+            items.append(make(function.cls, result, None, None))
+        elif (viewed := _viewed(args, hosts, result)) is not None:
+            items.append(view_in(viewed, result))
         else:
             return None
-    return tuple.__new__(type(results), items)
+    return tuple.__new__(type(results), items) if isinstance(results, tuple) else items
+
+
+def _viewed(args: tuple[Any, ...], hosts: Any, result: Any) -> Handle | None:
+    """The argument that `result` is a new view of, with the same type."""
+    base, found = base_of(result), None
+    for place in range(len(args)):
+        host = hosts[place]
+        if host is result:
+            return None
+        if found is None and type(host) is ndarray and isinstance(args[place], Handle):
+            is_view = base is not None and (base is host or base is base_of(host))
+            found = args[place] if is_view and dtype_of(result) is dtype_of(host) else None
+    return found
 
 
 def _is_new(result: Any, hosts: Any) -> bool:
@@ -257,18 +275,16 @@ def _call_entry(result: Any, function: Function, args: Any, kwargs: Any) -> Entr
 
 
 def _as_view(function: Function, args: Any, kwargs: Any, hosts: Any, result: Any) -> Any:
-    if function.views and args and isinstance(args[0], Handle):
-        first: Handle = args[0]
-        host = hosts[0]
-        base = base_of(result)
-        if dtype_of(result) is dtype_of(host) and (base is host or base is base_of(host)):
-            if first._cell is not None and size_of(result) >= quick_limit():
-                return _REFUSED
-            view: Handle = view_in(first, result)
-            if is_explained(first):
-                view._entry = _call_entry(result, function, args, kwargs)
-            return view
-    return function.finish(result, args, kwargs)
+    viewed = _viewed(args, hosts, result) if function.views or function.public is None else None
+    is_large = viewed is not None and viewed._cell is not None and size_of(result) >= quick_limit()
+    if is_large and function.views:
+        return _REFUSED
+    if viewed is None or is_large:
+        return function.finish(result, args, kwargs)
+    view: Handle = view_in(viewed, result)
+    if function.public is not None and is_explained(viewed):
+        view._entry = _call_entry(result, function, args, kwargs)
+    return view
 
 
 def journalled(

@@ -14,7 +14,7 @@ from fuse.recording.handle cimport Handle
 from fuse.recording.journal cimport applied
 from fuse.recording.operators cimport Operator
 
-cdef object ndarray, _REFUSED, _remember
+cdef object ndarray, _REFUSED, _matmul, _remember
 cdef frozenset _HELD
 cdef list _PRODUCT
 cdef dict _BY_UFUNC, _NO_KEYWORDS
@@ -38,6 +38,8 @@ cdef double _product_size(x, y) except -1
 
 @cython.locals(function=Function)
 cdef _product(a, b)
+
+cdef bint _is_usual(operand) except -1
 
 
 @cython.no_gc

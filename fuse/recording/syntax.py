@@ -43,6 +43,8 @@ if not cython.compiled:
 
 # Under private names, which compile to C variables.
 ndarray, _remember, _HELD, _REFUSED = np.ndarray, SCALARS.append, HELD, REFUSED
+_matmul = np.matmul
+_OUT_BY_NAME = ("maximum", "minimum")  # NumPy warns of a third argument to these
 
 
 class Ufunc:
@@ -71,6 +73,10 @@ class Ufunc:
         elif operator is not None and len(args) == self.nin and len(kwargs) == 1:
             out = kwargs.get("out")
             if isinstance(out, Handle) and _wrote_out(operator, args, out):
+                return out
+        elif operator is not None and len(args) == self.nin + 1 and not kwargs:
+            out, may_write = args[-1], operator.op.name not in _OUT_BY_NAME
+            if may_write and isinstance(out, Handle) and _wrote_out(operator, args[:-1], out):
                 return out
         return call(self._function, args, kwargs)
 
@@ -149,6 +155,10 @@ def _product(a: Any, b: Any) -> Any:
     return PRODUCT[1](a, b) if result is _REFUSED else result
 
 
+def _is_usual(operand: Any) -> bool:
+    return is_number(operand) or type(operand) is ndarray or isinstance(operand, Handle)
+
+
 def _transposed(array: Any) -> Any:
     return array.T
 
@@ -189,11 +199,16 @@ class Operators(Handle):
         return self._host.flags if self._cell is None else self._flags()  # type: ignore[attr-defined]
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
-        # A NumPy scalar on the left of an operator comes this way.
-        if method == "__call__" and not kwargs and len(inputs) == 2 and is_number(inputs[0]):
-            operator = _BY_UFUNC.get(ufunc)
-            if operator is not None:
-                return binary(operator, self, inputs[0], True)
+        # NumPy's own scalar or array on the left of an operator comes this way too.
+        if method == "__call__" and not kwargs:
+            operator, first, last = _BY_UFUNC.get(ufunc), inputs[0], inputs[-1]
+            is_usual = _is_usual(last if first is self else first)
+            if is_usual and operator is not None and len(inputs) == 1:
+                return unary(operator, self)
+            if is_usual and operator is not None:
+                return binary(operator, self, last if first is self else first, first is not self)
+            if ufunc is _matmul and type(first) is ndarray:
+                return _product(first, self)
         return self._answer_ufunc(ufunc, method, inputs, kwargs)  # type: ignore[attr-defined]
 
     def __matmul__(self, other: Any) -> Any:

@@ -80,7 +80,10 @@ class Maker:
         return whole[..., ::-1] if layout == "backwards" else whole
 
     def operand(self, like):
-        choice = self.pick(["number", "alike", "alike", "row", "any"])
+        choice = self.pick(["number", "number", *["alike"] * 4, "row", "row", "any", "any", "list"])
+        if choice == "list":
+            row = [self.pick(NUMBERS) for _ in range(like.shape[-1] if like.ndim else 2)]
+            return self.pick([row, tuple(row), [row], range(len(row)), [row, 1], np.array(row)])
         if choice == "number":
             return self.pick(NUMBERS)
         shape = {"alike": like.shape, "row": like.shape[-1:], "any": None}[choice]
@@ -114,7 +117,7 @@ def outcome(xp, seed, prepare):
         warnings.simplefilter("always")
         try:
             result = described(function(*args))
-        except (ArithmeticError, IndexError, TypeError, ValueError) as error:
+        except (ArithmeticError, AttributeError, IndexError, TypeError, ValueError) as error:
             result = type(error)
             if function is operator.ipow:  # which may have written anything by then
                 maker.made.clear()
@@ -148,7 +151,7 @@ def outputs(maker, xp):
     args = maker.pick([(a, b), (b, a)])[: ufunc.nin]
     if ufunc.__name__ == "power":  # which may write anything before it raises
         return (abs, a)
-    return (lambda: ufunc(*args, out=out),)
+    return maker.pick([(lambda: ufunc(*args, out=out),), (ufunc, *args, out)])
 
 
 def scatters(maker, xp):
@@ -208,6 +211,8 @@ def others(maker, xp):
     calls += [(xp.clip, *[maker.pick(NUMBERS) for _ in range(3)])]
     calls += [(xp.outer, maker.array((9,)), maker.array(maker.pick([(1,), (3,), (4, 9)])))]
     calls += [(a.ravel,), (a.flatten,), (a.reshape, maker.pick([-1, (-1, 1), (3, -1), 9]))]
+    calls += [(getattr, a, maker.pick(["real", "imag"])), (a.conj,), (xp.size, a), (xp.diag, a)]
+    calls += [(xp.ix_, vector, mask), (lambda: tuple(xp.array_split(a, 2)),)]
     calls += [(a.astype, maker.pick([int, float, bool, np.float32, "u1"]))]
     return maker.pick(calls)
 

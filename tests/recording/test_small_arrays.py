@@ -145,6 +145,14 @@ ON_PARTS = [
     lambda xp, a: xp.add.at(a[3], [1, 1], 5),
     lambda xp, a: xp.asarray(a[3], float).fill(4),
     lambda xp, a: xp.array(a[3]).fill(4),
+    lambda xp, a: xp.ix_(a[3], a[4])[1].fill(5),
+    lambda xp, a: xp.trim_zeros(a[3]).fill(5),
+    lambda xp, a: xp.diag(a) * 2,
+    lambda xp, a: xp.add.at(a, (xp.arange(3), 1), 2),
+    lambda xp, a: xp.multiply(a[3], 2, a[4]),
+    lambda xp, a: a[3, :3].__iadd__([1, a[0, 0], 2.5]),
+    lambda xp, a: a[range(3), range(3)] * (1, 2, 3),
+    lambda xp, a: np.ones((2, 3)) @ a[:3, :3] + np.arange(3) * np.sqrt(a[0, :3]),
 ]
 
 

@@ -21,7 +21,7 @@ def run(np, samples=60000):
             stack[top] = value
             top += 1
             while top >= 4:
-                a, b, c, d = stack[top - 4:top]
+                a, b, c, d = stack[top - 4 : top]
                 if min(b, c) < min(a, d) or max(b, c) > max(a, d):
                     break
                 ranges.append(abs(b - c))

@@ -23,7 +23,7 @@ def run(np, wells=8, n=1200):
         j = n - 1
         for i in range(n - 1, 0, -1):
             path[i] = j
-            j += np.argmin(cost[i - 1, j:j + 3] + [0.07, 0.0, 0.05]) - 2
+            j += np.argmin(cost[i - 1, j : j + 3] + [0.07, 0.0, 0.05]) - 2
         return cost[-1, -1] / n, path
 
     distance = np.zeros((wells, wells))

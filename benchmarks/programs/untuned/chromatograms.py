@@ -1,4 +1,5 @@
 """Quantify a tray of chromatograms with SciPy: baseline removal, smoothing, peaks and areas."""
+
 from scipy import integrate, linalg, signal, stats
 
 

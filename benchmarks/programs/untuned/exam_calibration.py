@@ -22,9 +22,11 @@ def run(np, students=4000, items=60, rounds=200):
         z = slope * (ability[:, None] - difficulty)
         p = sigmoid(z)
         residual = (p - correct) * asked
-        grads = [residual @ slope + ability,
-                 -slope * residual.sum(axis=0) + 0.25 * difficulty,
-                 (residual * z).sum(axis=0) + 100 * log_slope]
+        grads = [
+            residual @ slope + ability,
+            -slope * residual.sum(axis=0) + 0.25 * difficulty,
+            (residual * z).sum(axis=0) + 100 * log_slope,
+        ]
         for value, g, m, v in zip(params, grads, first, second):
             m += 0.1 * (g - m)
             v += 0.001 * (g**2 - v)
@@ -32,5 +34,10 @@ def run(np, students=4000, items=60, rounds=200):
         if t % 10 == 0:
             history.append((np.logaddexp(0, z) - correct * z)[asked].mean())
     information = (slope**2 * p * (1 - p) * asked).sum(axis=1)
-    return {"ability": params[0], "difficulty": params[1], "slope": slope,
-            "error": 1 / np.sqrt(1 + information), "history": np.array(history)}
+    return {
+        "ability": params[0],
+        "difficulty": params[1],
+        "slope": slope,
+        "error": 1 / np.sqrt(1 + information),
+        "history": np.array(history),
+    }

@@ -15,8 +15,13 @@ def run(np, n=192, grains=10, steps=120):
     lap = np.zeros_like(eta)
     boundary = []
     for step in range(steps):
-        lap[:, 1:-1, 1:-1] = (eta[:, 2:, 1:-1] + eta[:, :-2, 1:-1] + eta[:, 1:-1, 2:]
-                              + eta[:, 1:-1, :-2] - 4 * eta[:, 1:-1, 1:-1])
+        lap[:, 1:-1, 1:-1] = (
+            eta[:, 2:, 1:-1]
+            + eta[:, :-2, 1:-1]
+            + eta[:, 1:-1, 2:]
+            + eta[:, 1:-1, :-2]
+            - 4 * eta[:, 1:-1, 1:-1]
+        )
         square = eta**2
         total = square.sum(axis=0)
         drive = eta * (square - 1 + 3 * (total - square) + 2 * particles)
@@ -25,5 +30,8 @@ def run(np, n=192, grains=10, steps=120):
         eta[:, :, 0], eta[:, :, -1] = eta[:, :, 1], eta[:, :, -2]
         if step % 10 == 0:
             boundary.append(np.mean(1 - total))
-    return {"structure": (eta**2).sum(axis=0), "areas": eta.sum(axis=(1, 2)),
-            "boundary": np.array(boundary)}
+    return {
+        "structure": (eta**2).sum(axis=0),
+        "areas": eta.sum(axis=(1, 2)),
+        "boundary": np.array(boundary),
+    }

@@ -7,8 +7,13 @@ def run(np, coils=8, segments=180, side=17):
     middles, pieces = [], []
     for height in np.linspace(-0.35, 0.35, coils):
         radius = 0.3 - 0.4 * height**2
-        loop = np.column_stack([radius * np.cos(angle), radius * np.sin(angle),
-                                height + rng.normal(0, 0.003) * np.cos(angle)])
+        loop = np.column_stack(
+            [
+                radius * np.cos(angle),
+                radius * np.sin(angle),
+                height + rng.normal(0, 0.003) * np.cos(angle),
+            ]
+        )
         loop += rng.normal(0, 0.002, 3)
         middles.append(0.5 * (loop[1:] + loop[:-1]))
         pieces.append(np.diff(loop, axis=0))
@@ -17,9 +22,9 @@ def run(np, coils=8, segments=180, side=17):
     fields = np.zeros((coils, len(points), 3))
     for c in range(coils):
         for first in range(0, len(points), 1000):
-            r = points[first:first + 1000, None, :] - middles[c]
+            r = points[first : first + 1000, None, :] - middles[c]
             distance = np.linalg.norm(r, axis=-1, keepdims=True)
-            fields[c, first:first + 1000] = 1e-7 * (np.cross(pieces[c], r) / distance**3).sum(1)
+            fields[c, first : first + 1000] = 1e-7 * (np.cross(pieces[c], r) / distance**3).sum(1)
     mutual = np.zeros((coils, coils))
     for a in range(coils):
         for b in range(a):
@@ -30,5 +35,9 @@ def run(np, coils=8, segments=180, side=17):
     normal = A.T @ A
     currents = np.linalg.solve(normal + 1e-4 * np.trace(normal) * np.eye(coils), 0.05 * A.sum(0))
     strength = np.linalg.norm(np.tensordot(currents, fields, axes=1), axis=1)
-    return {"currents": currents, "strength": strength.reshape(side, side, side),
-            "mutual": mutual, "spread": np.ptp(strength[inside]) / strength[inside].mean()}
+    return {
+        "currents": currents,
+        "strength": strength.reshape(side, side, side),
+        "mutual": mutual,
+        "spread": np.ptp(strength[inside]) / strength[inside].mean(),
+    }

@@ -15,8 +15,11 @@ def run(np, n=1200, steps=1200):
     def state_and_flux(W):
         rho, u, p = W
         energy = p / (gamma - 1) + 0.5 * rho * u**2
-        return (np.array([rho, rho * u, energy]),
-                np.array([rho * u, rho * u**2 + p, u * (energy + p)]), np.sqrt(gamma * p / rho))
+        return (
+            np.array([rho, rho * u, energy]),
+            np.array([rho * u, rho * u**2 + p, u * (energy + p)]),
+            np.sqrt(gamma * p / rho),
+        )
 
     def change(U):
         W = np.pad(primitive(U), ((0, 0), (2, 2)), mode="edge")
