@@ -327,7 +327,8 @@ class Array(Operators):
     @property
     def imag(self) -> Any:
         if self._cell is None:
-            return view_in(self, self._host.imag)
+            part = self._host.imag  # which for a real array is new
+            return self._wrapping(part) if part.base is None else view_in(self, part)
         if self.dtype.kind == "c":
             return self._through(Lens(IMAG, real_of(self.dtype)))
         zeros = self.copy("K")

@@ -89,7 +89,7 @@ class Route(Function):
         self.stores_first, self.usual = stores_first, usual
         self.views, self.writes, self.reads = views, writes or ours is None, reads
         self.ordered, self.settles = ordered or views, settles
-        self.out = getattr(theirs, "nin", None) or _position_of_out(ours)
+        self.out = getattr(theirs, "nin", None) or min(map(_position_of_out, (ours, theirs)))
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         return call(self, args, kwargs) if self.theirs else self.route(args, kwargs)

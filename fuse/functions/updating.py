@@ -93,7 +93,7 @@ def _by_rows(op: Op, *args: Any, **kwargs: Any) -> None:
     if is_sum and added_at(*args, 1 if op.name == "add" else -1):
         return None
     numpys = op.ufunc.at
-    if not _has_short_rows(args, kwargs) or errors_are_watched():
+    if not _has_short_rows(args, kwargs) or errors_are_watched() or not args[0].flags.writeable:
         return numpys(*args, **kwargs)
     a, rows, b = args
     if np.may_share_memory(a, b) or np.may_share_memory(a, rows) or not a.flags.forc:

@@ -131,6 +131,8 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
 
     if function.public is None:
         _counters.fallbacks += 1
+    if result is None and args:  # as from `sort`, `put` or `fill`
+        written(args[0])
     kind = type(result)
     if kind is not ndarray and (kind is _float64 or kind in _INERT):
         if function.public is not None and is_number(result):

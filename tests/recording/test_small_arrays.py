@@ -148,6 +148,8 @@ ON_PARTS = [
     lambda xp, a: xp.ix_(a[3], a[4])[1].fill(5),
     lambda xp, a: xp.trim_zeros(a[3]).fill(5),
     lambda xp, a: xp.diag(a) * 2,
+    lambda xp, a: xp.nanmax(a[:4, :4], 0, a[9, :4]).fill(1),
+    lambda xp, a: xp.nansum(xp.floor(a[:4, :4]), 0, None, a[9, :4]).copy(),
     lambda xp, a: xp.add.at(a, (xp.arange(3), 1), 2),
     lambda xp, a: xp.multiply(a[3], 2, a[4]),
     lambda xp, a: a[3, :3].__iadd__([1, a[0, 0], 2.5]),
@@ -244,3 +246,22 @@ def test_raw_bytes_and_ragged_lists_stay_views(keep, part):
         return twin, earlier, later, a[3, 0], kept[:3].copy(), a
 
     assert_same(program(fuse), program(np))
+
+
+def test_rows_of_a_read_only_array_are_not_updated():
+    table = fuse.zeros((10_000, 4))
+    table.flags.writeable = False
+    with pytest.raises(ValueError, match="read-only"):
+        fuse.add.at(table, fuse.arange(10_000), fuse.ones((10_000, 4)))
+    assert not table.any()
+
+
+@pytest.mark.parametrize(
+    "write", [lambda r: r.fill(0), lambda r: r.sort(), lambda r: fuse.put(r, 0, 1)]
+)
+def test_an_array_that_a_function_wrote_to_loses_its_formula(write):
+    x = fuse.array([3.0, 1.0])
+    doubled = x * 2
+    assert str(fuse.to_sympy(doubled, x=x)) == "2*x"
+    write(doubled)
+    assert fuse.to_sympy(doubled, x=x).is_Symbol
