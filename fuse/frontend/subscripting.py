@@ -17,7 +17,7 @@ from fuse.frontend.attributes import Flat
 from fuse.frontend.routing import Route, miniature_of
 from fuse.ir.graph import LOCK
 from fuse.recording import indexing
-from fuse.recording.at_once import suits_numpy, view_in
+from fuse.recording.at_once import rows_of, suits_numpy, view_in
 from fuse.recording.evaluation import as_scalar, evaluate
 from fuse.recording.operators import check_writeable
 
@@ -155,14 +155,7 @@ def _selects_few(array: Any, mask: Any) -> bool:
 
 
 def _pick(host: Any, items: tuple[Any, ...]) -> Any:
-    """`host[items]`. For whole rows, `take` and `compress` are several times as quick."""
-    rows = items[0]
-    if len(items) == 1 and type(rows) is np.ndarray and rows.ndim == 1 and host.flags.c_contiguous:
-        if rows.dtype.kind == "i" and host.ndim:
-            return host.take(rows, 0)
-        if rows.dtype == np.bool_ and rows.shape == host.shape[:1]:
-            return host.compress(rows, 0)
-    return host[items]
+    return rows_of(host, items[0]) if len(items) == 1 else host[items]
 
 
 def _rehearsal(args: Any, kwargs: Any) -> Any:

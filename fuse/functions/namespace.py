@@ -35,6 +35,7 @@ from fuse.functions.sizes import (
     has_cached_factors,
     has_short_diagonal,
     is_cached_or_total,
+    is_cached_tensordot,
     is_float_total,
     is_modest_outer,
     is_one_pass,
@@ -88,6 +89,7 @@ _give("take", size=of_take, prefers_numpy=takes_little, settles=True)
 _give("take_along_axis", size=of_take_along)
 _give("matmul dot inner vdot matvec vecmat", prefers_numpy=blas_has_it, settles=True)
 _give("matmul dot inner vdot matvec vecmat", stores_first=has_cached_factors)
+_give("tensordot", prefers_numpy=is_cached_tensordot, stores_first=is_cached_tensordot)
 _give("roll", usual=usual_calls.roll, plain=usual_calls.rolled)
 _give("roll", prefers_numpy=rolls_far, stores_first=rolls_far)
 _give("zeros empty", usual=usual_calls.filled(0))

@@ -233,14 +233,30 @@ def joins_in_cache(args: Any, kwargs: Any) -> bool:
 
 def blas_has_it(args: Any, kwargs: Any) -> bool:
     """Whether this is a product with a result in the cache, to which an epilogue adds little."""
-    if len(args) != 2:
+    if len(args) != 2 or not _are_for_blas(args[0], args[1]):
         return False
     a, b = args
-    dtype = getattr(a, "dtype", None)
-    if dtype not in _BLAS_DTYPES or dtype is not getattr(b, "dtype", None):
-        return False
     summed = a.shape[-1] if a.ndim and b.ndim else 1
-    return bool(a.nbytes * b.size < CACHE_BYTES // 2 * summed * summed)
+    batch = prod(a.shape[:-2]) if a.ndim > 2 and a.shape[:-2] == b.shape[:-2] else 1
+    return bool(a.nbytes * b.size < CACHE_BYTES // 2 * summed * summed * batch)
+
+
+def _are_for_blas(a: Any, b: Any) -> bool:
+    dtype = getattr(a, "dtype", None)
+    return dtype in _BLAS_DTYPES and dtype is getattr(b, "dtype", None)
+
+
+def is_cached_tensordot(args: Any, kwargs: Any) -> bool:
+    """Likewise for `tensordot`, whose factors NumPy may copy, so they must be in the cache too."""
+    if len(args) < 2 or not _are_for_blas(args[0], args[1]):
+        return False
+    a, b, axes = args[0], args[1], _argument(args, kwargs, 2, "axes", 2)
+    try:
+        own = range(-axes, 0) if type(axes) is int else np.ravel(axes[0])
+        summed = prod([a.shape[axis] for axis in own])
+    except _ERRORS:
+        return False
+    return bool(max(a.nbytes, b.nbytes, a.nbytes * b.size / (summed**2 or 1)) < CACHE_BYTES // 2)
 
 
 def is_float_total(args: Any, kwargs: Any) -> bool:

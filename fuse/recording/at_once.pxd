@@ -1,6 +1,6 @@
 cimport cython
 
-from fuse.base.fields cimport base_of, dtype_of, prod, size_of
+from fuse.base.fields cimport base_of, dtype_of, prod, rank_of, size_of
 from fuse.base.layout cimport index
 from fuse.base.settings cimport Scope
 from fuse.direct.indexing cimport assigned, item, placed, selected
@@ -74,6 +74,8 @@ cpdef getitem(Handle array, key)
 cdef _sliced(Handle array, key, Py_ssize_t limit)
 
 cdef _picked(Handle array, host, key, Py_ssize_t limit)
+
+cpdef rows_of(host, key)
 
 @cython.locals(limit=Py_ssize_t, cell=Cell)
 cpdef setitem(Handle array, key, value)

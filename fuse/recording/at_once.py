@@ -26,7 +26,7 @@ except ImportError:
     from fuse.base import uncompiled as cython
 
 if not cython.compiled:
-    from fuse.base.fields import base_of, dtype_of, prod, size_of
+    from fuse.base.fields import base_of, dtype_of, prod, rank_of, size_of
     from fuse.direct.available import assigned, computed, item, placed, selected, written_by
 
 ndarray, _float64 = np.ndarray, np.float64
@@ -320,7 +320,8 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
     if plain is _REFUSED:
         return array._get(key)
     result = selected(host, plain) if type(plain) is ndarray else None
-    result = host[plain] if result is None else result
+    if result is None:
+        result = rows_of(host, plain) if rank_of(host) > 1 else host[plain]
     if type(result) is not ndarray:
         return result
     base = base_of(result)
@@ -330,6 +331,17 @@ def _picked(array: Handle, host: Any, key: Any, limit: int) -> Any:
         return array._adopted(result)
     entry = applied(result, _getitem, entry_of(array), (tokens(key),))
     return with_entry(type(array), result, entry)
+
+
+def rows_of(host: Any, key: Any) -> Any:
+    """`host[key]`. For whole rows, `take` and `compress` are several times as quick."""
+    if type(key) is ndarray and rank_of(key) and rank_of(host) and size_of(host):
+        kind = dtype_of(key).kind if host.flags.c_contiguous and key.flags.c_contiguous else ""
+        if kind == "i":
+            return host.take(key, 0)
+        if kind == "b" and key.shape == host.shape[:1]:
+            return host.compress(key, 0)
+    return host[key]
 
 
 def setitem(array: Handle, key: Any, value: Any) -> None:

@@ -156,7 +156,10 @@ def _entry(function: Any, judge: Callable[[Visit, Any, Any], tuple[str, str]]) -
 
 
 def _by_operands(name: str, visit: Visit, args: Any, result: Any) -> tuple[str, str]:
-    recorded = visit.routed or visit.inner or (type(result) is Array and result._host is None)
+    cell = result._cell if type(result) is Array and result._host is None else None
+    if name.endswith("matmul") and not (visit.routed or (cell and cell.is_pending())):
+        return AT_ONCE, name  # even if its factors were computed first, or its result is large
+    recorded = visit.routed or visit.inner or cell
     return OVERHEAD if recorded else AT_ONCE, name
 
 

@@ -164,7 +164,8 @@ def scatters(maker, xp):
 
 def reading(maker, xp):
     a = maker.array()
-    return operator.getitem, a, maker.pick([*[maker.key()] * 4, maker.array(a.shape, "?")])
+    rows = maker.pick([maker.array(a.shape[:1], "?"), maker.array(None, maker.pick("lbi")) % 5 - 1])
+    return operator.getitem, a, maker.pick([*[maker.key()] * 4, maker.array(a.shape, "?"), rows])
 
 
 def writing(maker, xp):

@@ -114,6 +114,8 @@ IN_THE_CACHE = [
     lambda xp, a, b: (np.bool_(xp.array_equal(a, b)), np.bool_(xp.allclose(a, b))),
     lambda xp, a, b: (*xp.gradient(a), xp.convolve(a.ravel(), b[0, :5]), xp.dstack([a, b])),
     lambda xp, a, b: xp.take_along_axis(a, xp.argmax(b, 1, keepdims=True), 1),
+    lambda xp, a, b: a.reshape(20, 50, 50) @ b.reshape(20, 50, 50).swapaxes(1, 2),
+    lambda xp, a, b: (xp.tensordot(a, b, axes=([0], [0])), xp.tensordot(a, b.T, 1)),
     lambda xp, a, b: a.take(xp.arange(199, 0, -1), 0),
 ]
 
