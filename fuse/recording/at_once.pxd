@@ -50,6 +50,9 @@ cpdef unary(Operator operator, Handle array)
 @cython.locals(cell=Cell, ours=Entry)
 cpdef update(Operator operator, Handle array, other)
 
+@cython.locals(array=Handle)
+cdef _settled(value)
+
 @cython.locals(cell=Cell, source=Cell)
 cdef bint _is_lone_pass(Operator operator, Handle array, other) except -1
 

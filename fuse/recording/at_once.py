@@ -15,7 +15,7 @@ from fuse.base.layout import View, broadcast_shapes, index
 from fuse.base.settings import STRICT_ARRAY_API, Scope, current
 from fuse.engine.paths import numpy_updates
 from fuse.ir.graph import LOCK
-from fuse.recording.evaluation import values_of
+from fuse.recording.evaluation import store_for_numpy, values_of
 from fuse.recording.handle import Handle, make
 from fuse.recording.journal import Entry, applied, explained, have_one_shape, unexplained
 from fuse.recording.operators import NUMBERS, Operator, recorded, result_of, store
@@ -161,6 +161,8 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
         y = partner(other)
         if y is None and (y := _listed(other)) is not None:
             other = y
+        if y is None and ours.size < quick_limit():
+            y = _settled(other)
         if y is not None and ours.size < quick_limit():
             theirs = token(other)
             if operator.direct is None or not written_by(operator.direct, x, y, x):
@@ -185,6 +187,17 @@ def update(operator: Operator, array: Handle, other: Any) -> Any:
     return array
 
 
+def _settled(value: Any) -> Any:
+    """The host of a small result that is being written to memory, and so cannot wait; or None."""
+    if not isinstance(value, Handle):
+        return None
+    array: Handle = value
+    if not (array._is_whole() and array.ndim and array.size < quick_limit() and suits_numpy(array)):
+        return None
+    store_for_numpy([array])
+    return array._memory()
+
+
 def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
     """Whether this is `a += b` or `a[1:] += 1` in the cache, with no expression to fuse it with."""
     cell = array._cell
@@ -197,6 +210,8 @@ def _is_lone_pass(operator: Operator, array: Handle, other: Any) -> bool:
     if not isinstance(other, Handle):
         return array._parent is not None and type(other) in _NUMBERS
     source = other._cell
+    if source is not None and array._is_whole() and cell.is_read():
+        return False  # the array would first be copied, which a kernel saves
     if source is None or not source.is_pending():
         return suits_numpy(other)
     # A pending operand is worth fusing if the write can wait. Otherwise the part may well move.
@@ -349,6 +364,8 @@ def setitem(array: Handle, key: Any, value: Any) -> None:
     limit = quick_limit()
     if host is not None and limit and (cell is None or cell.alone):
         plain = value if is_number(value) else for_numpy(value, limit, False)
+        if plain is _REFUSED and cell is None and (settled := _settled(value)) is not None:
+            plain = settled
         if type(host) is ndarray and assigned(host, key, plain):
             array._note_write()
             return

@@ -33,6 +33,7 @@ cdef class Cell:
 
     cpdef bint is_fixed(self) except -1
     cpdef bint is_pending(self) except -1
+    cpdef bint is_read(self) except -1
     cpdef bint is_in_reach(self) except -1
     cpdef bint replace(self, Node value) except -1
     cpdef write(self, view, value)

@@ -146,6 +146,17 @@ class Cell:
     def is_pending(self) -> bool:
         return self.node is not None and self.node.op is not LOAD
 
+    def is_read(self) -> bool:
+        """Whether pending work, or another array, still needs the value that is in memory."""
+        node = self.node
+        stored = self.stored if node is None or node.op is not LOAD else node.data
+        if self.alone or stored is None:
+            return False
+        for reader in stored.buffer.live_readers():
+            if reader is not node or len(reader.live_users()) > 1:
+                return True
+        return False
+
     def is_in_reach(self) -> bool:
         stored = self.stored
         return stored is not None and stored.buffer.in_reach

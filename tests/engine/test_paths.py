@@ -282,3 +282,29 @@ def test_selections_by_a_mask_in_memory(least):
         return first, second, x
 
     assert_same(selected(fuse), selected(np))
+
+
+def test_small_pending_results_are_written_to_small_arrays():
+    def program(xp):
+        grid, total, log = xp.array(HOST.reshape(200, 250)), xp.zeros(250), xp.zeros((3, 200))
+        for step in range(3):
+            grid = xp.floor(grid * 3 + total)
+            before, peaks = grid * total, (grid * 2 + 1).max(0)
+            total += peaks
+            log[step] = (grid - 1).min(1) * 2
+            total[::2] = peaks[::2]
+        return total, log, before, peaks
+
+    assert_same(program(fuse), program(np))
+
+
+def test_an_update_of_an_array_that_is_still_read_is_recorded():
+    a, b = fuse.asarray(HOST), fuse.asarray(HOST[::-1].copy())
+    earlier = a + 1
+    with fuse.options(wait_for_compiler=True), counted() as moved:
+        a *= b
+        assert a._cell.is_pending()
+        a -= 2 * b
+        fuse.evaluate(a)
+    assert moved.launches == 1
+    assert_same((a, earlier), (HOST * HOST[::-1] - 2 * HOST[::-1], HOST + 1))
