@@ -152,10 +152,8 @@ class Cell:
         stored = self.stored if node is None or node.op is not LOAD else node.data
         if self.alone or stored is None:
             return False
-        for reader in stored.buffer.live_readers():
-            if reader is not node or len(reader.live_users()) > 1:
-                return True
-        return False
+        readers: list[Any] = stored.buffer.live_readers()
+        return any([len(reader.live_users()) > 1 or reader is not node for reader in readers])
 
     def is_in_reach(self) -> bool:
         stored = self.stored
