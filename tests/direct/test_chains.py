@@ -5,6 +5,7 @@ import pytest
 from checks import assert_same, counted
 
 import fuse
+from fuse.direct import available
 from fuse.engine import chaining, paths
 
 pytestmark = pytest.mark.cpu
@@ -69,8 +70,8 @@ def test_a_chain_that_overwrites_what_it_reads(source):
     assert_same(updated(fuse), updated(np))
 
 
+@pytest.mark.skipif(not available.BY_FUNCTION, reason="fuse is not compiled")
 def test_a_chain_is_one_call(monkeypatch):
-    pytest.importorskip("fuse.direct.chains", exc_type=ImportError)
     lengths, chain_of = [], chaining.chain_of
 
     def noted(calls, *rest):

@@ -176,7 +176,9 @@ def writing(maker, xp):
         part = a
     own = a[::-1][key] if part is not a and a.ndim else a
     if maker.pick([0, 0, 0, 1]):
-        mask = maker.pick([maker.array(a.shape, "?")] * 3 + [maker.array(None, "?"), a])
+        masks = [maker.array(a.shape, "?")] * 3 + [maker.array(None, "?")]
+        # NumPy 2.1 writes out of bounds if an array of integers is its own index.
+        mask = maker.pick([*masks, masks[0] if a.dtype.kind in "iu" else a])
         return operator.setitem, a, mask, maker.pick(NUMBERS)
     return operator.setitem, a, key, maker.pick([*[maker.operand(part)] * 4, own])
 
