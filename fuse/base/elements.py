@@ -29,8 +29,9 @@ NARROW: set[DType] = set()
 
 # The usual ways to name a type. Short cuts know them by identity, since a dtype with metadata
 # equals a plain one.
-USUAL_NAMES: list[Any] = [bool, int, float, complex, *map(np.dtype, "?bBhHiIlLfdFD")]
-USUAL_NAMES += [np.dtype(code).type for code in "?bBhHiIlLfdFD"]
+USUAL_CODES = "?bBhHiIlLfdFD"
+USUAL_NAMES: list[Any] = [bool, int, float, complex, *map(np.dtype, USUAL_CODES)]
+USUAL_NAMES += [np.dtype(code).type for code in USUAL_CODES]
 
 _CANONICAL = {dtype: dtype for dtype in C_NAMES}
 _CURES = {

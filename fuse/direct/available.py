@@ -23,13 +23,13 @@ from_list: Any = _declined
 placed: Any = _declined
 serve_buffers: Any = _declined
 streamline: Any = _declined
-view_in: Any = _declined
+strided_in: Any = _declined
 BY_FUNCTION: dict[Any, Any] = {}
 if cython.compiled:
     from fuse.direct import chains, classes, creation, functions, indexing, memory, scatters
 
     added_at, placed = scatters.added_at, indexing.placed
-    bytes_at, view_in = memory.bytes_at, memory.view_in
+    bytes_at, strided_in = memory.bytes_at, memory.strided_in
     serve_buffers, streamline = classes.serve_buffers, classes.streamline
     chain_of, from_list, BY_FUNCTION = chains.chain_of, creation.from_list, functions.BY_FUNCTION
 

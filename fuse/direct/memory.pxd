@@ -1,4 +1,4 @@
 cimport cython
 
 @cython.locals(shape=tuple, strides=tuple)
-cpdef view_in(memory, view, dtype)
+cpdef strided_in(memory, view, dtype)

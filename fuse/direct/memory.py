@@ -19,7 +19,7 @@ def bytes_at(pointer: int, count: int, owner: Any) -> Any:
     return array_at(cython.address(part), capi.NPY_UBYTE, capi.NPY_ARRAY_WRITEABLE, (owner,))
 
 
-def view_in(memory: Any, view: Any, dtype: Any) -> Any:
+def strided_in(memory: Any, view: Any, dtype: Any) -> Any:
     """Of a contiguous array, by a shape, strides and an offset in elements of `dtype`."""
     shape, strides, kind = view[0], view[1], capi.as_descr(dtype).type_num
     if not capi.is_array(memory) or len(shape) > MAX_RANK or dtype_for(kind) is not dtype:

@@ -20,9 +20,11 @@ from cython.cimports.libc.float import FLT_MAX, FLT_MIN
 from cython.cimports.libc.math import fabs, isfinite
 from cython.cimports.libc.string import memcpy
 
+from fuse.base.elements import USUAL_CODES
+
 capi.PyArray_ImportNumPyAPI()
 
-_KINDS: dict[type, int] = {np.dtype(code).type: np.dtype(code).num for code in "?bBhHiIlLfdFD"}
+_KINDS: dict[type, int] = {np.dtype(code).type: np.dtype(code).num for code in USUAL_CODES}
 _BY_KIND = {kind: np.dtype(scalar) for scalar, kind in _KINDS.items()}
 _DTYPES = [_BY_KIND.get(kind) for kind in range(PYTHON_INT)]
 _KINDS |= {bool: capi.NPY_BOOL, int: PYTHON_INT, float: PYTHON_FLOAT, complex: PYTHON_COMPLEX}

@@ -199,10 +199,9 @@ def to_host(node: Node) -> Host:
 
 def stored_copy(node: Node) -> Stored:
     """The value of `node` in a new buffer, in C order."""
-    if node.op is LOAD and is_small(node.size, node.device):
+    is_cached = node.nbytes < CACHE_BYTES and numpy_may_help(node.device)
+    if node.op is LOAD and (is_cached or is_small(node.size, node.device)):
         return adopt(node.device, np.array(node.data.host, order="C"))
-    if node.op is LOAD and node.nbytes < CACHE_BYTES and numpy_may_help(node.device):
-        return upload(node.device, node.data.host, node.dtype)
     copy = copy_of(node)
     compute([copy])
     result: Stored = copy.data

@@ -67,9 +67,13 @@ def _is_flat(args: Any, kwargs: Any) -> bool:
     return bool(args[0].dtype == getattr(b, "dtype", type(b)))
 
 
+def _are_three_arrays(args: Any, kwargs: Any) -> bool:
+    return len(args) == 3 and not kwargs and all([type(arg) in (Array, np.ndarray) for arg in args])
+
+
 def _has_short_rows(args: Any, kwargs: Any) -> bool:
     """Whether this updates many short rows, as forces on particles are, but too few to fuse."""
-    if len(args) != 3 or kwargs or not all([type(arg) in (Array, np.ndarray) for arg in args]):
+    if not _are_three_arrays(args, kwargs):
         return False
     a, rows, b = args
     if a.ndim != 2 or rows.ndim != 1 or b.shape != (rows.size, a.shape[1]) or a.dtype != b.dtype:
@@ -80,7 +84,7 @@ def _has_short_rows(args: Any, kwargs: Any) -> bool:
 
 def _has_float_rows(args: Any, kwargs: Any) -> bool:
     """Likewise for rows of any length, as an embedding's gradient has."""
-    if len(args) != 3 or kwargs or not all([type(arg) in (Array, np.ndarray) for arg in args]):
+    if not _are_three_arrays(args, kwargs):
         return False
     a, rows, b = args
     is_fit = a.dtype == b.dtype and a.dtype in (FLOAT32, FLOAT64) and rows.dtype == INT64

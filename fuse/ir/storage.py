@@ -10,7 +10,7 @@ from fuse.base.backend import Device
 from fuse.base.elements import NARROW, DType, Host
 from fuse.base.layout import View, covers, whole
 from fuse.base.primitives import LOAD
-from fuse.direct.available import bytes_at, view_in
+from fuse.direct.available import bytes_at, strided_in
 from fuse.ir.flags import Flag, joined, raise_faults
 
 try:
@@ -222,7 +222,7 @@ def strided(memory: Host, view: View, dtype: DType) -> Host:
     shape, strides, offset = view[0], view[1], view[2]
     if 0 in shape:
         return np.empty(shape, dtype)
-    if (host := view_in(memory, view, dtype)) is not None:
+    if (host := strided_in(memory, view, dtype)) is not None:
         return host  # type: ignore[no-any-return]
     size = dtype.itemsize
     return ndarray(shape, dtype, memory, offset * size, [stride * size for stride in strides])

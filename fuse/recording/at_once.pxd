@@ -34,7 +34,6 @@ cpdef bint is_number(value) except -1
 @cython.locals(array=Handle)
 cpdef partner(other)
 
-@cython.locals(limit=Py_ssize_t)
 cdef _listed(other)
 
 @cython.locals(limit=Py_ssize_t, ours=Entry)

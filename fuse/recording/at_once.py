@@ -90,10 +90,10 @@ def partner(other: Any) -> Any:
 
 def _listed(other: Any) -> Any:
     """A short list, tuple or range as the array that NumPy would make of it; else None."""
-    kind, limit = type(other), quick_limit()
-    if not (kind is range or ((kind is list or kind is tuple) and len(other) < limit)):
+    kind = type(other)
+    if not (kind is range or ((kind is list or kind is tuple) and len(other) < quick_limit())):
         return None
-    items = for_numpy(other, limit, False)
+    items = hosts_of(other)
     try:
         host = None if items is _REFUSED else np.asarray(items)
     except ValueError:  # it is ragged

@@ -96,15 +96,15 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
     hosts = for_numpy(args, most, writes) if args else args
     if hosts is _REFUSED and function.public is None:
         hosts = _claimed(args)
+    may_prefer = function.prefers_numpy is not None and not writes
     if hosts is _REFUSED:
-        may_prefer = function.prefers_numpy is not None and not writes
         if chosen or not (may_prefer or function.size is not None):
             return _REFUSED
         hosts = for_numpy(args, _ANY_SIZE, writes)
         if may_prefer and hosts is _REFUSED:
             hosts, chosen = _stored(function, args, kwargs), True
         elif may_prefer:
-            chosen = function.prefers_numpy(hosts, kwargs)
+            chosen, may_prefer = function.prefers_numpy(hosts, kwargs), False  # so it is asked once
         # A call may go over few of a large operand's elements, as `take` does.
         if hosts is _REFUSED or not (chosen or function.size is not None):
             return _REFUSED
@@ -116,9 +116,7 @@ def attempt(function: Function, args: tuple[Any, ...], kwargs: dict[str, Any], c
             if host is _REFUSED or name == "device":
                 return _REFUSED
     is_large = not chosen and function.size is not None and function.size(hosts, named) >= limit
-    if is_large and (
-        writes or not (function.prefers_numpy and function.prefers_numpy(hosts, named))
-    ):
+    if is_large and not (may_prefer and function.prefers_numpy(hosts, named)):
         return _REFUSED
     try:
         result = None if function.direct is None else function.direct(hosts, named)

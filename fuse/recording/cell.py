@@ -164,7 +164,7 @@ class Cell:
         with LOCK:
             if self.is_fixed():
                 return False
-            self._take(value if value.marks is None else self._guarded(whole(self.shape), value))
+            self._take(value if value.marks is None else self._guarded(self.layout(), value))
         return True
 
     def write(self, view: View, value: Any) -> None:
@@ -193,7 +193,7 @@ class Cell:
         """Whether a GPU must skip a write here that depends on `values`; None if it never need."""
         if not any([may_fail(value) for value in values]):
             return None
-        return guards.failure(values, self.node or self.read(whole(self.shape)), beside)
+        return guards.failure(values, self.node or self.read(self.layout()), beside)
 
     def _guarded(self, view: View, value: Any) -> Any:
         if not may_fail(value):
@@ -211,7 +211,7 @@ class Cell:
         if type(value) is Node:
             value = value if value.shape == view.shape else copy_of(value, view.shape)
             value = view_of(value, permute(whole(view.shape), order)) if order else value
-            value = view_of(value, whole(self.shape))
+            value = view_of(value, self.layout())
         else:
             value = Node(COPY, (value,), self.shape, self.dtype, self.device)
         self._take(value)

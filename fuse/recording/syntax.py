@@ -201,12 +201,12 @@ class Operators(Handle):
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # NumPy's own scalar or array on the left of an operator comes this way too.
         if method == "__call__" and not kwargs:
-            operator, first, last = _BY_UFUNC.get(ufunc), inputs[0], inputs[-1]
-            is_usual = _is_usual(last if first is self else first)
-            if is_usual and operator is not None and len(inputs) == 1:
+            operator, first = _BY_UFUNC.get(ufunc), inputs[0]
+            if operator is not None and len(inputs) == 1:
                 return unary(operator, self)
-            if is_usual and operator is not None:
-                return binary(operator, self, last if first is self else first, first is not self)
+            other = inputs[-1] if first is self else first
+            if operator is not None and _is_usual(other):
+                return binary(operator, self, other, first is not self)
             if ufunc is _matmul and type(first) is ndarray:
                 return _product(first, self)
         return self._answer_ufunc(ufunc, method, inputs, kwargs)  # type: ignore[attr-defined]
