@@ -122,6 +122,8 @@ class Compiler:
             build = partial(self.run, flags, HEAD)
             try:
                 self._heads[key] = cached(self._key(flags, HEAD), build, count=False)
+            except process.HungError:
+                raise  # or the kernel's own compile would wait as long again
             except CompileError:  # as under wrappers that take only ordinary units
                 self._heads[key] = b""
         return self._heads[key]

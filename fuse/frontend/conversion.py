@@ -133,8 +133,6 @@ def _from_small_lists(nested: Any, dtype: Any, order: Any) -> Any:
         return None
     is_usual = type(nested) is list and dtype is None and order in ("K", None)
     host = from_list(nested) if is_usual else None
-    if host is not None and len(nested) < scope.quick:
-        return make(Array, host, None, None)
     if host is None:
         if (hosts := hosts_of(nested)) is REFUSED:
             return None

@@ -308,3 +308,11 @@ def test_an_update_of_an_array_that_is_still_read_is_recorded():
         fuse.evaluate(a)
     assert moved.launches == 1
     assert_same((a, earlier), (HOST * HOST[::-1] - 2 * HOST[::-1], HOST + 1))
+
+
+def test_a_large_array_from_a_short_list_of_rows_is_fuses_own():
+    fuse.zeros(1)  # the short cut waits until the CPU is known to be the device
+    rows = HOST.reshape(200, 250).tolist()
+    made = fuse.array(rows)
+    assert not made._is_shared()  # or each use would copy it
+    assert_same(made, np.array(rows))

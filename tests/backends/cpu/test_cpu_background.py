@@ -12,7 +12,8 @@ from textwrap import dedent
 
 import pytest
 from checks import run_python
-from fuse_backends.cpu.compiler import find_compiler
+from fuse_backends.cpu import process
+from fuse_backends.cpu.compiler import Compiler, find_compiler
 
 pytestmark = pytest.mark.cpu
 
@@ -306,3 +307,18 @@ def test_time_on_the_plain_path_adds_up_over_processes(machine):
         fuse.synchronize()
         print(fuse.stats().compiles)
     """) == ["1"]
+
+
+def test_a_hang_on_the_precompiled_header_is_not_waited_out_twice(monkeypatch, tmp_path):
+    compiler, commands = Compiler(find_compiler().command), []
+    recipe = compiler.kernel("", [], False, False)
+
+    def hang(command, folder):
+        commands.append(command)
+        raise process.HungError(command, 1)
+
+    monkeypatch.setenv("FUSE_CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(process, "run", hang)
+    with pytest.raises(process.HungError):
+        recipe.build()
+    assert len(commands) == 1
